@@ -1,0 +1,1 @@
+//! Registers the algorithms that come with fl.

@@ -1,0 +1,1 @@
+//! The fl command: federated-learning experiments.

@@ -1,0 +1,1 @@
+//! The round loop of fl: worker threads, selection, checkpoints and the run's folder.

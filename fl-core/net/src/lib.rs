@@ -1,0 +1,1 @@
+//! The exchanges of fl over gRPC and MPI.

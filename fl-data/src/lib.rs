@@ -1,0 +1,1 @@
+//! Readers, partitioners and task streams for fl.
