@@ -1,0 +1,9 @@
+//! What data is, whoever reads it: rows, their schema, and the traits that load and divide them.
+
+mod dataset;
+mod rows;
+mod source;
+
+pub use dataset::{Dataset, InMemory, Input, PADDING, Schema};
+pub use rows::Rows;
+pub use source::{Artifacts, Data, Owners, Partitioner, Pool, Source, Task, TaskStream};

@@ -1,0 +1,175 @@
+//! Where data comes from, and how it is divided among clients and tasks.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Dataset;
+use crate::{Error, Result, Stream};
+
+/// Files that a run keeps in its folder, by name: a vocabulary, or fitted scaling.
+pub type Artifacts = BTreeMap<String, Vec<u8>>;
+
+/// What `[data]` selects.
+///
+/// ```
+/// use std::sync::Arc;
+/// use fl_core::data::{Data, InMemory, Input, Schema, Source};
+/// use fl_core::{Result, Stream};
+///
+/// struct Xor;
+///
+/// impl Source for Xor {
+///     fn load(&self, _: &Stream) -> Result<Data> {
+///         let schema = Schema::new(Input::Features(vec![2]), 2);
+///         let inputs = vec![0., 0., 0., 1., 1., 0., 1., 1.];
+///         Ok(Data::new(Arc::new(InMemory::new(schema, inputs, vec![0, 1, 1, 0])?)))
+///     }
+/// }
+///
+/// assert_eq!(Xor.load(&Stream::new(0))?.train.len(), 4);
+/// # Ok::<(), fl_core::Error>(())
+/// ```
+pub trait Source: Send + Sync {
+    /// Reads the data. `stream` chooses any rows that are held out.
+    fn load(&self, stream: &Stream) -> Result<Data>;
+
+    /// Reads a file that a finished run has not seen, prepared as its training rows were.
+    fn load_unseen(&self, path: &Path, _saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
+        let cause = "this run's kind of data cannot be read from another file";
+        Err(Error::reading(path, cause))
+    }
+}
+
+/// All that a [`Source`] read. The three sets have one schema.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Data {
+    /// The rows that are divided among clients.
+    pub train: Arc<dyn Dataset>,
+    /// Rows to choose by.
+    pub validation: Option<Arc<dyn Dataset>>,
+    /// Rows to report by.
+    pub test: Option<Arc<dyn Dataset>>,
+    /// Whose each training row is, if the data says.
+    pub owners: Option<Owners>,
+    /// The name of each class.
+    pub class_names: Vec<String>,
+    /// Files for the run's folder.
+    pub artifacts: Artifacts,
+    /// What the reader inferred, a sentence each, for the user to check.
+    pub notes: Vec<String>,
+}
+
+impl Data {
+    /// Training rows alone, with classes named by their numbers.
+    pub fn new(train: Arc<dyn Dataset>) -> Self {
+        Self {
+            class_names: (0..train.schema().classes).map(|c| c.to_string()).collect(),
+            train,
+            validation: None,
+            test: None,
+            owners: None,
+            artifacts: Artifacts::new(),
+            notes: Vec::new(),
+        }
+    }
+}
+
+/// The natural owners of the training rows.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Owners {
+    /// For each row, an index into `names`.
+    pub of_row: Vec<u32>,
+    /// The owners, in order of first appearance.
+    pub names: Vec<String>,
+}
+
+impl Owners {
+    /// `of_row` holds an index into `names` for each training row.
+    pub fn new(of_row: Vec<u32>, names: Vec<String>) -> Self {
+        Self { of_row, names }
+    }
+}
+
+/// The rows that a [`Partitioner`] divides.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Pool<'a> {
+    /// The data that they are training rows of.
+    pub data: &'a Data,
+    /// Their indices, ascending: all the training rows, or one task's.
+    pub rows: &'a [u32],
+    /// A task's own number of clients, in place of the configured one.
+    pub clients: Option<usize>,
+}
+
+impl<'a> Pool<'a> {
+    /// These training `rows` of `data`, for `clients` clients or else the configured number.
+    pub fn new(data: &'a Data, rows: &'a [u32], clients: Option<usize>) -> Self {
+        Self {
+            data,
+            rows,
+            clients,
+        }
+    }
+}
+
+/// What `[partition]` selects.
+///
+/// ```
+/// use fl_core::data::{Partitioner, Pool};
+/// use fl_core::{Result, Stream};
+///
+/// /// Client 0 gets the even rows and client 1 the odd ones.
+/// struct Alternate;
+///
+/// impl Partitioner for Alternate {
+///     fn split(&self, pool: Pool, _: &mut Stream) -> Result<Vec<Vec<u32>>> {
+///         let (even, odd) = pool.rows.iter().partition(|&row| row % 2 == 0);
+///         Ok(vec![even, odd])
+///     }
+/// }
+/// ```
+pub trait Partitioner: Send + Sync {
+    /// Each client's rows, as indices into the training set.
+    fn split(&self, pool: Pool, stream: &mut Stream) -> Result<Vec<Vec<u32>>>;
+}
+
+/// What `[tasks]` selects: the tasks that a federation learns one after another.
+///
+/// ```
+/// use fl_core::data::{Schema, Task, TaskStream};
+/// use fl_core::{Result, Stream};
+///
+/// /// The same task twice, each time with a head of its own.
+/// struct Twice;
+/// struct Whole;
+///
+/// impl Task for Whole {}
+///
+/// impl TaskStream for Twice {
+///     fn tasks(&self, _: &Schema, _: &Stream) -> Result<Vec<Box<dyn Task>>> {
+///         Ok(vec![Box::new(Whole), Box::new(Whole)])
+///     }
+/// }
+/// ```
+pub trait TaskStream: Send + Sync {
+    /// The tasks, in order.
+    fn tasks(&self, schema: &Schema, stream: &Stream) -> Result<Vec<Box<dyn Task>>>;
+}
+
+/// One task: some classes of the data, seen in some way.
+pub trait Task: Send + Sync {
+    /// Whether rows of this [class](Dataset::class) belong to the task.
+    fn includes(&self, _class: u32) -> bool {
+        true
+    }
+
+    /// `data` as the task sees it, with the same row numbers and the classes of the task's head.
+    /// Only included rows are read from it.
+    fn view(&self, data: Arc<dyn Dataset>) -> Arc<dyn Dataset> {
+        data
+    }
+}
