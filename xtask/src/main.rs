@@ -1,2 +1,69 @@
-//! Chores.
-fn main() {}
+//! Set-up and chores for the fl workspace. It has no dependencies, so it starts in seconds.
+
+mod cache;
+mod cargo;
+mod libtorch;
+mod lint;
+mod process;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use cargo::Cargo;
+
+/// An error is the message for the user.
+type Result<T = ()> = std::result::Result<T, String>;
+
+const USAGE: &str = "\
+Usage: cargo xtask CHORE [ARGS]
+
+  run [ARGS]       build, then `fl run ARGS`
+  compare [ARGS]   build, then `fl compare ARGS`
+  test [FILTER]    run the tests; further arguments go to `cargo test`
+  build            leave the binary at target/release/fl
+  lint             rustfmt, clippy and rustdoc, with warnings denied
+
+Each first finds libtorch 2.9, or installs it in your cache folder.
+";
+
+fn main() -> ExitCode {
+    let args: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let chore = args.first().map(|chore| chore.to_string_lossy());
+    let rest = args.get(1..).unwrap_or_default();
+    let outcome = match (chore.as_deref().unwrap_or("help"), rest) {
+        ("run" | "compare", _) => fl(&args),
+        ("test", _) => test(rest),
+        ("build", []) => build(),
+        ("lint", []) => lint::run(),
+        ("help" | "--help" | "-h", _) => {
+            print!("{USAGE}");
+            Ok(())
+        }
+        _ => {
+            let typed = args.join(" ".as_ref());
+            eprint!("error: no such chore: {}\n\n{USAGE}", typed.display());
+            return ExitCode::from(2);
+        }
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(message) => {
+            eprintln!("error: {message}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn fl(args: &[OsString]) -> Result {
+    let cargo = Cargo::with_libtorch()?;
+    process::become_(cargo.program(cargo.build_fl()?).args(args))
+}
+
+fn test(args: &[OsString]) -> Result {
+    process::become_(Cargo::with_libtorch()?.compile("test").args(args))
+}
+
+fn build() -> Result {
+    println!("{}", Cargo::with_libtorch()?.build_fl()?.display());
+    Ok(())
+}

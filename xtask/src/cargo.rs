@@ -1,0 +1,115 @@
+//! Calling cargo in one way only, so that burn is compiled once.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::process::{self, variable};
+use crate::{Result, libtorch};
+
+/// What separates flags in cargo's `CARGO_ENCODED_*` variables.
+const SEPARATOR: &str = "\x1f";
+
+/// The workspace's top folder.
+pub fn root() -> Result<PathBuf> {
+    // Read at run time: a binary from a shared build cache may have been compiled in another clone.
+    let package = variable("CARGO_MANIFEST_DIR").map(PathBuf::from);
+    let root = package.as_deref().and_then(Path::parent);
+    Ok(root.ok_or("start this with `cargo xtask`")?.into())
+}
+
+/// Cargo, set up to build on libtorch.
+pub struct Cargo {
+    root: PathBuf,
+    libtorch: PathBuf,
+}
+
+impl Cargo {
+    pub fn with_libtorch() -> Result<Self> {
+        if cfg!(unix) && variable("CXX").is_none() && process::find(&["c++"]).is_none() {
+            return Err("libtorch's bindings need a C++ compiler: install g++ or clang".into());
+        }
+        let (root, libtorch) = (root()?, libtorch::locate()?);
+        Ok(Self { root, libtorch })
+    }
+
+    /// A program that can load libtorch.
+    pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        // Windows has no rpath.
+        if cfg!(windows) {
+            let mut path = self.libtorch.join("lib").into_os_string();
+            path.extend([";".into(), variable("PATH").unwrap_or_default()]);
+            command.env("PATH", path);
+        }
+        command
+    }
+
+    /// `cargo SUBCOMMAND`, at the top of the workspace.
+    pub fn command(&self, subcommand: &str) -> Command {
+        let mut command = self.program(variable("CARGO").unwrap_or("cargo".into()));
+        command.current_dir(&self.root).arg(subcommand);
+        // `cargo run` set these to describe xtask. Some build scripts watch them, and would run again.
+        for (name, _) in env::vars_os() {
+            let text = name.to_string_lossy();
+            if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+                command.env_remove(&name);
+            }
+        }
+        command
+    }
+
+    /// A subcommand that compiles. Another profile, or `--package`, which unifies features
+    /// differently, would compile burn again.
+    pub fn compile(&self, subcommand: &str) -> Command {
+        let mut command = self.command(subcommand);
+        command
+            .args(["--release", "--workspace"])
+            .env("LIBTORCH", &self.libtorch)
+            // torch-sys accepts 2.9.0 alone; the series was checked when libtorch was located.
+            .env("LIBTORCH_BYPASS_VERSION_CHECK", "1")
+            .envs([self.flags("RUSTFLAGS", &[])])
+            .envs([self.flags("RUSTDOCFLAGS", &[])]);
+        command
+    }
+
+    /// The variable and value that add our flags, and then `more`, to those that the user gave in
+    /// `name`, which is `RUSTFLAGS` or `RUSTDOCFLAGS`.
+    pub fn flags(&self, name: &str, more: &[&str]) -> (String, OsString) {
+        let read = |name: &str| env::var(name).ok();
+        let encoded_name = format!("CARGO_ENCODED_{name}");
+        let encoded = read(&encoded_name);
+        let plain = read(name).or_else(|| read(&format!("CARGO_BUILD_{name}")));
+        let mut flags: Vec<&str> = match (&encoded, &plain) {
+            (Some(flags), _) => flags.split_terminator(SEPARATOR).collect(),
+            (None, Some(flags)) => flags.split_whitespace().collect(),
+            (None, None) => Vec::new(),
+        };
+        let rpath = format!(
+            "link-arg=-Wl,-rpath,{}",
+            self.libtorch.join("lib").display()
+        );
+        let ours = [["--cfg", "fl_libtorch"], ["-C", &rpath]];
+        for pair in &ours[..if cfg!(windows) { 1 } else { 2 }] {
+            if !flags.windows(2).any(|given| given == pair) {
+                flags.extend(pair);
+            }
+        }
+        flags.extend(more);
+        if encoded.is_some() || flags.iter().any(|flag| flag.contains(char::is_whitespace)) {
+            (encoded_name, flags.join(SEPARATOR).into())
+        } else {
+            (name.into(), flags.join(" ").into())
+        }
+    }
+
+    /// Builds `fl`, and says where it is.
+    pub fn build_fl(&self) -> Result<PathBuf> {
+        process::run(self.compile("build").args(["--bin", "fl"]))?;
+        // This program is TARGET/debug/xtask, wherever the user has cargo put TARGET.
+        let xtask = env::current_exe().map_err(|cause| cause.to_string())?;
+        let target = xtask.ancestors().nth(2).unwrap_or(&self.root);
+        Ok(target.join(format!("release/fl{}", env::consts::EXE_SUFFIX)))
+    }
+}

@@ -1,0 +1,16 @@
+//! `cargo xtask lint`.
+
+use crate::cargo::Cargo;
+use crate::{Result, process};
+
+const DENY: [&str; 2] = ["-D", "warnings"];
+
+/// Runs rustfmt, clippy and rustdoc, the quickest first.
+pub fn run() -> Result {
+    let cargo = Cargo::with_libtorch()?;
+    process::run(cargo.command("fmt").args(["--all", "--check"]))?;
+    let mut clippy = cargo.compile("clippy");
+    process::run(clippy.args(["--all-targets", "--"]).args(DENY))?;
+    let flags = cargo.flags("RUSTDOCFLAGS", &DENY);
+    process::run(cargo.compile("doc").arg("--no-deps").envs([flags]))
+}

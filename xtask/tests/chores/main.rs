@@ -1,0 +1,6 @@
+//! xtask, on a pretend machine whose cargo, Python and conda are shell scripts.
+#![cfg(target_os = "linux")]
+
+mod flags;
+mod libtorch;
+mod machine;
