@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::Result;
 use crate::config::{Config, Key, Section, Settings, nearest};
 use crate::data::{Partitioner, Source, TaskStream};
+use crate::{Architecture, Result};
 
 type Reader<T> = dyn Fn(&mut Section) -> Result<Arc<T>> + Send + Sync;
 
@@ -158,6 +158,8 @@ catalogs! {
     data: "data", Source => dyn Source;
     /// What `[partition]` selects.
     partitions: "partition", Partitioner => dyn Partitioner;
+    /// What `[model]` selects.
+    models: "model", Architecture => dyn Architecture;
     /// What `[tasks]` selects.
     tasks: "tasks", TaskStream => dyn TaskStream;
 }

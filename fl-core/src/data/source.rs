@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Dataset;
+use super::{Dataset, Schema};
 use crate::{Error, Result, Stream};
 
 /// Files that a run keeps in its folder, by name: a vocabulary, or fitted scaling.

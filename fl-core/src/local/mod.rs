@@ -1,0 +1,200 @@
+//! Local training: the one loop that every algorithm shares, and the passes that change nothing.
+
+mod batch;
+mod config;
+mod optimizer;
+mod passes;
+mod statistics;
+mod training;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+pub use batch::Batch;
+use batch::Batches;
+pub use config::{BatchSize, LocalConfig, Optimizer, Schedule};
+pub use statistics::NormStatistics;
+pub use training::{Forward, Trained, Training};
+
+use crate::data::Rows;
+use crate::nn::{Mode, Pass};
+use crate::params::{Entry, Layout, Params, Part};
+use crate::{Error, Model, Result, Stream};
+
+/// One client's means of training in one round: its rows, the model, the rate and a random stream.
+///
+/// ```
+/// use fl_core::{Local, Params, Result};
+///
+/// /// FedProx's client: the gradient gains μ(y − x).
+/// fn proximal(local: &mut Local, x: &Params, mu: f64) -> Result<Params> {
+///     let trained = local.train(x).gradient(|g, y| g.add_scaled(mu, &(y - x))).run()?;
+///     Ok(trained.model)
+/// }
+/// ```
+pub struct Local {
+    model: Model,
+    config: LocalConfig,
+    rows: Rows,
+    task: usize,
+    lr: f64,
+    stream: Stream,
+    /// How many passes have begun. Each has its own child of `stream`.
+    calls: usize,
+    meter: Meter,
+    stop: Option<Arc<AtomicBool>>,
+}
+
+/// What a [`Local`] has done so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Meter {
+    /// Optimiser steps.
+    pub steps: usize,
+    /// Rows trained on, each epoch counting again.
+    pub samples: usize,
+    /// The sum of the cross-entropies of the labels trained on.
+    pub loss_sum: f64,
+    /// How many labels that sum is over.
+    pub loss_count: u64,
+    /// Multiply-adds. A backward pass counts as two forward ones.
+    pub work: u64,
+    /// Time spent on making batches.
+    pub load_seconds: f64,
+    /// All other time spent in passes.
+    pub train_seconds: f64,
+}
+
+impl Local {
+    /// Training of `model` on `rows`, with the head of `task`, at this round's rate `lr`.
+    pub fn new(
+        model: &Model,
+        config: &LocalConfig,
+        rows: &Rows,
+        task: usize,
+        lr: f64,
+        stream: Stream,
+    ) -> Self {
+        let (model, config, rows) = (model.clone(), config.clone(), rows.clone());
+        Self {
+            model,
+            config,
+            rows,
+            task,
+            lr,
+            stream,
+            calls: 0,
+            meter: Meter::default(),
+            stop: None,
+        }
+    }
+
+    /// Ends any pass at its next batch once `stop` is set, with an error of the kind `Interrupted`.
+    #[must_use]
+    pub fn stop_when(self, stop: Arc<AtomicBool>) -> Self {
+        Self {
+            stop: Some(stop),
+            ..self
+        }
+    }
+
+    /// η, this round's learning rate.
+    pub fn lr(&self) -> f64 {
+        self.lr
+    }
+
+    /// The client's rows.
+    pub fn rows(&self) -> &Rows {
+        &self.rows
+    }
+
+    /// The model.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// The `[local]` keys.
+    pub fn config(&self) -> &LocalConfig {
+        &self.config
+    }
+
+    /// The task whose head is trained.
+    pub fn task(&self) -> usize {
+        self.task
+    }
+
+    /// What has been done so far.
+    pub fn meter(&self) -> &Meter {
+        &self.meter
+    }
+
+    /// The parameters that training changes: those of the trunk, the norms and this task's head.
+    pub fn trainable(&self, params: &Params) -> Params {
+        params.select(|entry| !entry.is_statistic() && serves(entry, self.task))
+    }
+
+    /// Prepares training from `x`, which may be of any width. Each call has fresh random draws.
+    pub fn train<'a>(&'a mut self, x: &Params) -> Training<'a> {
+        Training::new(self, x)
+    }
+
+    /// A pass over `params`, and `steps` batches for it.
+    fn begin(
+        &mut self,
+        params: &Params,
+        head: usize,
+        mode: Mode,
+        steps: usize,
+    ) -> Result<(Pass, Batches, Stream)> {
+        let stream = self.stream.index(self.calls);
+        self.calls += 1;
+        let pass = Pass::new(&self.model, params, head, mode, stream.purpose("layers"))?;
+        self.model.check_rows(&self.rows, self.task)?;
+        let batches = Batches {
+            rows: self.rows.clone(),
+            device: self.model.device().clone(),
+            batch_rows: self.config.batch_rows(self.rows.len()),
+            remaining: steps,
+            shuffle: self.config.shuffle.then(|| stream.purpose("shuffle")),
+            augment: None,
+            epoch: VecDeque::new(),
+            loaded: VecDeque::new(),
+            seconds: 0.0,
+        };
+        Ok((pass, batches, stream))
+    }
+
+    fn check_stop(&self) -> Result<()> {
+        match &self.stop {
+            Some(stop) if stop.load(Ordering::Relaxed) => Err(Error::interrupted("interrupted")),
+            _ => Ok(()),
+        }
+    }
+
+    fn account(&mut self, work: u64, batches: &Batches, start: Instant) {
+        self.meter.work += work;
+        self.meter.load_seconds += batches.seconds;
+        self.meter.train_seconds += start.elapsed().as_secs_f64() - batches.seconds;
+    }
+}
+
+/// Whether a tensor has a part in the logits of `task`.
+fn serves(entry: &Entry, task: usize) -> bool {
+    !matches!(entry.part(), Part::Head(head) if head != task)
+}
+
+/// Takes the gradients of the tensors of `like` from a pass. One that got none is zero.
+fn take_gradients(pass: &Pass, like: &Arc<Layout>) -> Params {
+    let store = &mut *pass.store();
+    let indices = store.params.layout().locate(like).into_iter().flatten();
+    let take = |index: usize| {
+        store.gradients[index]
+            .take()
+            .unwrap_or_else(|| store.params.buffers()[index].full_like(0.0))
+    };
+    Params::from_buffers(like.clone(), indices.map(take).collect())
+}

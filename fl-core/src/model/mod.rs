@@ -1,0 +1,243 @@
+//! A network with its layout: what trains and scores any [`Params`] of any width.
+
+mod network;
+mod score;
+mod spec;
+mod survey;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use burn::module::ParamId;
+use burn::tensor::Tensor;
+
+pub use network::Network;
+use network::{Built, Erased};
+pub use score::Score;
+pub use spec::{Architecture, Spec};
+use survey::{Origin, Survey};
+
+use crate::data::Schema;
+use crate::nn::{Mode, Pass};
+use crate::params::{Layout, Params, Part};
+use crate::{Device, Error, Result, Stream};
+
+/// A network of any type, without its weights. It is cheap to clone, and all threads share one.
+#[derive(Clone)]
+pub struct Model(Arc<Inner>);
+
+struct Inner {
+    spec: Spec,
+    network: Box<dyn Erased>,
+    layout: Arc<Layout>,
+    origins: Vec<Origin>,
+    slots: HashMap<ParamId, usize>,
+    /// By the units of each width axis.
+    costs: Mutex<HashMap<Vec<usize>, Cost>>,
+}
+
+/// What one sample's forward pass takes.
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    work: u64,
+    outputs: u64,
+}
+
+impl Model {
+    /// Wraps the network that `build` makes on the device that it is given.
+    ///
+    /// If the network has layers of burn's own, [`init`](Self::init) builds it anew to draw them.
+    pub fn new<N: Network>(
+        spec: &Spec,
+        build: impl Fn(&burn::tensor::Device) -> N + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let (network, survey) = Built::new(build, spec.device())?;
+        let Survey {
+            entries,
+            origins,
+            slots,
+            ..
+        } = survey;
+        let layout = Arc::new(Layout::new(entries)?);
+        let has_head = |&task: &usize| {
+            layout
+                .entries()
+                .iter()
+                .any(|entry| entry.part() == Part::Head(task))
+        };
+        if let Some(task) = (0..spec.classes().len()).find(|task| !has_head(task)) {
+            return Err(Error::input(format!(
+                "the network has no tensor named `heads.{task}.*`; give it a field `heads`, with a classifier for each task, as `Spec::heads` makes them"
+            )));
+        }
+        let (spec, network, costs) = (spec.clone(), Box::new(network), Mutex::default());
+        Ok(Self(Arc::new(Inner {
+            spec,
+            network,
+            layout,
+            origins,
+            slots,
+            costs,
+        })))
+    }
+
+    /// The tensors at full width. No weights are allocated for it.
+    pub fn layout(&self) -> &Arc<Layout> {
+        &self.0.layout
+    }
+
+    /// The shape of the rows that it takes.
+    pub fn schema(&self) -> &Schema {
+        self.0.spec.schema()
+    }
+
+    /// The number of classes of each task.
+    pub fn classes(&self) -> &[usize] {
+        self.0.spec.classes()
+    }
+
+    /// Where it runs.
+    pub fn device(&self) -> &Device {
+        self.0.spec.device()
+    }
+
+    /// First weights, as PyTorch would draw them. Each tensor has a child of `stream` to itself.
+    pub fn init(&self, stream: &Stream) -> Params {
+        let mut stock = self.0.network.draw_stock(stream, self.device()).into_iter();
+        let values =
+            self.layout().entries().iter().zip(&self.0.origins).map(
+                |(entry, origin)| match origin {
+                    Origin::Ours(init) => init.draw(entry.len(), &mut stream.purpose(entry.name())),
+                    Origin::Stock => stock
+                        .next()
+                        .expect("a network has the same layers each time it is built"),
+                },
+            );
+        Params::from_floats(self.layout().clone(), values, self.device())
+    }
+
+    /// The multiply-adds of one sample's forward pass, at the width of `layout`.
+    ///
+    /// A layer of burn's own counts one for each weight. A layout of another model counts 0.
+    pub fn work(&self, layout: &Layout) -> u64 {
+        self.cost(layout).work
+    }
+
+    /// Roughly the memory that training takes for each sample in a batch, at full width.
+    pub fn activation_bytes(&self) -> u64 {
+        self.activation_bytes_at(self.layout())
+    }
+
+    /// Each output is kept for the backward pass, and has a gradient.
+    fn activation_bytes_at(&self, layout: &Layout) -> u64 {
+        8 * (self.cost(layout).outputs + self.schema().input_len() as u64)
+    }
+
+    /// Counted by running one sample of zeros, once for each width.
+    fn cost(&self, layout: &Layout) -> Cost {
+        let width = layout
+            .width_axes()
+            .iter()
+            .map(|&(_, units)| units)
+            .collect();
+        let count = || {
+            let zeros = Params::zeros(&layout.clone().into());
+            let Ok(mut pass) = Pass::new(
+                self,
+                &zeros,
+                self.first_head(layout),
+                Mode::Train,
+                Stream::new(0),
+            ) else {
+                return Cost::default();
+            };
+            self.forward(
+                Tensor::zeros([1, self.schema().input_len()], &self.device().burn()),
+                &mut pass,
+            );
+            Cost {
+                work: pass.work,
+                outputs: pass.outputs,
+            }
+        };
+        *self
+            .0
+            .costs
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(width)
+            .or_insert_with(count)
+    }
+
+    fn first_head(&self, layout: &Layout) -> usize {
+        let task = |part| {
+            if let Part::Head(task) = part {
+                Some(task)
+            } else {
+                None
+            }
+        };
+        layout
+            .entries()
+            .iter()
+            .find_map(|entry| task(entry.part()))
+            .unwrap_or(0)
+    }
+
+    /// The features and the logits.
+    pub(crate) fn forward(&self, input: Tensor<2>, pass: &mut Pass) -> (Tensor<2>, Tensor<2>) {
+        self.0.network.forward(input, pass)
+    }
+
+    pub(crate) fn slot(&self, id: ParamId) -> Option<usize> {
+        self.0.slots.get(&id).copied()
+    }
+
+    /// For each of the model's tensors, its index in `layout`, which may be of any width.
+    ///
+    /// Other tasks' heads may be absent, and so may statistics unless they are needed.
+    pub(crate) fn bind(
+        &self,
+        layout: &Layout,
+        task: usize,
+        needs_statistics: bool,
+    ) -> Result<Vec<Option<usize>>> {
+        let tasks = self.classes().len();
+        if task >= tasks {
+            return Err(Error::input(format!(
+                "the model has {tasks} heads, so none for task {task}"
+            )));
+        }
+        let binding = layout.locate(self.layout());
+        for (full, index) in self.layout().entries().iter().zip(&binding) {
+            let optional = match full.part() {
+                Part::Head(head) => head != task,
+                _ => full.is_statistic() && !needs_statistics,
+            };
+            match index.map(|index| &layout.entries()[index]) {
+                None if !optional => {
+                    return Err(Error::input(format!(
+                        "the weights lack tensor `{}`",
+                        full.name()
+                    )));
+                }
+                Some(entry) if !entry.is_within(full) => {
+                    return Err(Error::input(format!(
+                        "tensor {entry:?} is not the model's {full:?}, at full or at a smaller width"
+                    )));
+                }
+                _ => {}
+            }
+        }
+        Ok(binding)
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Model")
+            .field(&self.layout().entries())
+            .finish()
+    }
+}

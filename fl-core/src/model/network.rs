@@ -1,0 +1,173 @@
+use std::collections::HashSet;
+use std::sync::{Mutex, PoisonError};
+
+use burn::module::{Module, ModuleMapper, Param, ParamId};
+use burn::tensor::Tensor;
+use rand::Rng;
+
+use super::survey::Survey;
+use crate::nn::Pass;
+use crate::params::Floats;
+use crate::{Device, Result, Stream};
+
+/// A burn module that fl can train: its features apart from its heads.
+///
+/// Tensors are named after the module's fields. The classifiers must be in a field `heads`, one for
+/// each task. Layers from [`nn`](crate::nn) are fast, and can be narrowed if their axes are named.
+/// burn's own layers train too, except those with a training mode, such as its dropout.
+///
+/// ```
+/// use fl_core::burn::{self, module::Module, tensor::Tensor};
+/// use fl_core::data::{Input, Schema};
+/// use fl_core::nn::{Axis, Dense, Pass};
+/// use fl_core::{Architecture, Device, Model, Network, Result, Spec};
+///
+/// #[derive(Module, Debug)]
+/// struct Net {
+///     hidden: Dense,
+///     heads: Vec<Dense>,
+/// }
+///
+/// impl Network for Net {
+///     fn features(&self, input: Tensor<2>, pass: &mut Pass) -> Tensor<2> {
+///         self.hidden.forward(input, pass).tanh()
+///     }
+///
+///     fn logits(&self, features: Tensor<2>, pass: &mut Pass) -> Tensor<2> {
+///         self.heads[pass.task()].forward(features, pass)
+///     }
+/// }
+///
+/// fl_core::settings! {
+///     /// One hidden layer with tanh.
+///     struct Tanh {
+///         /// Its units.
+///         units: usize = 32, at_least(1);
+///     }
+/// }
+///
+/// impl Architecture for Tanh {
+///     fn build(&self, spec: &Spec) -> Result<Model> {
+///         let units = Axis::width("hidden", self.units);
+///         let net = Net { hidden: Dense::new(spec.features()?, &units), heads: spec.heads(&units) };
+///         Model::new(spec, move |_| net.clone())
+///     }
+/// }
+///
+/// let schema = Schema::new(Input::Features(vec![4]), 3);
+/// let model = Tanh::default().build(&Spec::new(&schema, &[3], &Device::default()))?;
+/// assert_eq!(model.layout().entries()[0].name(), "hidden.weight");
+/// assert_eq!(model.layout().len(), 5 * 32 + 33 * 3);
+/// # Ok::<(), fl_core::Error>(())
+/// ```
+pub trait Network: Module + Sync + 'static {
+    /// Maps flat inputs, `[rows, numbers]`, to what the heads see: a row of features for each label.
+    fn features(&self, input: Tensor<2>, pass: &mut Pass) -> Tensor<2>;
+
+    /// Maps features to the logits of the head of [`Pass::task`].
+    fn logits(&self, features: Tensor<2>, pass: &mut Pass) -> Tensor<2>;
+}
+
+pub(super) trait Erased: Send + Sync {
+    fn forward(&self, input: Tensor<2>, pass: &mut Pass) -> (Tensor<2>, Tensor<2>);
+
+    /// First values for the tensors of burn's own layers, in the layout's order.
+    fn draw_stock(&self, stream: &Stream, device: &Device) -> Vec<Floats>;
+}
+
+pub(super) struct Built<N, F> {
+    network: N,
+    build: F,
+    has_stock: bool,
+    transposed: HashSet<ParamId>,
+}
+
+impl<N: Network, F: Fn(&burn::tensor::Device) -> N> Built<N, F> {
+    pub(super) fn new(build: F, device: &Device) -> Result<(Self, Survey)> {
+        let (network, survey) = seeded(0, &build, device);
+        if let Some(refusal) = survey.refusal {
+            return Err(refusal);
+        }
+        let (has_stock, transposed) = (!survey.stock.is_empty(), survey.transposed.clone());
+        Ok((
+            Self {
+                network,
+                build,
+                has_stock,
+                transposed,
+            },
+            survey,
+        ))
+    }
+}
+
+/// burn's initialisers draw from one generator for the whole process. So they run one network at a
+/// time, straight after that generator is seeded.
+fn seeded<N: Network>(
+    seed: u64,
+    build: impl Fn(&burn::tensor::Device) -> N,
+    device: &Device,
+) -> (N, Survey) {
+    static GENERATOR: Mutex<()> = Mutex::new(());
+    let _held = GENERATOR.lock().unwrap_or_else(PoisonError::into_inner);
+    let device = device.burn();
+    device.seed(seed);
+    let network = build(&device);
+    let survey = Survey::of(&network);
+    (network, survey)
+}
+
+impl<N: Network, F: Fn(&burn::tensor::Device) -> N + Send + Sync> Erased for Built<N, F> {
+    fn forward(&self, input: Tensor<2>, pass: &mut Pass) -> (Tensor<2>, Tensor<2>) {
+        let (transposed, [rows, _]) = (&self.transposed, input.dims());
+        let bound = self.has_stock.then(|| {
+            self.network.clone().map(&mut Binder {
+                pass,
+                transposed,
+                rows,
+            })
+        });
+        let network = bound.as_ref().unwrap_or(&self.network);
+        let features = network.features(input, pass);
+        // The scaler is for hidden layers, never for the logits.
+        let scale = std::mem::replace(&mut pass.scale, 1.0);
+        let logits = network.logits(features.clone(), pass);
+        pass.scale = scale;
+        (features, logits)
+    }
+
+    fn draw_stock(&self, stream: &Stream, device: &Device) -> Vec<Floats> {
+        if !self.has_stock {
+            return Vec::new();
+        }
+        seeded(stream.purpose("burn").next_u64() >> 1, &self.build, device)
+            .1
+            .stock
+    }
+}
+
+/// Gives burn's own layers the values of a pass.
+struct Binder<'a> {
+    pass: &'a mut Pass,
+    transposed: &'a HashSet<ParamId>,
+    rows: usize,
+}
+
+impl ModuleMapper for Binder<'_> {
+    fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+        let Some(index) = self.pass.find(param.id) else {
+            return param;
+        };
+        let tensor = self.pass.tensor_at::<D>(index);
+        if D > 1 {
+            self.pass
+                .count(tensor.shape().num_elements() * self.rows, 0);
+        }
+        let tensor = if self.transposed.contains(&param.id) {
+            tensor.transpose()
+        } else {
+            tensor
+        };
+        Param::initialized(param.id, tensor)
+    }
+}

@@ -1,0 +1,127 @@
+use burn::module::Module;
+use burn::tensor::Tensor;
+
+use super::weight::Role;
+use super::{Axis, Pass, Weight};
+use crate::ops;
+
+/// PyTorch's weight for a new batch in the running statistics.
+const MOMENTUM: f32 = 0.1;
+
+crate::choice! {
+    /// What a [`Norm`] normalises by.
+    pub enum NormKind {
+        /// The batch in training, and running statistics in evaluation.
+        Batch = "batch",
+        /// As `Batch`, but training keeps no statistics; a pass before evaluation gathers them.
+        Static = "static",
+        /// Each sample's own channels, in 4 groups, or in 2 or 1 where 4 does not divide them.
+        Group = "group",
+        /// Nothing: the layer is left out.
+        None = "none",
+    }
+}
+
+/// Batch, static or group norm over the channels of an image, with a learned scale and shift.
+#[derive(Module, Debug)]
+pub struct Norm {
+    weight: Option<Weight>,
+    bias: Option<Weight>,
+    running_mean: Option<Weight>,
+    running_var: Option<Weight>,
+    #[module(skip)]
+    kind: NormKind,
+}
+
+impl Norm {
+    /// A norm layer for `channels`, which is an [`Axis`] or a number.
+    pub fn new(channels: impl Into<Axis>, kind: NormKind) -> Self {
+        let channels = channels.into();
+        let learns = kind != NormKind::None;
+        let keeps = matches!(kind, NormKind::Batch | NormKind::Static);
+        Self {
+            weight: learns.then(|| Weight::of_norm(&channels, Role::Norm, 1.0)),
+            bias: learns.then(|| Weight::of_norm(&channels, Role::Norm, 0.0)),
+            running_mean: keeps.then(|| Weight::of_norm(&channels, Role::Statistic, 0.0)),
+            running_var: keeps.then(|| Weight::of_norm(&channels, Role::Statistic, 1.0)),
+            kind,
+        }
+    }
+
+    /// Keeps the shape, which is `[rows, channels]` or `[rows, channels, height, width]`.
+    pub fn forward<const D: usize>(&self, x: Tensor<D>, pass: &mut Pass) -> Tensor<D> {
+        self.reshaped(x, false, pass)
+    }
+
+    /// The layer and then ReLU, as one operation.
+    pub fn forward_relu<const D: usize>(&self, x: Tensor<D>, pass: &mut Pass) -> Tensor<D> {
+        self.reshaped(x, true, pass)
+    }
+
+    fn reshaped<const D: usize>(&self, x: Tensor<D>, relu: bool, pass: &mut Pass) -> Tensor<D> {
+        let dims = x.dims();
+        let rest = dims.iter().skip(3).product();
+        let image = x.reshape([dims[0], dims[1], dims.get(2).copied().unwrap_or(1), rest]);
+        self.run(image, relu, pass).reshape(dims)
+    }
+
+    fn run(&self, x: Tensor<4>, relu: bool, pass: &mut Pass) -> Tensor<4> {
+        let [rows, channels, height, width] = x.dims();
+        let count = rows * height * width;
+        pass.count(0, count * channels);
+        let (Some(scale), Some(shift)) = (&self.weight, &self.bias) else {
+            return if relu { ops::relu(x, pass) } else { x };
+        };
+        let [expected] = pass.shape(scale);
+        assert_eq!(
+            channels, expected,
+            "a norm layer of {expected} channels was given {channels}"
+        );
+        let (Some(mean), Some(variance)) = (&self.running_mean, &self.running_var) else {
+            let groups = 1 << channels.trailing_zeros().min(2);
+            return ops::group_norm(x, [scale, shift], groups, relu, pass);
+        };
+        if !pass.is_training() {
+            return ops::running_norm(x, [scale, shift], [mean, variance], relu, pass);
+        }
+        let (y, [batch_mean, mut batch_variance]) = ops::batch_norm(x, [scale, shift], relu, pass);
+        let momentum = (self.kind == NormKind::Batch).then_some(MOMENTUM);
+        pass.observe(mean, batch_mean, momentum);
+        // What is kept is the unbiased variance, which one value does not have.
+        if count > 1 {
+            batch_variance.scale(count as f32 / (count - 1) as f32);
+            pass.observe(variance, batch_variance, momentum);
+        }
+        y
+    }
+}
+
+/// Normalises each row by its own mean and variance, with a learned scale and shift.
+#[derive(Module, Debug)]
+pub struct LayerNorm {
+    weight: Weight,
+    bias: Weight,
+}
+
+impl LayerNorm {
+    /// A norm layer for rows of `width`, which is an [`Axis`] or a number.
+    pub fn new(width: impl Into<Axis>) -> Self {
+        let width = width.into();
+        Self {
+            weight: Weight::of_norm(&width, Role::Norm, 1.0),
+            bias: Weight::of_norm(&width, Role::Norm, 0.0),
+        }
+    }
+
+    /// Keeps the shape, `[rows, width]`.
+    pub fn forward(&self, x: Tensor<2>, pass: &mut Pass) -> Tensor<2> {
+        let ([rows, width], [expected]) = (x.dims(), pass.shape(&self.weight));
+        assert_eq!(
+            width, expected,
+            "a norm layer of width {expected} was given {width}"
+        );
+        pass.count(0, rows * width);
+        let image = x.reshape([rows, width, 1, 1]);
+        ops::group_norm(image, [&self.weight, &self.bias], 1, false, pass).reshape([rows, width])
+    }
+}

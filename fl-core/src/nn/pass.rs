@@ -1,0 +1,181 @@
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use burn::module::ParamId;
+use burn::tensor::Tensor;
+
+use super::{Store, Weight};
+use crate::params::{Buffer, Entry, Layout, Params};
+use crate::{Device, Model, Result, Stream};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// Running statistics, and no dropout.
+    Evaluate,
+    /// Batch statistics and dropout.
+    Train,
+    /// As in training, and each norm layer reports its batch's statistics.
+    Observe,
+}
+
+/// What a network runs with: the weights' values, the mode, the task and a random stream.
+pub struct Pass {
+    model: Model,
+    mode: Mode,
+    task: usize,
+    stream: Stream,
+    layout: Arc<Layout>,
+    /// For each tensor of the model, its index in `layout`.
+    binding: Vec<Option<usize>>,
+    /// For each tensor of `layout`, whether it takes a gradient or, as a statistic, an update.
+    trained: Vec<bool>,
+    store: Arc<Mutex<Store>>,
+    /// The weights that burn's own operations have used since the last backward pass.
+    leaves: Vec<Option<Tensor<1>>>,
+    /// What hidden layers multiply their outputs by.
+    pub(crate) scale: f32,
+    /// Batch statistics, by index in `layout`, in [`Mode::Observe`].
+    pub(crate) observed: Vec<(usize, Buffer)>,
+    /// The multiply-adds of the forward passes so far.
+    pub(crate) work: u64,
+    /// The values that their layers put out.
+    pub(crate) outputs: u64,
+}
+
+impl Pass {
+    /// A pass that trains nothing, and so records no graph: burn never frees one that goes unused.
+    pub(crate) fn new(
+        model: &Model,
+        params: &Params,
+        task: usize,
+        mode: Mode,
+        stream: Stream,
+    ) -> Result<Self> {
+        let count = params.entries().len();
+        Ok(Self {
+            binding: model.bind(params.layout(), task, mode == Mode::Evaluate)?,
+            model: model.clone(),
+            mode,
+            task,
+            stream,
+            layout: params.layout().clone(),
+            trained: vec![false; count],
+            store: Arc::new(Mutex::new(Store::new(params.to_device(model.device())))),
+            leaves: vec![None; count],
+            scale: 1.0,
+            observed: Vec::new(),
+            work: 0,
+            outputs: 0,
+        })
+    }
+
+    /// Makes the tensors that `which` accepts take gradients, or updates if they are statistics.
+    pub(crate) fn train(&mut self, which: impl FnMut(&Entry) -> bool) {
+        self.trained = self.layout.entries().iter().map(which).collect();
+    }
+
+    /// Whether dropout is on, and norm layers use the batch's own statistics.
+    pub fn is_training(&self) -> bool {
+        self.mode != Mode::Evaluate
+    }
+
+    /// The task whose head gives the logits.
+    pub fn task(&self) -> usize {
+        self.task
+    }
+
+    /// The only source of randomness that a layer may use.
+    pub fn stream(&mut self) -> &mut Stream {
+        &mut self.stream
+    }
+
+    /// Where the tensors of this pass live.
+    pub fn device(&self) -> &Device {
+        self.model.device()
+    }
+
+    /// The shape of a weight at the width of this pass.
+    pub fn shape<const D: usize>(&self, weight: &Weight) -> [usize; D] {
+        self.shape_at(self.index(weight.id))
+    }
+
+    /// The values of a weight, for burn's operations. Its gradient flows back to the optimiser.
+    ///
+    /// # Panics
+    ///
+    /// If the weight is not a field of the network, or has other than `D` axes.
+    pub fn tensor<const D: usize>(&mut self, weight: &Weight) -> Tensor<D> {
+        self.tensor_at(self.index(weight.id))
+    }
+
+    /// Counts a layer's multiply-adds and output values, for estimates of time and memory.
+    pub fn count(&mut self, multiply_adds: usize, outputs: usize) {
+        self.work += multiply_adds as u64;
+        self.outputs += outputs as u64;
+    }
+
+    pub(crate) fn find(&self, id: ParamId) -> Option<usize> {
+        self.binding[self.model.slot(id)?]
+    }
+
+    fn index(&self, id: ParamId) -> usize {
+        self.find(id)
+            .expect("a weight in use is a field of the network, and not of another task's head")
+    }
+
+    fn shape_at<const D: usize>(&self, index: usize) -> [usize; D] {
+        let entry = &self.layout.entries()[index];
+        entry
+            .shape()
+            .try_into()
+            .unwrap_or_else(|_| panic!("tensor {entry:?} does not have {D} axes"))
+    }
+
+    pub(crate) fn tensor_at<const D: usize>(&mut self, index: usize) -> Tensor<D> {
+        let leaf = self.leaves[index].take().unwrap_or_else(|| {
+            let flat = self.store().params.buffers()[index].tensor(&self.device().burn());
+            if self.takes_gradient(index) {
+                flat.autodiff().require_grad()
+            } else {
+                flat
+            }
+        });
+        self.leaves[index] = Some(leaf.clone());
+        leaf.reshape(self.shape_at::<D>(index))
+    }
+
+    fn takes_gradient(&self, index: usize) -> bool {
+        self.trained[index] && !self.layout.entries()[index].is_statistic()
+    }
+
+    pub(crate) fn store(&self) -> MutexGuard<'_, Store> {
+        self.store.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Takes note of one batch's value of a running statistic. `momentum` is `None` for static norm.
+    pub(super) fn observe(&mut self, statistic: &Weight, batch: Buffer, momentum: Option<f32>) {
+        let Some(index) = self.find(statistic.id) else {
+            return;
+        };
+        if self.mode == Mode::Observe {
+            self.observed.push((index, batch));
+        } else if let Some(new) = momentum.filter(|_| self.trained[index]) {
+            let old = 1.0 - new;
+            let mut store = self.store();
+            let running = &mut store.params.buffers_mut()[index];
+            running.zip(&batch, |a, b| a * old + b * new, |a, b| a * old + b * new);
+        }
+    }
+
+    /// Adds the gradients of `loss` to the store.
+    pub(crate) fn backward(&mut self, loss: Tensor<1>) {
+        let mut gradients = loss.is_tracked().then(|| loss.backward());
+        for index in 0..self.leaves.len() {
+            if let (Some(leaf), Some(gradients)) = (self.leaves[index].take(), &mut gradients)
+                && let Some(gradient) = leaf.grad_remove(gradients)
+            {
+                let gradient = Buffer::from(gradient).to_device(self.device());
+                self.store().add_gradient(index, gradient);
+            }
+        }
+    }
+}

@@ -1,0 +1,131 @@
+use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
+
+use super::{Buffer, Params};
+
+impl Params {
+    /// `self += factor * other`, in one pass and with no temporary.
+    #[track_caller]
+    pub fn add_scaled(&mut self, factor: f64, other: &Self) {
+        self.pair_with(other, |own, other| own.add_scaled(factor as f32, other));
+    }
+
+    /// The square root of every value.
+    pub fn sqrt(&self) -> Self {
+        let mut root = self.clone();
+        root.buffers
+            .iter_mut()
+            .for_each(|buffer| buffer.map(f32::sqrt, |a| a.sqrt()));
+        root
+    }
+
+    /// The inner product over the tensors that both have.
+    #[track_caller]
+    pub fn dot(&self, other: &Self) -> f64 {
+        let dot = |(own, theirs): (usize, usize)| {
+            self.buffers[own].total(&other.buffers[theirs], |a, b| a * b, |a, b| a * b)
+        };
+        self.pairs(other).into_iter().map(dot).sum()
+    }
+
+    /// The Euclidean norm over all tensors together.
+    pub fn norm(&self) -> f64 {
+        self.dot(self).sqrt()
+    }
+
+    /// The sum of all values.
+    pub fn sum(&self) -> f64 {
+        self.buffers
+            .iter()
+            .map(|buffer| buffer.total(buffer, |a, _| a, |a, _| a))
+            .sum()
+    }
+
+    /// Whether no value is infinite or NaN.
+    pub fn is_finite(&self) -> bool {
+        self.buffers.iter().all(Buffer::is_finite)
+    }
+}
+
+/// An element-wise operator, for every mix of owned, borrowed and scalar operands.
+macro_rules! operator {
+    ($op:tt, $Trait:ident, $method:ident, $Assign:ident, $assign:ident) => {
+        impl $Assign<&Params> for Params {
+            #[track_caller]
+            fn $assign(&mut self, other: &Params) {
+                self.pair_with(other, |own, other| own.zip(other, |a, b| a $op b, |a, b| a $op b));
+            }
+        }
+
+        impl $Assign<Params> for Params {
+            #[track_caller]
+            fn $assign(&mut self, other: Params) {
+                self.$assign(&other);
+            }
+        }
+
+        impl $Assign<f64> for Params {
+            fn $assign(&mut self, scalar: f64) {
+                let b = scalar as f32;
+                self.buffers.iter_mut().for_each(|own| own.map(|a| a $op b, |a| a $op b));
+            }
+        }
+
+        operator!(@binary $Trait, $method, $assign, Params, &Params, f64);
+    };
+    (@binary $Trait:ident, $method:ident, $assign:ident, $($Right:ty),*) => {$(
+        impl $Trait<$Right> for Params {
+            type Output = Params;
+
+            #[track_caller]
+            fn $method(mut self, other: $Right) -> Params {
+                self.$assign(other);
+                self
+            }
+        }
+
+        impl $Trait<$Right> for &Params {
+            type Output = Params;
+
+            #[track_caller]
+            fn $method(self, other: $Right) -> Params {
+                self.clone().$method(other)
+            }
+        }
+    )*};
+}
+
+operator!(+, Add, add, AddAssign, add_assign);
+operator!(-, Sub, sub, SubAssign, sub_assign);
+operator!(*, Mul, mul, MulAssign, mul_assign);
+operator!(/, Div, div, DivAssign, div_assign);
+
+/// What lets `-x`, `lr * g` and `1.0 - m` read as they do on paper.
+macro_rules! scalar_first {
+    ($($Params:ty),*) => {$(
+        impl Neg for $Params {
+            type Output = Params;
+
+            fn neg(self) -> Params {
+                self * -1.0
+            }
+        }
+
+        impl Mul<$Params> for f64 {
+            type Output = Params;
+
+            fn mul(self, params: $Params) -> Params {
+                params * self
+            }
+        }
+
+        impl Sub<$Params> for f64 {
+            type Output = Params;
+
+            fn sub(self, params: $Params) -> Params {
+                -params + self
+            }
+        }
+    )*};
+}
+
+scalar_first!(Params, &Params);
