@@ -1,1 +1,56 @@
 //! Readers, partitioners and task streams for fl.
+//!
+//! [`register`] adds them all to a registry, and a config then selects them by name.
+
+mod csv;
+mod decode;
+mod dense;
+mod download;
+mod files;
+mod holdout;
+mod images;
+mod json;
+mod leaf;
+mod limits;
+mod named;
+mod names;
+mod npz;
+mod partition;
+mod tasks;
+mod text;
+
+pub use download::{Checksum, download};
+use fl_core::Registry;
+pub use named::Location;
+pub use partition::partition_json;
+pub use text::{Vocabulary, bleu, words};
+
+/// Registers every reader, partitioner and task stream. The first of each is the default.
+pub fn register(registry: &mut Registry) {
+    let data = &mut registry.data;
+    data.add::<named::Digits>("digits");
+    for set in [&named::MNIST, &named::FASHION_MNIST] {
+        data.add_with(set.name, set.about, move |keys| named::Idx(set, keys));
+    }
+    for set in [&named::CIFAR10, &named::CIFAR100] {
+        data.add_with(set.name, set.about, move |keys| named::Cifar(set, keys));
+    }
+    data.add::<csv::Csv>("csv");
+    data.add::<npz::Npz>("npz");
+    data.add::<leaf::Leaf>("leaf");
+    data.add::<images::Images>("images");
+    data.add::<text::Shakespeare>("shakespeare");
+    data.add::<text::Text>("text");
+
+    let partitions = &mut registry.partitions;
+    partitions.add::<partition::Iid>("iid");
+    partitions.add::<partition::Dirichlet>("dirichlet");
+    partitions.add::<partition::Shards>("shards");
+    partitions.add::<partition::Labels>("labels");
+    partitions.add::<partition::Quantity>("quantity");
+    partitions.add::<partition::Natural>("natural");
+    partitions.add::<partition::FromFile>("file");
+
+    registry.tasks.add::<tasks::Split>("split");
+    registry.tasks.add::<tasks::Permuted>("permuted");
+}

@@ -1,0 +1,129 @@
+//! Numbers with a decimal point or a decimal comma.
+
+use crate::decode;
+
+/// A number, and what its spelling says about the decimal mark.
+#[derive(Clone, Copy)]
+pub struct Spelled {
+    pub value: f64,
+    pub mark: Option<u8>,
+    /// Whether the mark could as well separate thousands, as in `1,234`.
+    pub doubtful: bool,
+}
+
+const POWERS: [f64; 16] = [
+    1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+];
+
+/// Reads a number with either mark. It may be infinite or NaN.
+pub fn parse(cell: &[u8]) -> Option<Spelled> {
+    short(cell).or_else(|| any(cell))
+}
+
+/// Up to 15 digits and one mark. Digits and power are exact as floats, so their quotient is right.
+fn short(cell: &[u8]) -> Option<Spelled> {
+    let digits = cell.strip_prefix(b"-").unwrap_or(cell);
+    if digits.len() > 15 {
+        return None;
+    }
+    let (mut whole, mut place) = (0u64, None);
+    for (at, &byte) in digits.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => whole = whole * 10 + u64::from(byte - b'0'),
+            b'.' | b',' if place.is_none() => place = Some(at),
+            _ => return None,
+        }
+    }
+    let decimals = place.map_or(0, |at| digits.len() - at - 1);
+    let value = whole as f64 / POWERS[decimals];
+    (digits.len() > usize::from(place.is_some())).then(|| Spelled {
+        value: if digits.len() < cell.len() {
+            -value
+        } else {
+            value
+        },
+        mark: place.map(|at| digits[at]),
+        doubtful: decimals == 3 && matches!(place, Some(1..=3)) && digits[0] != b'0',
+    })
+}
+
+/// Exponents, long numbers, other signs, and digits in groups of three.
+fn any(cell: &[u8]) -> Option<Spelled> {
+    let text = decode::text(cell);
+    let text = text.trim().replace('\u{2212}', "-");
+    if let Some(number) = short(text.strip_prefix('+').unwrap_or(&text).as_bytes()) {
+        return Some(number);
+    }
+    [(b'.', ','), (b',', '.')]
+        .into_iter()
+        .find_map(|(mark, other)| {
+            let (whole, fraction) = text.split_once(char::from(mark)).unwrap_or((&text, ""));
+            let digits = whole.trim_start_matches(['-', '+']);
+            let mut groups = digits.split([other, ' ', '\u{a0}', '\u{202f}', '\'', '’']);
+            let mut plain = whole[..whole.len() - digits.len()].to_owned() + groups.next()?;
+            let first = plain.trim_start_matches(['-', '+']);
+            let leads = (1..=3).contains(&first.len()) && !first.starts_with('0');
+            for group in groups {
+                let grouped = group.len() == 3 && group.bytes().all(|byte| byte.is_ascii_digit());
+                plain += (leads && grouped).then_some(group)?;
+            }
+            let marked = whole.len() < text.len();
+            if marked {
+                plain = format!("{plain}.{fraction}");
+            }
+            Some(Spelled {
+                value: plain.parse().ok()?,
+                mark: (marked || whole.contains(other)).then_some(mark),
+                doubtful: false,
+            })
+        })
+}
+
+/// Whether text starts as a number, an amount or a date does.
+pub fn resembles(text: &str) -> bool {
+    let first = text.chars().find(|c| c.is_alphanumeric());
+    first.is_some_and(|c| c.is_ascii_digit())
+}
+
+/// The decimal mark of one file: given, or learnt from its numbers.
+pub struct Decimal {
+    mark: Option<u8>,
+    given: bool,
+    certain: bool,
+}
+
+impl Decimal {
+    pub fn new(given: Option<u8>) -> Self {
+        Self {
+            mark: given,
+            given: given.is_some(),
+            certain: given.is_some(),
+        }
+    }
+
+    /// The value of `number`, or `None` if its mark is not that of the file.
+    pub fn value(&mut self, number: Spelled) -> Option<f64> {
+        let Some(mark) = number.mark else {
+            return Some(number.value);
+        };
+        if *self.mark.get_or_insert(mark) == mark {
+            self.certain |= !number.doubtful;
+            return Some(number.value);
+        }
+        (self.given && number.doubtful).then(|| (number.value * 1000.0).round())
+    }
+
+    pub fn is_certain(&self) -> bool {
+        self.certain
+    }
+
+    pub fn is_comma(&self) -> bool {
+        self.mark == Some(b',')
+    }
+
+    /// Whether every mark so far could separate thousands. A point is taken as decimal unless the
+    /// fields are set off by semicolons, as they are where a comma is decimal.
+    pub fn is_in_doubt(&self, delimiter: u8) -> bool {
+        !self.certain && self.mark.is_some() && (self.is_comma() || delimiter == b';')
+    }
+}

@@ -1,0 +1,138 @@
+//! Fetching a public data set: checked, and whole or not at all.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, Read, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use fl_core::{Error, Result};
+use indicatif::{ProgressBar, ProgressStyle};
+use sha2::{Digest, Sha256};
+
+use crate::files;
+
+/// The most bytes that a download may have, packed or unpacked.
+const LARGEST: u64 = 4 << 30;
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// What a download must hash to, in lower-case hexadecimal.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Checksum<'a> {
+    /// The MD5 of the file, where that is what its makers publish.
+    Md5(&'a str),
+    /// The SHA-256 of its content, after any gzip is undone.
+    Sha256(&'a str),
+}
+
+impl Checksum<'_> {
+    /// The checksum that is wanted, and the one that the file has.
+    fn compare(&self, path: &Path) -> Result<(&str, String)> {
+        let (wanted, digest) = match *self {
+            Self::Md5(wanted) => {
+                let file = File::open(path).map_err(files::damaged)?;
+                let mut hasher = md5::Context::new();
+                feed(io::BufReader::new(file), |bytes| hasher.consume(bytes))?;
+                (wanted, hasher.finalize().to_vec())
+            }
+            Self::Sha256(wanted) => {
+                let mut hasher = Sha256::new();
+                feed(files::open(path)?, |bytes| hasher.update(bytes))?;
+                (wanted, hasher.finalize().to_vec())
+            }
+        };
+        Ok((
+            wanted,
+            digest.iter().map(|it| format!("{it:02x}")).collect(),
+        ))
+    }
+}
+
+fn feed(reader: impl BufRead, mut hash: impl FnMut(&[u8])) -> Result<()> {
+    let mut reader = reader.take(LARGEST);
+    loop {
+        let bytes = reader.fill_buf().map_err(files::damaged)?;
+        let count = bytes.len();
+        if count == 0 {
+            return Ok(());
+        }
+        hash(bytes);
+        reader.consume(count);
+    }
+}
+
+/// Downloads `url` into `folder`, under the last part of the address. A `.tar.gz` or `.tgz` is
+/// unpacked there instead. Nothing appears in `folder` unless it is whole and has the checksum.
+pub fn download(url: &str, checksum: Checksum, folder: &Path) -> Result<()> {
+    let name = url.rsplit('/').next().unwrap_or(url);
+    let target = folder.join(name);
+    let attempt = || {
+        let writing = |cause| Error::writing(folder, cause);
+        fs::create_dir_all(folder).map_err(writing)?;
+        // Removed when dropped, and hidden from readers meanwhile.
+        let scratch = tempfile::Builder::new()
+            .prefix(".partial")
+            .tempdir_in(folder);
+        let scratch = scratch.map_err(writing)?;
+        let fetched = scratch.path().join(name);
+        fetch(url, name, &fetched).map_err(Error::input)?;
+        let (wanted, found) = checksum.compare(&fetched)?;
+        if wanted != found {
+            return Err(Error::input(format!(
+                "its checksum is {found}, not {wanted}"
+            )));
+        }
+        match name.ends_with(".tar.gz") || name.ends_with(".tgz") {
+            true => unpack(&fetched, folder),
+            false => fs::rename(&fetched, &target).map_err(writing),
+        }
+    };
+    attempt().map_err(|cause| {
+        Error::input(format!(
+            "cannot download {name} from {url}: {cause}. Fetch it some other way, and put it in {}",
+            folder.display()
+        ))
+    })
+}
+
+fn fetch(url: &str, name: &str, to: &Path) -> io::Result<()> {
+    let config = ureq::Agent::config_builder()
+        .timeout_resolve(Some(PATIENCE))
+        .timeout_connect(Some(PATIENCE))
+        .timeout_per_read(Some(PATIENCE));
+    let response = config.build().new_agent().get(url).call();
+    let body = response.map_err(io::Error::other)?.into_body();
+    tracing::info!("downloading {url}");
+    let template = "{msg} {wide_bar} {bytes} of {total_bytes}, {eta} left";
+    let style = ProgressStyle::with_template(template).map_err(io::Error::other)?;
+    let bar = ProgressBar::new(body.content_length().unwrap_or(0));
+    let bar = bar.with_style(style).with_message(name.to_owned());
+    let mut file = File::create(to)?;
+    let mut body = bar.wrap_read(body.into_reader().take(LARGEST));
+    let copied = io::copy(&mut body, &mut file);
+    bar.finish_and_clear();
+    copied?;
+    file.flush()?;
+    file.sync_all()
+}
+
+/// Unpacks a gzipped tar into `folder`, each top-level entry appearing whole.
+pub(crate) fn unpack(archive: &Path, folder: &Path) -> Result<()> {
+    let writing = |cause| Error::writing(folder, cause);
+    let scratch = tempfile::Builder::new()
+        .prefix(".partial")
+        .tempdir_in(folder);
+    let scratch = scratch.map_err(writing)?;
+    let unpacked = tar::Archive::new(files::open(archive)?.take(LARGEST)).unpack(scratch.path());
+    unpacked.map_err(|cause| Error::reading(archive, files::damaged(cause)))?;
+    for entry in files::children(scratch.path())? {
+        let target = folder.join(files::name(&entry));
+        // Another process may have been quicker.
+        if let Err(cause) = fs::rename(&entry, &target)
+            && !target.exists()
+        {
+            return Err(writing(cause));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,171 @@
+//! The keys `test` and `validation`, and the rows that they set aside.
+
+use std::path::{Path, PathBuf};
+
+use fl_core::config::{Setting, Value};
+use fl_core::{Error, Result, Stream};
+use serde::{Deserialize, Serialize};
+
+/// The share that is held out for testing where the data has no test set.
+const DEFAULT_TEST: f64 = 0.2;
+
+/// What `test` or `validation` was given.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Given {
+    File(PathBuf),
+    Share(f64),
+}
+
+impl Setting for Given {
+    fn expected() -> String {
+        "a path in quotes, or a fraction".into()
+    }
+
+    fn parse(value: &Value, folder: &Path) -> Result<Self> {
+        match value {
+            Value::String(_) => PathBuf::parse(value, folder).map(Self::File),
+            _ => (f64::parse(value, folder).map(Self::Share)).map_err(|_| Self::mismatch(value)),
+        }
+    }
+
+    fn to_value(&self) -> Option<Value> {
+        match self {
+            Self::File(path) => path.to_value(),
+            Self::Share(share) => share.to_value(),
+        }
+    }
+}
+
+fl_core::settings! {
+    /// The data that no client trains on.
+    pub struct HeldOut {
+        /// The test data: a file, or a fraction of the whole to hold out (0 for none). By default
+        /// the data's own test set, or else 0.2.
+        test: Option<Given> = None, at_least(0).below(1);
+        /// The validation data: a file, or a fraction of the whole to hold out.
+        validation: Option<Given> = None, at_least(0).below(1);
+    }
+}
+
+/// One thing each for training, validation and testing.
+#[derive(Clone, Debug, Default)]
+pub struct Parts<T> {
+    pub train: T,
+    pub validation: T,
+    pub test: T,
+}
+
+impl Parts<Vec<PathBuf>> {
+    /// Data that is all in one place.
+    pub fn whole(path: &Path) -> Self {
+        Self {
+            train: vec![path.into()],
+            ..Self::default()
+        }
+    }
+
+    /// The subfolders of `path` that are named for the parts, or else all of it.
+    pub fn within(path: &Path) -> Self {
+        let find = |names: &[&str]| -> Vec<PathBuf> {
+            let folders = names.iter().map(|name| path.join(name));
+            folders.filter(|it| it.is_dir()).take(1).collect()
+        };
+        let parts = Self {
+            train: find(&["train"]),
+            validation: find(&["val", "valid", "validation"]),
+            test: find(&["test"]),
+        };
+        if parts.train.is_empty() {
+            Self::whole(path)
+        } else {
+            parts
+        }
+    }
+}
+
+/// The files to read for each part, and the shares to take from the training files.
+pub struct Plan {
+    pub files: Parts<Vec<PathBuf>>,
+    pub validation: f64,
+    pub test: f64,
+}
+
+impl HeldOut {
+    /// Settles these keys against the files that the data comes with.
+    pub fn plan(&self, mut files: Parts<Vec<PathBuf>>) -> Result<Plan> {
+        let settle = |given: &Option<Given>, own: &mut Vec<PathBuf>, default: f64| match given {
+            None if own.is_empty() => default,
+            None => 0.0,
+            Some(Given::File(path)) => {
+                *own = vec![path.clone()];
+                0.0
+            }
+            Some(Given::Share(share)) => {
+                own.clear();
+                *share
+            }
+        };
+        let test = settle(&self.test, &mut files.test, DEFAULT_TEST);
+        let validation = settle(&self.validation, &mut files.validation, 0.0);
+        if test + validation >= 1.0 {
+            return Err(Error::input(format!(
+                "data.test ({test}) and data.validation ({validation}) leave nothing to train on"
+            )));
+        }
+        Ok(Plan {
+            files,
+            validation,
+            test,
+        })
+    }
+}
+
+/// The rows of the training files that were held out, counted from 0. A run saves it, and `file`
+/// partitions go by it, so that a row has one number here and in Python.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Withheld {
+    pub rows: u32,
+    pub test: Vec<u32>,
+    pub validation: Vec<u32>,
+}
+
+impl Withheld {
+    pub const ARTIFACT: &str = "held_out.json";
+
+    /// Draws the test rows first, so that asking for validation rows leaves them as they are.
+    pub fn draw(plan: &Plan, rows: usize, stream: &Stream) -> Result<Self> {
+        let count = |share: f64| ((share * rows as f64).round() as usize).max((share > 0.0).into());
+        let (test, validation) = (count(plan.test), count(plan.validation));
+        if test + validation >= rows {
+            return Err(Error::input(format!(
+                "holding out {} of {rows} rows leaves none to train on; lower data.test or \
+                 data.validation",
+                test + validation
+            )));
+        }
+        let drawn = stream.purpose("held out").sample(rows, test + validation);
+        let sorted = |rows: &[usize]| {
+            let mut rows: Vec<u32> = rows.iter().map(|&row| row as u32).collect();
+            rows.sort_unstable();
+            rows
+        };
+        Ok(Self {
+            rows: rows as u32,
+            test: sorted(&drawn[..test]),
+            validation: sorted(&drawn[test..]),
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.test.is_empty() && self.validation.is_empty()
+    }
+
+    /// The rows that are left to train on, ascending.
+    pub fn kept(&self) -> Vec<u32> {
+        let mut kept = vec![true; self.rows as usize];
+        for &row in self.test.iter().chain(&self.validation) {
+            kept[row as usize] = false;
+        }
+        (0..self.rows).filter(|&row| kept[row as usize]).collect()
+    }
+}

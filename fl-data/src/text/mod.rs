@@ -1,0 +1,149 @@
+//! Text, for models that predict the next token.
+
+mod bleu;
+mod corpus;
+mod vocabulary;
+mod windows;
+
+use std::borrow::Cow;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use bleu::bleu;
+pub use corpus::{Corpus, Tokens};
+use fl_core::data::{Artifacts, Data, Dataset, Source};
+use fl_core::{Error, Result, Stream};
+use serde_json::{Map, Value};
+pub use vocabulary::{Vocabulary, words};
+
+use crate::decode::{self, Lines};
+use crate::download::Checksum;
+use crate::files::{self, listed, quoted};
+use crate::holdout::{HeldOut, Parts};
+use crate::named::Location;
+
+/// Visits each line of a file. An error gets the line's place.
+fn each_line(
+    path: &Path,
+    corpus: &mut Corpus,
+    mut visit: impl FnMut(&str, &mut Corpus) -> Result<()>,
+) -> Result<()> {
+    let mut legacy = false;
+    for (line, number) in BufReader::new(Lines::open(path)?).split(b'\n').zip(1u64..) {
+        let line = line.map_err(|cause| Error::reading(path, cause))?;
+        let line = decode::text(&line);
+        legacy |= matches!(line, Cow::Owned(_));
+        visit(&line, corpus).map_err(|cause| cause.at(format!("{}:{number}", path.display())))?;
+    }
+    if legacy && !corpus.notes.iter().any(|note| note == decode::LEGACY) {
+        corpus.notes.push(decode::LEGACY.into());
+    }
+    Ok(())
+}
+
+fl_core::settings! {
+    /// Text for language models: a file for each client, or JSON Lines with a client field.
+    pub struct Text with (tokens: Tokens, held_out: HeldOut) {
+        /// A file, folder or pattern. Files named .jsonl or .ndjson are JSON Lines.
+        path: Option<PathBuf> = None;
+        /// The field of JSON Lines that holds the text.
+        text: String = "text".into();
+        /// The field of JSON Lines that names the client.
+        client: String = "client".into();
+    }
+}
+
+impl Text {
+    fn read(&self, path: &Path, corpus: &mut Corpus) -> Result<()> {
+        let paths = files::expand(path, &["txt", "jsonl", "ndjson"], &mut corpus.notes)?;
+        // Other files are only scored, so their records need not say whose they are.
+        let training = self.path.as_deref() == Some(path);
+        for (path, name) in paths.iter().zip(files::distinct_names(&paths)) {
+            let default = (paths.len() > 1 || !training).then_some(&*name);
+            match files::has_extension(path, &["jsonl", "ndjson", "json"]) {
+                true => each_line(path, corpus, |line, it| self.record(line, default, it))?,
+                false => each_line(path, corpus, |line, it| it.add_line(&name, line))?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds a line of JSON Lines, whose client is `default` unless it names one.
+    fn record(&self, line: &str, default: Option<&str>, corpus: &mut Corpus) -> Result<()> {
+        if line.trim().is_empty() {
+            return Ok(());
+        }
+        let record: Map<String, Value> = serde_json::from_str(line)
+            .map_err(|cause| Error::input(format!("each line must be a JSON object: {cause}")))?;
+        let lacks = |key: &str, field: &str| {
+            let (field, fields) = (quoted(field), listed(record.keys()));
+            Error::input(format!(
+                "data.{key}: no field {field} holds text; the fields are {fields}"
+            ))
+        };
+        let client = match (record.get(&self.client), default) {
+            (Some(Value::String(name)), _) => name.clone(),
+            (Some(Value::Number(number)), _) => number.to_string(),
+            (None, Some(default)) => default.into(),
+            _ => return Err(lacks("client", &self.client)),
+        };
+        let text = record.get(&self.text).and_then(Value::as_str);
+        corpus.add_line(&client, text.ok_or_else(|| lacks("text", &self.text))?)
+    }
+}
+
+impl Source for Text {
+    fn load(&self, _: &Stream) -> Result<Data> {
+        let plan = (self.held_out).plan(Parts::whole(files::required(&self.path)?))?;
+        self.tokens.load(&plan, |path, into| self.read(path, into))
+    }
+
+    fn load_unseen(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
+        (self.tokens).load_unseen(path, saved, |path, into| self.read(path, into))
+    }
+}
+
+fl_core::settings! {
+    /// A megabyte of Shakespeare's plays, with a client for each speaking role (public domain;
+    /// compiled by Andrej Karpathy).
+    pub struct Shakespeare with (location: Location, tokens: Tokens, held_out: HeldOut) {}
+}
+
+const PLAYS: &str =
+    "https://raw.githubusercontent.com/karpathy/char-rnn/master/data/tinyshakespeare/input.txt";
+const PLAYS_SHA256: &str = "86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed";
+
+/// Reads speeches: each a line `ROLE:`, what is said, and an empty line.
+fn read_play(path: &Path, corpus: &mut Corpus) -> Result<()> {
+    let mut speaker: Option<String> = None;
+    each_line(path, corpus, |line, corpus| {
+        match (&speaker, line.trim_end().strip_suffix(':')) {
+            _ if line.trim().is_empty() => speaker = None,
+            (Some(role), _) => corpus.add_line(role, line)?,
+            (None, Some(role)) => speaker = Some(role.into()),
+            (None, None) => {
+                let cause = format!("a speech must start with `ROLE:`, not {}", quoted(line));
+                return Err(Error::input(cause));
+            }
+        }
+        Ok(())
+    })
+}
+
+impl Source for Shakespeare {
+    fn load(&self, _: &Stream) -> Result<Data> {
+        let mut path = self.location.folder("shakespeare")?;
+        if !path.is_file() {
+            if !path.join("input.txt").is_file() {
+                (self.location).fetch(PLAYS, Checksum::Sha256(PLAYS_SHA256), &path)?;
+            }
+            path.push("input.txt");
+        }
+        (self.tokens).load(&self.held_out.plan(Parts::whole(&path))?, read_play)
+    }
+
+    fn load_unseen(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
+        self.tokens.load_unseen(path, saved, read_play)
+    }
+}

@@ -1,0 +1,59 @@
+//! Runs of tokens as rows.
+
+use std::ops::Range;
+
+use fl_core::data::{Dataset, Input, PADDING, Schema};
+
+/// Windows that lie end to end, so that each token is a label once. A run's last is padded.
+pub struct Windows {
+    schema: Schema,
+    tokens: Vec<u32>,
+    /// Each row's inputs. Its labels are one token further on.
+    rows: Vec<Range<usize>>,
+}
+
+impl Windows {
+    pub fn new<'a>(runs: impl Iterator<Item = &'a [u32]>, length: usize, classes: usize) -> Self {
+        let (mut tokens, mut rows) = (Vec::new(), Vec::new());
+        for run in runs.filter(|run| run.len() > 1) {
+            let (first, last) = (tokens.len(), tokens.len() + run.len() - 1);
+            let starts = (first..last).step_by(length);
+            rows.extend(starts.map(|start| start..last.min(start + length)));
+            tokens.extend(run);
+        }
+        Self {
+            schema: Schema::new(Input::Tokens(length), classes),
+            tokens,
+            rows,
+        }
+    }
+
+    /// The rows that a run of this many tokens gives.
+    pub fn count(tokens: usize, length: usize) -> usize {
+        tokens.saturating_sub(1).div_ceil(length)
+    }
+}
+
+impl Dataset for Windows {
+    fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    fn input(&self, row: usize, out: &mut [f32]) {
+        out.fill(0.0);
+        for (out, &token) in out.iter_mut().zip(&self.tokens[self.rows[row].clone()]) {
+            *out = token as f32;
+        }
+    }
+
+    fn labels(&self, row: usize, out: &mut [u32]) {
+        let Range { start, end } = self.rows[row];
+        let (labels, padding) = out.split_at_mut(end - start);
+        labels.copy_from_slice(&self.tokens[start + 1..=end]);
+        padding.fill(PADDING);
+    }
+}
