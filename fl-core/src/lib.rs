@@ -3,6 +3,7 @@
 // The macros name this crate by its path, here as elsewhere.
 extern crate self as fl_core;
 
+mod algorithm;
 mod backend;
 pub mod config;
 pub mod data;
@@ -14,7 +15,13 @@ mod ops;
 pub mod params;
 mod random;
 mod registry;
+pub mod runtime;
+mod selection;
 
+pub use algorithm::{
+    Algorithm, Answer, Capabilities, Client, ClientId, Cohort, Compressor, Context, Evaluation,
+    Member, Message, Payload, Round, Server, Setup, Update, Visitor,
+};
 pub use backend::Device;
 pub use burn;
 pub use error::{Error, ErrorKind, Result};
@@ -23,4 +30,15 @@ pub use model::{Architecture, Model, Network, Score, Spec};
 pub use params::{Axis, Entry, Layout, Params, Part, Slice, WeightedMean};
 pub use random::Stream;
 pub use registry::{Catalog, Listing, Registry};
+pub use selection::{Draw, Selector};
 pub use serde;
+
+/// What an algorithm's crate needs.
+pub mod prelude {
+    pub use crate::runtime::Exchanges;
+    pub use crate::{
+        Algorithm, Answer, Capabilities, Client, ClientId, Cohort, Context, Error, Evaluation,
+        Member, Params, Part, Registry, Result, Server, Setup, Update, WeightedMean, choice,
+        message, settings,
+    };
+}

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use crate::config::{Config, Key, Section, Settings, nearest};
 use crate::data::{Partitioner, Source, TaskStream};
+use crate::runtime::{AnyAlgorithm, AnySelector};
+use crate::{Algorithm, Compressor, Selector};
 use crate::{Architecture, Result};
 
 type Reader<T> = dyn Fn(&mut Section) -> Result<Arc<T>> + Send + Sync;
@@ -160,6 +162,12 @@ catalogs! {
     partitions: "partition", Partitioner => dyn Partitioner;
     /// What `[model]` selects.
     models: "model", Architecture => dyn Architecture;
+    /// What `[algorithm]` selects.
+    algorithms: "algorithm", Algorithm => dyn AnyAlgorithm;
+    /// What `[selection]` selects.
+    selectors: "selection", Selector => dyn AnySelector;
     /// What `[tasks]` selects.
     tasks: "tasks", TaskStream => dyn TaskStream;
+    /// What `[compression]` selects.
+    compressors: "compression", Compressor => dyn Compressor;
 }

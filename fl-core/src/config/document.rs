@@ -194,7 +194,9 @@ impl Config {
             given.inherited &= formers().any(|(_, former)| had(former.as_deref(), &given.key));
             given
         });
-        Section::new(name, given.collect())
+        let heading = self.sections.iter().find(|(section, _)| section == name);
+        let origin = heading.map(|(_, origin)| origin.clone());
+        Section::new(name, origin, given.collect())
     }
 
     /// Refuses any section that is not among `known`.

@@ -23,15 +23,17 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
 #[derive(Clone, Debug)]
 pub struct Section {
     name: String,
+    origin: Option<String>,
     given: Vec<Given>,
     known: Vec<&'static str>,
     in_force: Table,
 }
 
 impl Section {
-    pub(super) fn new(name: &str, given: Vec<Given>) -> Self {
+    pub(super) fn new(name: &str, origin: Option<String>, given: Vec<Given>) -> Self {
         Self {
             name: name.into(),
+            origin,
             given,
             known: Vec::new(),
             in_force: Table::new(),
@@ -41,6 +43,14 @@ impl Section {
     /// The section's name, which is empty for the top of the file.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Where the section was given, as in `a.toml:9: [local]`; just `[local]` if it was not.
+    pub fn heading(&self) -> String {
+        match &self.origin {
+            Some(origin) => format!("{origin}: [{}]", self.name),
+            None => format!("[{}]", self.name),
+        }
     }
 
     /// Whether the user gave `key`.

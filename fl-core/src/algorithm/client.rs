@@ -1,0 +1,123 @@
+//! The client's half of an algorithm.
+
+use std::any::Any;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{ClientId, Message, Round};
+use crate::data::Rows;
+use crate::runtime::{Exchanges, Visit};
+use crate::{Local, Params, Result, Stream};
+
+/// One client's state and its answers.
+///
+/// The engine keeps a value for each client id, on disk when there are many. A change is kept only
+/// if the reply was accepted and the round closed. [`Algorithm`](super::Algorithm) has an example.
+pub trait Client: Clone + Send + Sync + Serialize + DeserializeOwned + 'static {
+    /// What [`Cohort::train`](super::Cohort::train) sends.
+    type Request: Message;
+    /// What it gets back.
+    type Reply: Message;
+
+    /// The round's main work.
+    fn train(&mut self, request: Self::Request, context: &mut Context) -> Result<Self::Reply>;
+
+    /// Lists each further request that the client [answers](Answer).
+    fn exchanges(_exchanges: &mut Exchanges<Self>) {}
+
+    /// The model that this client's held-out rows are scored with.
+    fn personal_model(&self, global: &Params) -> Params {
+        global.clone()
+    }
+}
+
+/// A further exchange, with request and reply types of its own.
+///
+/// ```
+/// # use fl_core::prelude::*;
+/// # #[derive(Clone, serde::Serialize, serde::Deserialize)]
+/// # struct Counter;
+/// message! {
+///     /// Asks how often each class occurs.
+///     struct Census {}
+/// }
+///
+/// impl Answer<Census> for Counter {
+///     type Reply = Vec<usize>;
+///
+///     fn answer(&mut self, _: Census, context: &mut Context) -> Result<Vec<usize>> {
+///         Ok(context.local().rows().class_counts())
+///     }
+/// }
+///
+/// impl Client for Counter {
+///     # type Request = ();
+///     # type Reply = ();
+///     # fn train(&mut self, _: (), _: &mut Context) -> Result<()> { Ok(()) }
+///     fn exchanges(exchanges: &mut Exchanges<Self>) {
+///         exchanges.add::<Census>("census");
+///     }
+/// }
+/// ```
+pub trait Answer<Q: Message> {
+    /// What the server gets back.
+    type Reply: Message;
+
+    /// Answers one request of [`Cohort::exchange`](super::Cohort::exchange).
+    fn answer(&mut self, request: Q, context: &mut Context) -> Result<Self::Reply>;
+}
+
+/// All that a client has at hand while it answers.
+pub struct Context<'a>(pub(crate) &'a mut Visit);
+
+impl Context<'_> {
+    /// Which client this is.
+    pub fn id(&self) -> ClientId {
+        self.0.id
+    }
+
+    /// The round.
+    pub fn round(&self) -> Round {
+        self.0.round
+    }
+
+    /// Training on this client's rows, at this round's rate.
+    pub fn local(&mut self) -> &mut Local {
+        &mut self.0.local
+    }
+
+    /// The rows that `partition.holdout` keeps from training; there may be none.
+    pub fn holdout(&self) -> &Rows {
+        &self.0.holdout
+    }
+
+    /// The run's starting weights, which every client can make for itself, at no cost in bytes.
+    pub fn initial(&self) -> &Params {
+        &self.0.initial
+    }
+
+    /// This client's random stream for `purpose` in this exchange.
+    pub fn stream(&self, purpose: &str) -> Stream {
+        self.0.stream.purpose(purpose)
+    }
+
+    /// Puts a named figure in this client's line of the log. The round's line gets their mean.
+    pub fn record(&mut self, name: &str, value: f64) {
+        self.0.figures.insert(name.into(), value);
+    }
+
+    /// Keeps `value` for a later exchange of this round, in place of any of its type. It is never
+    /// stored, and takes memory until it is taken or the round ends.
+    pub fn keep<T: Any + Send>(&mut self, value: T) {
+        self.take::<T>();
+        self.0.scratch.push(Box::new(value));
+    }
+
+    /// Takes back what [`keep`](Self::keep) was given.
+    pub fn take<T: Any + Send>(&mut self) -> Option<T> {
+        let place = self.0.scratch.iter().position(|value| value.is::<T>())?;
+        let value = self.0.scratch.swap_remove(place).downcast().ok()?;
+        Some(*value)
+    }
+}

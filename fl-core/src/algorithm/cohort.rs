@@ -1,0 +1,114 @@
+//! The server's handle on a round's clients.
+
+use std::cmp::Reverse;
+use std::marker::PhantomData;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Answer, Client, ClientId, Message, Round};
+use crate::runtime::{Exchanges, Link, Parcel, TRAIN};
+use crate::{Result, Stream};
+
+/// What the server knows of one client.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    id: ClientId,
+    samples: usize,
+}
+
+impl Member {
+    /// A client that trains on `samples` rows.
+    pub fn new(id: ClientId, samples: usize) -> Self {
+        Self { id, samples }
+    }
+
+    /// Its number.
+    pub fn id(&self) -> ClientId {
+        self.id
+    }
+
+    /// nᵢ, the rows that it trains on.
+    pub fn samples(&self) -> usize {
+        self.samples
+    }
+
+    /// Sorts into the one order of dispatch and folding: most samples first, then by id. Starting
+    /// the longest jobs first keeps cores from standing idle at the end of a round.
+    pub fn sort(members: &mut [Self]) {
+        members.sort_unstable_by_key(|member| (Reverse(member.samples), member.id));
+    }
+}
+
+/// A round's clients. Requests go out and replies are folded in one order, whatever the number of
+/// workers or the transport. A client whose reply is lost or rejected is never folded, and leaves
+/// the cohort.
+pub struct Cohort<'a, C> {
+    link: &'a mut dyn Link,
+    client: PhantomData<fn(C)>,
+}
+
+impl<'a, C: Client> Cohort<'a, C> {
+    pub(crate) fn new(link: &'a mut dyn Link) -> Self {
+        let client = PhantomData;
+        Self { link, client }
+    }
+
+    /// Sends each client a request for [`Client::train`], and folds the replies as they come.
+    pub fn train(
+        &mut self,
+        request: impl FnMut(&Member) -> C::Request,
+        fold: impl FnMut(&Member, C::Reply) -> Result<()>,
+    ) -> Result<()> {
+        self.call(TRAIN, request, fold)
+    }
+
+    /// Like [`train`](Self::train), for any other request that the client [answers](Answer).
+    pub fn exchange<Q: Message>(
+        &mut self,
+        request: impl FnMut(&Member) -> Q,
+        fold: impl FnMut(&Member, <C as Answer<Q>>::Reply) -> Result<()>,
+    ) -> Result<()>
+    where
+        C: Answer<Q>,
+    {
+        self.call(Exchanges::<C>::of_client().name_of::<Q>()?, request, fold)
+    }
+
+    fn call<Q: Message, R: Message>(
+        &mut self,
+        name: &'static str,
+        mut request: impl FnMut(&Member) -> Q,
+        mut fold: impl FnMut(&Member, R) -> Result<()>,
+    ) -> Result<()> {
+        self.link.exchange(
+            name,
+            &mut |member| Parcel::new(request(member)),
+            &mut |member, reply| fold(member, reply.open()?),
+        )
+    }
+
+    /// The clients still in the round, in order. Each has at least one sample.
+    pub fn members(&self) -> &[Member] {
+        self.link.members()
+    }
+
+    /// Leaves out of later exchanges the clients for which `keep` is false.
+    pub fn retain(&mut self, mut keep: impl FnMut(&Member) -> bool) {
+        self.link.retain(&mut keep);
+    }
+
+    /// The round.
+    pub fn round(&self) -> Round {
+        self.link.round()
+    }
+
+    /// The server's random stream for `purpose` in this round.
+    pub fn stream(&self, purpose: &str) -> Stream {
+        self.link.stream().purpose(purpose)
+    }
+
+    /// Puts a named figure in the round's line of the log.
+    pub fn record(&mut self, name: &str, value: f64) {
+        self.link.record(name, value);
+    }
+}

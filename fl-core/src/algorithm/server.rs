@@ -1,0 +1,67 @@
+//! The server's half of an algorithm.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Client, Cohort};
+use crate::{Params, Result, Score};
+
+/// The server's state and its round. The engine stores the value, so a run resumes by itself.
+///
+/// [`Algorithm`](super::Algorithm) has an example.
+pub trait Server: Clone + Send + Sync + Serialize + DeserializeOwned + 'static {
+    /// The clients that it talks to.
+    type Client: Client;
+
+    /// One round: any number of exchanges with the cohort, which may be empty.
+    fn round(&mut self, cohort: &mut Cohort<Self::Client>) -> Result<()>;
+
+    /// The global model.
+    fn model(&self) -> &Params;
+
+    /// Runs after each round that is evaluated, with every client that has samples. What it
+    /// changes must not steer later rounds, or results would depend on `eval.every`.
+    fn evaluate(&mut self, _everyone: &mut Cohort<Self::Client>) -> Result<Evaluation> {
+        Ok(Evaluation::default())
+    }
+
+    /// Further tensors for the run's folder, each saved at the end as `NAME.safetensors`.
+    fn artifacts(&self) -> Vec<(String, Params)> {
+        Vec::new()
+    }
+}
+
+/// What to report for a round. The default has the engine score the global model.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// The test score, if the algorithm took it itself.
+    pub test: Option<Score>,
+    /// The validation score, if the algorithm took it itself.
+    pub validation: Option<Score>,
+    /// Further models for the engine to score on the test data, by name.
+    pub variants: Vec<(String, Params)>,
+}
+
+impl Evaluation {
+    /// Reports `score` in place of the engine's own test score.
+    #[must_use]
+    pub fn with_test(mut self, score: Score) -> Self {
+        self.test = Some(score);
+        self
+    }
+
+    /// Reports `score` in place of the engine's own validation score.
+    #[must_use]
+    pub fn with_validation(mut self, score: Score) -> Self {
+        self.validation = Some(score);
+        self
+    }
+
+    /// Also scores `model`, which may be narrower than the global one.
+    #[must_use]
+    pub fn with_variant(mut self, name: impl Into<String>, model: Params) -> Self {
+        self.variants.push((name.into(), model));
+        self
+    }
+}

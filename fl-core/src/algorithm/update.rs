@@ -1,0 +1,111 @@
+//! A client's change to the model, and how it is compressed on its way.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Message, Payload, Visitor};
+use crate::{Layout, Params, Result, Stream};
+
+/// y − x: what a client changed. Send it as this type, and `[compression]` can wrap it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Update {
+    /// All of it; or, while it is packed, the statistics alone.
+    dense: Params,
+    /// The whole's layout, and the compressor's bytes for the parameters.
+    packed: Option<(Arc<Layout>, Vec<u8>)>,
+}
+
+impl Update {
+    /// The change `delta`, as in `Update::new(y - &x)`.
+    pub fn new(delta: Params) -> Self {
+        Self {
+            dense: delta,
+            packed: None,
+        }
+    }
+
+    /// y − x, as it reached the server.
+    pub fn delta(&self) -> &Params {
+        &self.dense
+    }
+
+    /// For the engine: packs the parameters. Statistics stay exact, since a variance that was
+    /// rounded could fall below zero.
+    pub fn pack(
+        &mut self,
+        compressor: &dyn Compressor,
+        residual: &mut Option<Params>,
+        stream: &mut Stream,
+    ) -> Result<()> {
+        let bytes = compressor.pack(self.dense.parameters(), residual, stream)?;
+        self.packed = Some((self.dense.layout().clone(), bytes));
+        self.dense = self.dense.statistics();
+        Ok(())
+    }
+
+    /// For the engine: the layout that [`unpack`](Self::unpack) would allocate, if it is packed.
+    pub fn packed_layout(&self) -> Option<&Layout> {
+        self.packed.as_ref().map(|(layout, _)| &**layout)
+    }
+
+    /// For the engine: undoes [`pack`](Self::pack), as far as the bytes allow.
+    pub fn unpack(&mut self, compressor: &dyn Compressor) -> Result<()> {
+        if let Some((layout, bytes)) = self.packed.take() {
+            let mut whole = Params::zeros(&layout);
+            let parameters = compressor.unpack(whole.parameters().layout(), &bytes)?;
+            whole.statistics().fits(&self.dense)?;
+            whole.assign(&parameters);
+            whole.assign(&self.dense);
+            self.dense = whole;
+        }
+        Ok(())
+    }
+}
+
+impl Message for Update {
+    fn visit(&self, kind: &'static str, visitor: &mut Visitor) {
+        self.dense.visit(kind, visitor);
+        if let Some((_, bytes)) = &self.packed {
+            visitor(kind, Payload::Buffer(bytes.len()));
+        }
+    }
+
+    fn updates(&mut self, visitor: &mut dyn FnMut(&mut Update)) {
+        visitor(self);
+    }
+}
+
+/// What `[compression]` selects. The engine packs each [`Update`] at the client, counts the bytes,
+/// and unpacks it before the server sees it.
+///
+/// ```
+/// use std::sync::Arc;
+/// use fl_core::{Compressor, Layout, Params, Result, Stream};
+///
+/// /// Sends nothing at all.
+/// struct Silence;
+///
+/// impl Compressor for Silence {
+///     fn pack(&self, _: Params, _: &mut Option<Params>, _: &mut Stream) -> Result<Vec<u8>> {
+///         Ok(Vec::new())
+///     }
+///
+///     fn unpack(&self, layout: &Arc<Layout>, _: &[u8]) -> Result<Params> {
+///         Ok(Params::zeros(layout))
+///     }
+/// }
+/// ```
+pub trait Compressor: Send + Sync {
+    /// The bytes that travel for `delta`. `residual` is kept with the client from round to round.
+    fn pack(
+        &self,
+        delta: Params,
+        residual: &mut Option<Params>,
+        stream: &mut Stream,
+    ) -> Result<Vec<u8>>;
+
+    /// The tensors of `layout` that `bytes` stand for. The bytes may have crossed a network, so
+    /// check them.
+    fn unpack(&self, layout: &Arc<Layout>, bytes: &[u8]) -> Result<Params>;
+}

@@ -1,0 +1,199 @@
+//! A client of any type: its state as bytes, and its exchanges by name.
+
+use std::any::{Any, TypeId, type_name};
+use std::collections::BTreeMap;
+
+use super::{Parcel, decode, encode};
+use crate::data::Rows;
+use crate::{Answer, Client, ClientId, Context, Error, Local, Message, Params, Result, Round};
+use crate::{Score, Stream};
+
+/// The name of the exchange that [`Client::train`] answers.
+pub const TRAIN: &str = "train";
+
+/// The name of the exchange in which a client scores its [personal
+/// model](Client::personal_model) on its held-out rows: [`Params`] down, a [`Score`] up.
+pub const EVALUATE: &str = "evaluate";
+
+/// What a client [keeps](Context::keep) between the exchanges of one round.
+pub type Scratch = Vec<Box<dyn Any + Send>>;
+
+/// The engine's side of a [`Context`]: what it lends a client for one exchange.
+#[non_exhaustive]
+pub struct Visit {
+    pub(crate) id: ClientId,
+    pub(crate) round: Round,
+    pub(crate) holdout: Rows,
+    pub(crate) initial: Params,
+    pub(crate) stream: Stream,
+    /// Local training, whose meter the engine reads afterwards.
+    pub local: Local,
+    /// What the client has kept.
+    pub scratch: Scratch,
+    /// What the client has recorded.
+    pub figures: BTreeMap<String, f64>,
+}
+
+impl Visit {
+    /// A visit with nothing kept or recorded.
+    pub fn new(
+        id: ClientId,
+        round: Round,
+        local: Local,
+        holdout: Rows,
+        initial: Params,
+        stream: Stream,
+    ) -> Self {
+        Self {
+            id,
+            round,
+            holdout,
+            initial,
+            stream,
+            local,
+            scratch: Scratch::new(),
+            figures: BTreeMap::new(),
+        }
+    }
+}
+
+type Handler<C> = fn(&mut C, Parcel, &mut Context) -> Result<Parcel>;
+type Decoder = fn(&[u8]) -> Result<Parcel>;
+
+struct Route<C> {
+    name: &'static str,
+    /// The request's type, for an exchange that the server finds by it.
+    request: Option<TypeId>,
+    handler: Handler<C>,
+    decode_request: Decoder,
+    decode_reply: Decoder,
+}
+
+/// The requests that a client answers. A node needs the list to decode them.
+pub struct Exchanges<C>(Vec<Route<C>>);
+
+impl<C: Client> Exchanges<C> {
+    pub(crate) fn of_client() -> Self {
+        let mut all = Self(Vec::new());
+        all.route::<C::Request, C::Reply>(TRAIN, None, |client, request, context| {
+            client.train(request.open()?, context).map(Parcel::new)
+        });
+        all.route::<Params, Score>(EVALUATE, None, |client, global, context| {
+            let personal = client.personal_model(&global.open()?);
+            let Visit {
+                local,
+                holdout,
+                round,
+                ..
+            } = &*context.0;
+            let score = local.model().score(&personal, holdout, round.task());
+            score.map(Parcel::new)
+        });
+        C::exchanges(&mut all);
+        all
+    }
+
+    /// Lists the request `Q`. The time that clients spend on it is reported under `name`.
+    pub fn add<Q: Message>(&mut self, name: &'static str)
+    where
+        C: Answer<Q>,
+    {
+        let request = Some(TypeId::of::<Q>());
+        self.route::<Q, <C as Answer<Q>>::Reply>(name, request, |client, request, context| {
+            client.answer(request.open()?, context).map(Parcel::new)
+        });
+    }
+
+    fn route<Q: Message, R: Message>(
+        &mut self,
+        name: &'static str,
+        request: Option<TypeId>,
+        handler: Handler<C>,
+    ) {
+        self.0.push(Route {
+            name,
+            request,
+            handler,
+            decode_request: |bytes| decode::<Q>(bytes).map(Parcel::new),
+            decode_reply: |bytes| decode::<R>(bytes).map(Parcel::new),
+        });
+    }
+
+    pub(crate) fn name_of<Q: Message>(&self) -> Result<&'static str> {
+        let wanted = Some(TypeId::of::<Q>());
+        match self.0.iter().find(|route| route.request == wanted) {
+            Some(route) if self.named(route.name)?.request == wanted => Ok(route.name),
+            _ => Err(Error::failed(format!(
+                "list {} in `Client::exchanges`, under a name that no other exchange has",
+                type_name::<Q>()
+            ))),
+        }
+    }
+
+    fn named(&self, name: &str) -> Result<&Route<C>> {
+        let route = self.0.iter().find(|route| route.name == name);
+        route.ok_or_else(|| Error::failed(format!("the algorithm has no exchange {name:?}")))
+    }
+}
+
+/// Every client of one algorithm. A state of `None` is that of a client before its first round.
+pub trait AnyClient: Send + Sync {
+    /// Answers `request`. Also gives the client's new state, if it changed.
+    fn answer(
+        &self,
+        exchange: &str,
+        state: Option<&[u8]>,
+        request: Parcel,
+        visit: &mut Visit,
+    ) -> Result<(Parcel, Option<Vec<u8>>)>;
+
+    /// See [`Client::personal_model`].
+    fn personal_model(&self, state: Option<&[u8]>, global: &Params) -> Result<Params>;
+
+    /// The request of `exchange` that `bytes` encode.
+    fn decode_request(&self, exchange: &str, bytes: &[u8]) -> Result<Parcel>;
+
+    /// The reply of `exchange` that `bytes` encode.
+    fn decode_reply(&self, exchange: &str, bytes: &[u8]) -> Result<Parcel>;
+}
+
+pub(super) struct Clients<C> {
+    fresh: Vec<u8>,
+    exchanges: Exchanges<C>,
+}
+
+impl<C: Client> Clients<C> {
+    pub fn new(fresh: &C) -> Result<Self> {
+        let (fresh, exchanges) = (encode(fresh)?, Exchanges::of_client());
+        Ok(Self { fresh, exchanges })
+    }
+}
+
+impl<C: Client> AnyClient for Clients<C> {
+    fn answer(
+        &self,
+        exchange: &str,
+        state: Option<&[u8]>,
+        request: Parcel,
+        visit: &mut Visit,
+    ) -> Result<(Parcel, Option<Vec<u8>>)> {
+        let before = state.unwrap_or(&self.fresh);
+        let mut client: C = decode(before)?;
+        let handler = self.exchanges.named(exchange)?.handler;
+        let reply = handler(&mut client, request, &mut Context(visit))?;
+        let after = encode(&client)?;
+        Ok((reply, (after != before).then_some(after)))
+    }
+
+    fn personal_model(&self, state: Option<&[u8]>, global: &Params) -> Result<Params> {
+        Ok(decode::<C>(state.unwrap_or(&self.fresh))?.personal_model(global))
+    }
+
+    fn decode_request(&self, exchange: &str, bytes: &[u8]) -> Result<Parcel> {
+        (self.exchanges.named(exchange)?.decode_request)(bytes)
+    }
+
+    fn decode_reply(&self, exchange: &str, bytes: &[u8]) -> Result<Parcel> {
+        (self.exchanges.named(exchange)?.decode_reply)(bytes)
+    }
+}

@@ -1,0 +1,111 @@
+//! An algorithm and a server of any type.
+
+use super::clients::Clients;
+use super::{AnyClient, Parcel, decode, encode};
+use crate::{Algorithm, Capabilities, Cohort, Evaluation, LocalConfig, Member, Model, Params};
+use crate::{Result, Round, Server, Setup, Stream};
+
+/// The engine's side of a [`Cohort`], which documents these methods.
+#[allow(missing_docs)]
+pub trait Link {
+    fn exchange(
+        &mut self,
+        name: &'static str,
+        request: &mut dyn FnMut(&Member) -> Parcel,
+        fold: &mut dyn FnMut(&Member, Parcel) -> Result<()>,
+    ) -> Result<()>;
+    fn members(&self) -> &[Member];
+    fn retain(&mut self, keep: &mut dyn FnMut(&Member) -> bool);
+    fn round(&self) -> Round;
+    fn stream(&self) -> &Stream;
+    fn record(&mut self, name: &str, value: f64);
+}
+
+/// Any [`Server`].
+pub trait AnyServer: Send + Sync {
+    /// See [`Server::round`].
+    fn play(&mut self, link: &mut dyn Link) -> Result<()>;
+    /// See [`Server::evaluate`].
+    fn evaluation(&mut self, link: &mut dyn Link) -> Result<Evaluation>;
+    /// See [`Server::model`].
+    fn global(&self) -> &Params;
+    /// See [`Server::artifacts`].
+    fn extras(&self) -> Vec<(String, Params)>;
+    /// A clone.
+    fn duplicate(&self) -> Box<dyn AnyServer>;
+    /// Its state, for [`AnyAlgorithm::restore`].
+    fn save(&self) -> Result<Vec<u8>>;
+}
+
+impl<S: Server> AnyServer for S {
+    fn play(&mut self, link: &mut dyn Link) -> Result<()> {
+        self.round(&mut Cohort::new(link))
+    }
+
+    fn evaluation(&mut self, link: &mut dyn Link) -> Result<Evaluation> {
+        self.evaluate(&mut Cohort::new(link))
+    }
+
+    fn global(&self) -> &Params {
+        self.model()
+    }
+
+    fn extras(&self) -> Vec<(String, Params)> {
+        self.artifacts()
+    }
+
+    fn duplicate(&self) -> Box<dyn AnyServer> {
+        Box::new(self.clone())
+    }
+
+    fn save(&self) -> Result<Vec<u8>> {
+        encode(self)
+    }
+}
+
+/// Any [`Algorithm`].
+pub trait AnyAlgorithm: Send + Sync {
+    /// See [`Algorithm::server`].
+    fn start(&self, setup: &Setup) -> Result<Box<dyn AnyServer>>;
+    /// The server that [`AnyServer::save`] gave `bytes` for.
+    fn restore(&self, bytes: &[u8]) -> Result<Box<dyn AnyServer>>;
+    /// See [`Algorithm::client`].
+    fn clients(&self, setup: &Setup) -> Result<Box<dyn AnyClient>>;
+    /// See [`Algorithm::capabilities`].
+    fn declared(&self) -> Capabilities;
+}
+
+impl<A: Algorithm> AnyAlgorithm for A {
+    fn start(&self, setup: &Setup) -> Result<Box<dyn AnyServer>> {
+        Ok(Box::new(self.server(setup)?))
+    }
+
+    fn restore(&self, bytes: &[u8]) -> Result<Box<dyn AnyServer>> {
+        Ok(Box::new(decode::<A::Server>(bytes)?))
+    }
+
+    fn clients(&self, setup: &Setup) -> Result<Box<dyn AnyClient>> {
+        Ok(Box::new(Clients::new(&self.client(setup)?)?))
+    }
+
+    fn declared(&self) -> Capabilities {
+        self.capabilities()
+    }
+}
+
+impl<'a> Setup<'a> {
+    /// For the engine: `clients` clients will train `model` from `initial`, as `local` says.
+    pub fn new(
+        model: &'a Model,
+        initial: &'a Params,
+        local: &'a LocalConfig,
+        clients: usize,
+    ) -> Self {
+        Self {
+            model,
+            initial,
+            local,
+            clients,
+        }
+    }
+}
