@@ -1,0 +1,231 @@
+//! A config whose every key has been checked.
+
+use std::fmt::Display;
+use std::path::Path;
+use std::sync::Arc;
+
+use fl_core::config::{Config, Section, Settings, Value};
+use fl_core::data::{Partitioner, Source, TaskStream};
+use fl_core::runtime::{AnyAlgorithm, AnySelector};
+use fl_core::{Architecture, Catalog, Compressor, Error, Registry, Result, Stream};
+use toml::Table;
+
+use crate::Federation;
+use crate::settings::*;
+
+/// A config with every key checked and every name found. No data has been read.
+#[derive(Clone)]
+pub struct Experiment {
+    pub(crate) top: Top,
+    pub(crate) source: Arc<dyn Source>,
+    pub(crate) partitioner: Arc<dyn Partitioner>,
+    pub(crate) split: Split,
+    pub(crate) architecture: Arc<dyn Architecture>,
+    pub(crate) start: Start,
+    pub(crate) algorithm: Arc<dyn AnyAlgorithm>,
+    pub(crate) training: Training,
+    pub(crate) selector: Arc<dyn AnySelector>,
+    pub(crate) eval: Eval,
+    pub(crate) tasks: Option<(Arc<dyn TaskStream>, PerTask)>,
+    pub(crate) compressor: Option<Arc<dyn Compressor>>,
+    pub(crate) groups: Option<Groups>,
+    pub(crate) contribution: Option<Contribution>,
+    pub(crate) corruption: Option<Corruption>,
+    pub(crate) network: Network,
+    pub(crate) checkpoints: Checkpoints,
+    pub(crate) log: Log,
+    sections: Vec<Section>,
+}
+
+/// Reads sections, and keeps them for their places and their values in force.
+struct Reader<'a> {
+    config: &'a Config,
+    sections: Vec<Section>,
+}
+
+impl Reader<'_> {
+    fn plain<S: Settings>(&mut self, name: &str) -> Result<S> {
+        let mut section = self.config.section(name);
+        let settings = section.read()?;
+        section.finish(|key| {
+            if name.is_empty() && SECTIONS.contains(&key) {
+                return Some(format!("a section: write [{key}] on a line of its own"));
+            }
+            let mut others = sections().into_iter();
+            let (owner, ..) = others.find(|(.., keys)| keys.iter().any(|it| it.name == key))?;
+            Some(match owner {
+                "" => "the top of the file, before any section".into(),
+                _ => format!("[{owner}]"),
+            })
+        })?;
+        self.sections.push(section);
+        Ok(settings)
+    }
+
+    fn named<T: ?Sized, C: Settings>(&mut self, catalog: &Catalog<T>) -> Result<(Arc<T>, C)> {
+        let (chosen, shared, section) = catalog.select(self.config)?;
+        self.sections.push(section);
+        Ok((chosen, shared))
+    }
+
+    fn only<T: ?Sized>(&mut self, catalog: &Catalog<T>) -> Result<Arc<T>> {
+        Ok(self.named::<T, Nothing>(catalog)?.0)
+    }
+
+    fn optional<T>(
+        &mut self,
+        name: &str,
+        read: impl FnOnce(&mut Self, &str) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let present = self.config.has_section(name);
+        present.then(|| read(self, name)).transpose()
+    }
+}
+
+impl Experiment {
+    /// Checks `config` against what `registry` offers.
+    pub fn new(config: &Config, registry: &Registry) -> Result<Self> {
+        config.only_sections(SECTIONS)?;
+        let sections = Vec::new();
+        let mut read = Reader { config, sections };
+        let top: Top = read.plain("")?;
+        let source = read.only(&registry.data)?;
+        let (partitioner, split): (_, Split) = read.named(&registry.partitions)?;
+        let (architecture, start) = read.named(&registry.models)?;
+        let experiment = Self {
+            algorithm: read.only(&registry.algorithms)?,
+            training: read.plain("local")?,
+            selector: read.only(&registry.selectors)?,
+            eval: read.plain("eval")?,
+            tasks: read.optional("tasks", |read, _| read.named(&registry.tasks))?,
+            compressor: read.optional("compression", |read, _| read.only(&registry.compressors))?,
+            groups: read.optional("groups", Reader::plain)?,
+            contribution: read.optional("contribution", Reader::plain)?,
+            corruption: read.optional("corruption", Reader::plain)?,
+            network: read.plain("network")?,
+            checkpoints: read.plain("checkpoint")?,
+            log: read.plain("log")?,
+            top,
+            source,
+            partitioner,
+            split,
+            architecture,
+            start,
+            sections: read.sections,
+        };
+        let local = experiment.training.config.check();
+        local.map_err(|cause| cause.at(experiment.place("local")))?;
+        experiment.check_combination()?;
+        Ok(experiment)
+    }
+
+    /// Refuses settings that cannot go together, as far as that shows without the data.
+    fn check_combination(&self) -> Result<()> {
+        let can = self.algorithm.declared();
+        let refusals = [
+            (
+                "groups",
+                self.groups.is_some() && !can.groups,
+                "the top level averages the groups' models, so the model must be the server's \
+                 only state",
+            ),
+            (
+                "contribution",
+                self.contribution.is_some() && !can.contributions,
+                "a score replays one exchange, and each subset of its replies must make a global \
+                 model",
+            ),
+            (
+                "compression",
+                self.compressor.is_some() && !can.compression,
+                "it needs replies that hold an update of the same tensors in every round",
+            ),
+        ];
+        if let Some((section, _, reason)) = refusals.iter().find(|(_, refused, _)| *refused) {
+            let name = self.name_of("algorithm");
+            let cause = format!("cannot be combined with the algorithm {name:?}: {reason}");
+            return Err(self.error(section, cause));
+        }
+        if self.selector.needs_scores() && self.contribution.is_none() {
+            let name = self.name_of("selection");
+            let cause = format!("{name:?} learns from scores; add a [contribution] section");
+            return Err(self.error("selection.name", cause));
+        }
+        Ok(())
+    }
+
+    /// Where a key such as `local.lr` was given; or, for a bare name, where a section was.
+    pub(crate) fn place(&self, key: &str) -> String {
+        let (name, inner) = key.split_once('.').unwrap_or((key, ""));
+        match self.sections.iter().find(|section| section.name() == name) {
+            Some(section) if inner.is_empty() => section.heading(),
+            Some(section) => section.place(inner),
+            None => key.into(),
+        }
+    }
+
+    /// An error about a key or a section that says where it was given.
+    pub(crate) fn error(&self, key: &str, cause: impl Display) -> Error {
+        Error::input(cause).at(self.place(key))
+    }
+
+    /// The `name` in force in a section such as `"model"`, or `""` if there is none.
+    pub fn name_of(&self, section: &str) -> &str {
+        let section = self.sections.iter().find(|it| it.name() == section);
+        let name = section.and_then(|section| section.in_force().get("name"));
+        name.and_then(Value::as_str).unwrap_or_default()
+    }
+
+    /// The experiment's seed.
+    pub fn seed(&self) -> u64 {
+        self.top.seed
+    }
+
+    /// The experiment's random stream for `purpose`.
+    pub(crate) fn stream(&self, purpose: &str) -> Stream {
+        Stream::new(self.top.seed).purpose(purpose)
+    }
+
+    /// Every key in force, by section.
+    pub fn to_table(&self) -> Table {
+        let mut table = Table::new();
+        for section in &self.sections {
+            match section.name() {
+                "" => table.extend(section.in_force().clone()),
+                name => drop(table.insert(name.into(), section.in_force().clone().into())),
+            }
+        }
+        table
+    }
+
+    /// The experiment with every default filled in: a run's `config.toml`.
+    pub fn to_toml(&self) -> String {
+        self.to_table().to_string()
+    }
+
+    /// Reads the data and divides it.
+    pub fn federation(&self) -> Result<Federation> {
+        Federation::new(self)
+    }
+
+    /// The first key in which `other` would train differently. Paths may differ, since the
+    /// data's fingerprint stands for what they hold.
+    pub(crate) fn first_difference(&self, other: &Self) -> Option<String> {
+        let keys = |experiment: &Self| -> Vec<(String, Value)> {
+            let sections = experiment.sections.iter();
+            let sections = sections.filter(|section| section.name() != "checkpoint");
+            let all = sections.flat_map(|section| {
+                let keys = section.in_force().clone().into_iter();
+                keys.map(|(key, value)| (format!("{}.{key}", section.name()), value))
+            });
+            let is_path =
+                |value: &Value| value.as_str().is_some_and(|s| Path::new(s).is_absolute());
+            all.filter(|(key, value)| key != ".rounds" && !is_path(value))
+                .collect()
+        };
+        let (ours, theirs) = (keys(self), keys(other));
+        let changed = ours.iter().find(|entry| !theirs.contains(entry));
+        let (key, _) = changed.or(theirs.iter().find(|entry| !ours.contains(entry)))?;
+        Some(key.trim_start_matches('.').into())
+    }
+}

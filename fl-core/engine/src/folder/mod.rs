@@ -1,0 +1,195 @@
+//! A run's folder: its files, and reading them back.
+
+pub mod logs;
+pub mod manifest;
+pub mod records;
+pub mod summary;
+mod tensorboard;
+
+use std::fs::{File, TryLockError};
+use std::io::{BufRead, BufReader, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use fl_core::config::Config;
+use fl_core::{Error, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::store::atomic;
+use crate::{ClientRecord, Holdings, Manifest, RoundRecord, Summary};
+
+pub(crate) const CONFIG: &str = "config.toml";
+pub(crate) const MANIFEST: &str = "run.json";
+pub(crate) const HOLDINGS: &str = "holdings.json";
+pub(crate) const ROUNDS: &str = "rounds.jsonl";
+pub(crate) const CLIENTS: &str = "clients.jsonl";
+pub(crate) const SUMMARY: &str = "summary.json";
+pub(crate) const MODEL: &str = "model.safetensors";
+const LOCK: &str = ".lock";
+
+/// The folder of a run, finished or not.
+#[derive(Clone, Debug)]
+pub struct RunFolder {
+    path: PathBuf,
+}
+
+impl RunFolder {
+    /// What every finished run's folder holds.
+    pub(crate) const FILES: [&str; 8] = [
+        CONFIG,
+        MANIFEST,
+        HOLDINGS,
+        ROUNDS,
+        CLIENTS,
+        SUMMARY,
+        MODEL,
+        "checkpoint",
+    ];
+
+    /// Opens a folder that holds a run.
+    pub fn open(path: &Path) -> Result<Self> {
+        if !path.join(CONFIG).is_file() {
+            let cause = format!("there is no run here: it has no {CONFIG}");
+            return Err(Error::input(cause).at(path.display()));
+        }
+        Ok(Self { path: path.into() })
+    }
+
+    /// Whether `path` holds any file that a new run would overwrite.
+    pub fn is_taken(path: &Path) -> bool {
+        Self::FILES.iter().any(|name| path.join(name).exists())
+    }
+
+    /// Makes the folder of a new run, which holds its config from the first moment.
+    pub(crate) fn create(path: &Path, config: &str) -> Result<(Self, File)> {
+        let free = || match Self::is_taken(path) {
+            false => Ok(()),
+            true => Err(Error::input(format!(
+                "{0} already holds a run; go on with `fl resume {0}`, or choose another --out",
+                path.display()
+            ))),
+        };
+        free()?;
+        atomic::create_folder(path).map_err(Error::input)?;
+        let folder = Self { path: path.into() };
+        let lock = folder.lock()?;
+        free()?;
+        folder.write(CONFIG, config.as_bytes())?;
+        Ok((folder, lock))
+    }
+
+    /// Takes back what [`create`](Self::create) made, for a run that was refused.
+    pub(crate) fn abandon(&self, remove_folder: bool) {
+        for name in [CONFIG, LOCK] {
+            let _ = atomic::remove(&self.file(name));
+        }
+        if remove_folder {
+            let _ = std::fs::remove_dir(&self.path);
+        }
+    }
+
+    /// Keeps other processes out for as long as the file is open.
+    pub(crate) fn lock(&self) -> Result<File> {
+        let path = self.file(LOCK);
+        let file = File::create(&path).map_err(|cause| Error::writing(&path, cause))?;
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                Err(Error::input("another process is running here").at(self.path.display()))
+            }
+            // Some cluster file systems have no locks, and runs must still work there.
+            Ok(()) | Err(TryLockError::Error(_)) => Ok(file),
+        }
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn file(&self, name: &str) -> PathBuf {
+        self.path.join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        atomic::write_atomically(&self.file(name), bytes)
+    }
+
+    pub(crate) fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        let text = serde_json::to_string_pretty(value).map_err(Error::failed)?;
+        self.write(name, (text + "\n").as_bytes())
+    }
+
+    fn read_json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let path = self.file(name);
+        let bytes = match std::fs::read(&path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
+            bytes => bytes.map_err(|cause| Error::reading(&path, cause))?,
+        };
+        // The version comes first, since a newer file may not parse.
+        if let Ok(manifest::Versioned { format }) = serde_json::from_slice(&bytes) {
+            manifest::check_format(format).map_err(|cause| cause.at(path.display()))?;
+        }
+        serde_json::from_slice(&bytes).map_err(|cause| Error::reading(&path, cause))
+    }
+
+    /// Reads a log line by line. A last line that a crash cut short is left out.
+    pub(crate) fn each_line<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        mut take: impl FnMut(T),
+    ) -> Result<()> {
+        let path = self.file(name);
+        let mut reader = match File::open(&path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(()),
+            file => BufReader::new(file.map_err(|cause| Error::reading(&path, cause))?),
+        };
+        let mut line = Vec::new();
+        for number in 1.. {
+            line.clear();
+            let read = reader.read_until(b'\n', &mut line);
+            read.map_err(|cause| Error::reading(&path, cause))?;
+            if !line.ends_with(b"\n") {
+                break;
+            }
+            let place = |cause| Error::input(cause).at(format!("{}:{number}", path.display()));
+            take(serde_json::from_slice(&line).map_err(place)?);
+        }
+        Ok(())
+    }
+
+    fn lines<T: DeserializeOwned>(&self, name: &str) -> Result<Vec<T>> {
+        let mut records = Vec::new();
+        self.each_line(name, |record| records.push(record))?;
+        Ok(records)
+    }
+
+    /// The experiment.
+    pub fn config(&self) -> Result<Config> {
+        Config::load(&self.file(CONFIG))
+    }
+
+    /// What made the run; `None` if it was stopped before it had read its data.
+    pub fn manifest(&self) -> Result<Option<Manifest>> {
+        self.read_json(MANIFEST)
+    }
+
+    /// Who holds which classes; `None` if the run was stopped before it had read its data.
+    pub fn holdings(&self) -> Result<Option<Holdings>> {
+        self.read_json(HOLDINGS)
+    }
+
+    /// A record for each round so far.
+    pub fn rounds(&self) -> Result<Vec<RoundRecord>> {
+        self.lines(ROUNDS)
+    }
+
+    /// A record for each client and round so far.
+    pub fn clients(&self) -> Result<Vec<ClientRecord>> {
+        self.lines(CLIENTS)
+    }
+
+    /// The summary; `None` until the run has finished.
+    pub fn summary(&self) -> Result<Option<Summary>> {
+        self.read_json(SUMMARY)
+    }
+}

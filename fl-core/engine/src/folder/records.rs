@@ -1,0 +1,201 @@
+//! The lines of `rounds.jsonl` and `clients.jsonl`.
+
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+
+use fl_core::Score;
+use serde::{Deserialize, Serialize};
+
+/// Seconds, by phase.
+pub type Seconds = BTreeMap<String, f64>;
+
+/// Payload bytes, by kind.
+pub type Bytes = BTreeMap<String, u64>;
+
+/// Adds `amount` to the entry `name`.
+pub(crate) fn add<T: AddAssign>(totals: &mut BTreeMap<String, T>, name: &str, amount: T) {
+    match totals.get_mut(name) {
+        Some(total) => *total += amount,
+        None => drop(totals.insert(name.into(), amount)),
+    }
+}
+
+/// Adds each of `amounts` to the entry of its name.
+pub(crate) fn add_all<T: AddAssign + Copy>(
+    totals: &mut BTreeMap<String, T>,
+    amounts: &BTreeMap<String, T>,
+) {
+    for (name, amount) in amounts {
+        add(totals, name, *amount);
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// A model's figures on the test data.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Scores {
+    /// The mean loss.
+    pub test_loss: f64,
+    /// The accuracy, from 0 to 1.
+    pub test_accuracy: f64,
+}
+
+impl From<Score> for Scores {
+    fn from(score: Score) -> Self {
+        Self {
+            test_loss: score.loss(),
+            test_accuracy: score.accuracy(),
+        }
+    }
+}
+
+/// The accuracy of each client's own model on its held-out rows.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Personal {
+    /// The mean over clients.
+    pub mean: f64,
+    /// The mean weighted by held-out samples.
+    pub weighted: f64,
+    /// The mean over the worst tenth of the clients, rounded up.
+    pub worst_tenth: f64,
+}
+
+impl Personal {
+    /// Sums up the clients' scores; `None` if there are none.
+    pub fn of(scores: &[Score]) -> Option<Self> {
+        let scored = || scores.iter().filter(|score| score.count > 0);
+        let mut accuracies: Vec<f64> = scored().map(|score| score.accuracy()).collect();
+        accuracies.sort_by(f64::total_cmp);
+        let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
+        let total: Score = scored().copied().sum();
+        (!accuracies.is_empty()).then(|| Self {
+            mean: mean(&accuracies),
+            weighted: total.accuracy(),
+            worst_tenth: mean(&accuracies[..accuracies.len().div_ceil(10)]),
+        })
+    }
+}
+
+/// One line of `rounds.jsonl`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct RoundRecord {
+    /// From 1, across tasks.
+    pub round: usize,
+    /// From 0, when there are tasks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub task: Option<usize>,
+    /// The number of clients whose replies were used.
+    pub clients: usize,
+    /// The number of clients that were dropped.
+    #[serde(skip_serializing_if = "is_default")]
+    pub dropped: usize,
+    /// The mean loss over all that the cohort trained on; `None` if that is nothing.
+    pub train_loss: Option<f64>,
+    /// The mean loss on the test data; with tasks, on the current one's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub test_loss: Option<f64>,
+    /// The accuracy there, from 0 to 1.
+    #[serde(skip_serializing_if = "is_default")]
+    pub test_accuracy: Option<f64>,
+    /// For text, e to the power of `test_loss`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub test_perplexity: Option<f64>,
+    /// The mean loss on the validation data.
+    #[serde(skip_serializing_if = "is_default")]
+    pub validation_loss: Option<f64>,
+    /// The accuracy there.
+    #[serde(skip_serializing_if = "is_default")]
+    pub validation_accuracy: Option<f64>,
+    /// After a task's last round, the test accuracy on each task so far.
+    #[serde(skip_serializing_if = "is_default")]
+    pub task_accuracies: Vec<f64>,
+    /// The figures of further models, such as narrower ones.
+    #[serde(skip_serializing_if = "is_default")]
+    pub variants: BTreeMap<String, Scores>,
+    /// With `partition.holdout`, the accuracy of the clients' own models.
+    #[serde(skip_serializing_if = "is_default")]
+    pub personal: Option<Personal>,
+    /// What the server recorded, and the mean of each figure that clients did.
+    #[serde(skip_serializing_if = "is_default")]
+    pub figures: BTreeMap<String, f64>,
+    /// Payload sent to clients.
+    pub bytes_down: u64,
+    /// Payload sent by clients.
+    pub bytes_up: u64,
+    /// `bytes_down`, by kind.
+    pub bytes_down_by_kind: Bytes,
+    /// `bytes_up`, by kind.
+    pub bytes_up_by_kind: Bytes,
+    /// With groups, payload from the top level to the edge servers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cloud_bytes_down: Option<u64>,
+    /// With groups, payload from the edge servers to the top level.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cloud_bytes_up: Option<u64>,
+    /// Wall time since the round before closed.
+    pub seconds: f64,
+    /// The round's length on the simulated clock.
+    #[serde(skip_serializing_if = "is_default")]
+    pub simulated_seconds: Option<f64>,
+    /// The server's time: `broadcast`, `aggregate`, `evaluate` and `contribution`.
+    pub server_seconds: Seconds,
+    /// The sum of the clients' [`seconds`](ClientRecord::seconds).
+    pub client_seconds: Seconds,
+}
+
+/// One line of `clients.jsonl`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ClientRecord {
+    /// From 1, across tasks.
+    pub round: usize,
+    /// From 0.
+    pub client: usize,
+    /// The rows that it has to train on.
+    pub samples: usize,
+    /// Its optimiser steps.
+    pub steps: u64,
+    /// True for a client that was not in the cohort, and only took part in the evaluation.
+    #[serde(skip_serializing_if = "is_default")]
+    pub evaluation_only: bool,
+    /// Why it was dropped, if it was.
+    #[serde(skip_serializing_if = "is_default")]
+    pub dropped: Option<String>,
+    /// The mean loss over what it trained on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub train_loss: Option<f64>,
+    /// Its own model's accuracy on its held-out rows.
+    #[serde(skip_serializing_if = "is_default")]
+    pub personal_accuracy: Option<f64>,
+    /// Its `[contribution]` score.
+    #[serde(skip_serializing_if = "is_default")]
+    pub contribution: Option<f64>,
+    /// The standard error of a sampled score.
+    #[serde(skip_serializing_if = "is_default")]
+    pub contribution_error: Option<f64>,
+    /// What it recorded.
+    #[serde(skip_serializing_if = "is_default")]
+    pub figures: BTreeMap<String, f64>,
+    /// Payload that it was sent.
+    pub bytes_down: u64,
+    /// Payload that it sent.
+    pub bytes_up: u64,
+    /// `bytes_down`, by kind.
+    pub bytes_down_by_kind: Bytes,
+    /// `bytes_up`, by kind.
+    pub bytes_up_by_kind: Bytes,
+    /// Its time: `load`, `train`, `evaluate`, each further exchange by name, and `wait`, which is
+    /// the rest of the exchanges that it was in.
+    pub seconds: Seconds,
+    /// Its time on the simulated clock.
+    #[serde(skip_serializing_if = "is_default")]
+    pub simulated_seconds: Option<f64>,
+}

@@ -1,0 +1,244 @@
+//! `summary.json`, which is worked out from the logs and so is the same after any resume.
+
+use std::collections::BTreeMap;
+
+use fl_core::Result;
+use serde::{Deserialize, Serialize};
+
+use super::records::add_all;
+use super::{CLIENTS, ROUNDS, RunFolder};
+use crate::{Bytes, ClientRecord, Machine, Personal, RoundRecord, Scores, Seconds};
+
+/// How a quantity is spread. Percentiles are by nearest rank.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Spread {
+    /// The sum.
+    pub total: f64,
+    /// The mean.
+    pub mean: f64,
+    /// The median.
+    pub p50: f64,
+    /// The 90th percentile.
+    pub p90: f64,
+    /// The 99th percentile.
+    pub p99: f64,
+    /// The largest.
+    pub max: f64,
+}
+
+impl Spread {
+    /// The spread of `values`; all zeros if there are none.
+    pub fn of(mut values: Vec<f64>) -> Self {
+        values.sort_unstable_by(f64::total_cmp);
+        let percentile = |percent: usize| {
+            let rank = (percent * values.len()).div_ceil(100);
+            values.get(rank.saturating_sub(1)).copied().unwrap_or(0.0)
+        };
+        let total: f64 = values.iter().sum();
+        Self {
+            total,
+            mean: total / values.len().max(1) as f64,
+            p50: percentile(50),
+            p90: percentile(90),
+            p99: percentile(99),
+            max: percentile(100),
+        }
+    }
+}
+
+/// How well a run with tasks learnt and remembered them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Continual {
+    /// The mean accuracy over the tasks, after the last.
+    pub average_accuracy: f64,
+    /// The mean, over all tasks but the last, of the final accuracy minus that just after the task.
+    pub backward_transfer: f64,
+    /// The mean, over the same tasks, of the best earlier accuracy minus the final one.
+    pub forgetting: f64,
+    /// Row i holds the accuracy on tasks 0 to i after task i.
+    pub accuracy_matrix: Vec<Vec<f64>>,
+}
+
+impl Continual {
+    /// The measures of a triangular matrix; `None` for any other, or an empty one.
+    pub fn of(accuracy_matrix: Vec<Vec<f64>>) -> Option<Self> {
+        let a = &accuracy_matrix;
+        let (last, earlier) = a.split_last()?;
+        if a.iter().enumerate().any(|(i, row)| row.len() != i + 1) {
+            return None;
+        }
+        let mean = |term: &dyn Fn(usize) -> f64| {
+            let terms = (0..earlier.len()).map(term);
+            terms.fold(0.0, |sum, term| sum + term) / earlier.len().max(1) as f64
+        };
+        let best = |j: usize| earlier[j..].iter().map(|row| row[j]).fold(0.0, f64::max);
+        Some(Self {
+            average_accuracy: last.iter().sum::<f64>() / last.len() as f64,
+            backward_transfer: mean(&|j| last[j] - a[j][j]),
+            forgetting: mean(&|j| best(j) - last[j]),
+            accuracy_matrix,
+        })
+    }
+}
+
+/// A finished run. Scores are the last round's, and bytes and seconds are totals.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The version of the folder's files.
+    pub format: u32,
+    /// The product's version.
+    pub version: String,
+    /// The backend and device.
+    pub device: String,
+    /// The machine that finished the run.
+    pub machine: Machine,
+    /// Its worker threads.
+    pub workers: usize,
+    /// The most memory that the finishing process held, where the system says.
+    pub peak_memory_bytes: Option<u64>,
+    /// The number of rounds, across tasks.
+    pub rounds: usize,
+    /// The numbers in the global model, statistics aside.
+    pub parameters: usize,
+    /// See [`RoundRecord::train_loss`].
+    pub train_loss: Option<f64>,
+    /// See [`RoundRecord::test_loss`].
+    pub test_loss: Option<f64>,
+    /// See [`RoundRecord::test_accuracy`].
+    pub test_accuracy: Option<f64>,
+    /// See [`RoundRecord::test_perplexity`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub test_perplexity: Option<f64>,
+    /// See [`RoundRecord::validation_loss`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub validation_loss: Option<f64>,
+    /// See [`RoundRecord::validation_accuracy`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub validation_accuracy: Option<f64>,
+    /// With tasks, the continual measures.
+    #[serde(flatten)]
+    pub continual: Option<Continual>,
+    /// See [`RoundRecord::variants`].
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub variants: BTreeMap<String, Scores>,
+    /// See [`RoundRecord::personal`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub personal: Option<Personal>,
+    /// The latest value of each named figure.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub figures: BTreeMap<String, f64>,
+    /// The sum of each scored client's contributions, by its number.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub contributions: BTreeMap<usize, f64>,
+    /// Replies that were dropped.
+    pub dropped: usize,
+    /// Payload sent to clients.
+    pub bytes_down: u64,
+    /// Payload sent by clients.
+    pub bytes_up: u64,
+    /// `bytes_down`, by kind.
+    pub bytes_down_by_kind: Bytes,
+    /// `bytes_up`, by kind.
+    pub bytes_up_by_kind: Bytes,
+    /// See [`RoundRecord::cloud_bytes_down`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cloud_bytes_down: Option<u64>,
+    /// See [`RoundRecord::cloud_bytes_up`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cloud_bytes_up: Option<u64>,
+    /// The rounds' wall time.
+    pub seconds: f64,
+    /// Their time on the simulated clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub simulated_seconds: Option<f64>,
+    /// The server's time, by phase.
+    pub server_seconds: Seconds,
+    /// The clients' time, by phase.
+    pub client_seconds: Seconds,
+    /// Over rounds: `seconds`, `bytes_down`, `bytes_up`, and the server's `PHASE_seconds`.
+    pub per_round: BTreeMap<String, Spread>,
+    /// Over the lines of `clients.jsonl`: `bytes_down`, `bytes_up`, and each `PHASE_seconds`.
+    pub per_client: BTreeMap<String, Spread>,
+}
+
+/// Values by name, on their way to a [`Spread`] each.
+#[derive(Default)]
+struct Samples(BTreeMap<String, Vec<f64>>);
+
+impl Samples {
+    fn note(&mut self, name: String, value: f64) {
+        self.0.entry(name).or_default().push(value);
+    }
+
+    fn line(&mut self, down: u64, up: u64, seconds: &Seconds) {
+        self.note("bytes_down".into(), down as f64);
+        self.note("bytes_up".into(), up as f64);
+        for (phase, seconds) in seconds {
+            self.note(format!("{phase}_seconds"), *seconds);
+        }
+    }
+
+    fn spreads(self) -> BTreeMap<String, Spread> {
+        let all = self.0.into_iter();
+        all.map(|(name, values)| (name, Spread::of(values)))
+            .collect()
+    }
+}
+
+impl Summary {
+    /// Fills in all that the logs in `folder` say.
+    pub(crate) fn with_logs(mut self, folder: &RunFolder) -> Result<Self> {
+        let (mut rounds, mut clients) = (Samples::default(), Samples::default());
+        let mut matrix = Vec::new();
+        folder.each_line(ROUNDS, |round: RoundRecord| {
+            rounds.note("seconds".into(), round.seconds);
+            rounds.line(round.bytes_down, round.bytes_up, &round.server_seconds);
+            if !round.task_accuracies.is_empty() {
+                matrix.push(round.task_accuracies.clone());
+            }
+            self.add(round);
+        })?;
+        folder.each_line(CLIENTS, |client: ClientRecord| {
+            clients.line(client.bytes_down, client.bytes_up, &client.seconds);
+            if let Some(score) = client.contribution {
+                *self.contributions.entry(client.client).or_default() += score;
+            }
+        })?;
+        self.continual = Continual::of(matrix);
+        (self.per_round, self.per_client) = (rounds.spreads(), clients.spreads());
+        Ok(self)
+    }
+
+    fn add(&mut self, round: RoundRecord) {
+        fn add_some<T: std::ops::AddAssign + Default>(total: &mut Option<T>, amount: Option<T>) {
+            if let Some(amount) = amount {
+                *total.get_or_insert_default() += amount;
+            }
+        }
+        self.rounds = round.round;
+        self.train_loss = round.train_loss;
+        self.test_loss = round.test_loss;
+        self.test_accuracy = round.test_accuracy;
+        self.test_perplexity = round.test_perplexity;
+        self.validation_loss = round.validation_loss;
+        self.validation_accuracy = round.validation_accuracy;
+        self.variants = round.variants;
+        self.personal = round.personal;
+        self.figures.extend(round.figures);
+        self.dropped += round.dropped;
+        self.bytes_down += round.bytes_down;
+        self.bytes_up += round.bytes_up;
+        self.seconds += round.seconds;
+        add_all(&mut self.bytes_down_by_kind, &round.bytes_down_by_kind);
+        add_all(&mut self.bytes_up_by_kind, &round.bytes_up_by_kind);
+        add_all(&mut self.server_seconds, &round.server_seconds);
+        add_all(&mut self.client_seconds, &round.client_seconds);
+        add_some(&mut self.cloud_bytes_down, round.cloud_bytes_down);
+        add_some(&mut self.cloud_bytes_up, round.cloud_bytes_up);
+        add_some(&mut self.simulated_seconds, round.simulated_seconds);
+    }
+}

@@ -1,0 +1,221 @@
+//! The clients' side of a run: their rows, the model, and the answering of one job.
+
+use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use fl_core::runtime::{AnyClient, Scratch, TRAIN, Visit, decode, encode};
+use fl_core::{ClientId, Device, Error, Local, Model, Params, Result, Round, Setup, Spec, Stream};
+
+use crate::transport::{Answer, Job, Received, Report, State};
+use crate::{Experiment, Federation, Seconds};
+
+/// Answers for any client of an experiment, on any thread. It keeps no client's state: that comes
+/// with each job.
+pub struct Host {
+    pub(crate) experiment: Experiment,
+    pub(crate) federation: Federation,
+    pub(crate) model: Model,
+    initial: Params,
+    clients: Box<dyn AnyClient>,
+    scratch: Mutex<(Option<Round>, HashMap<ClientId, Scratch>)>,
+    stop: Arc<AtomicBool>,
+}
+
+/// Builds the network of an experiment, with a head for each task. No weights are allocated.
+pub(crate) fn build_model(experiment: &Experiment, spec: &Spec) -> Result<Model> {
+    let model = experiment.architecture.build(spec);
+    model.map_err(|cause| cause.at(experiment.place("model")))
+}
+
+impl Host {
+    /// Makes the starting weights and the clients. Work under way ends early once `stop` is set.
+    pub(crate) fn new(
+        experiment: Experiment,
+        federation: Federation,
+        model: Model,
+        device: &Device,
+        stop: Arc<AtomicBool>,
+    ) -> Result<Self> {
+        device.enter();
+        let initial = match &experiment.start.init {
+            None => model.init(&experiment.stream("init")),
+            Some(path) => crate::saved::read_params(path, &model)
+                .map_err(|cause| cause.at(experiment.place("model.init")))?,
+        };
+        let local = &experiment.training.config;
+        let setup = Setup::new(&model, &initial, local, federation.population());
+        let clients = experiment.algorithm.clients(&setup);
+        Ok(Self {
+            clients: clients.map_err(|cause| cause.at(experiment.place("algorithm")))?,
+            experiment,
+            federation,
+            model,
+            initial,
+            scratch: Mutex::default(),
+            stop,
+        })
+    }
+
+    /// The starting weights.
+    pub fn initial(&self) -> &Params {
+        &self.initial
+    }
+
+    /// The algorithm's clients, which decode its messages.
+    pub fn clients(&self) -> &dyn AnyClient {
+        &*self.clients
+    }
+
+    /// The set-up for a server that starts from `weights`.
+    pub(crate) fn setup<'a>(&'a self, weights: &'a Params) -> Setup<'a> {
+        let local = &self.experiment.training.config;
+        Setup::new(&self.model, weights, local, self.federation.population())
+    }
+
+    /// Does one client's part of an exchange.
+    pub fn answer(&self, job: Job) -> Result<Answer> {
+        let started = Instant::now();
+        let (round, client) = (job.call.round, job.client);
+        let stream = self.experiment.stream("client").index(round.index());
+        let stream = stream.index(job.call.number).index(client.index());
+        let mut visit = self.visit(round, client, &stream)?;
+        let stored = job.state.as_ref().map(State::read).transpose()?;
+        let before = Stored::split(stored.as_ref().map(|bytes| &bytes[..]))?;
+
+        visit.scratch = self.with_scratch(round, |all| all.remove(&client).unwrap_or_default());
+        let answered =
+            (self.clients).answer(&job.call.name, before.client, job.request, &mut visit);
+        let (mut reply, changed) = answered?;
+        if !visit.scratch.is_empty() {
+            self.with_scratch(round, |all| all.insert(client, visit.scratch));
+        }
+
+        let mut residuals = None;
+        if let (Some(compressor), TRAIN) = (&self.experiment.compressor, &*job.call.name) {
+            // Packing could hide a number that is not finite.
+            reply.check_finite()?;
+            let mut old = before.residuals()?.into_iter();
+            let (mut new, mut stream) = (Vec::new(), stream.purpose("compression"));
+            reply.updates(|update| {
+                let mut residual = old.next().flatten();
+                update.pack(&**compressor, &mut residual, &mut stream)?;
+                new.push(residual);
+                Ok(())
+            })?;
+            let kept = new.iter().any(Option::is_some);
+            residuals = kept.then(|| encode(&new)).transpose()?;
+        }
+
+        let meter = visit.local.meter();
+        let rest = started.elapsed().as_secs_f64() - meter.load_seconds;
+        let phases = [("load".into(), meter.load_seconds), (job.call.name, rest)];
+        let report = Report {
+            steps: meter.steps as u64,
+            loss: (meter.loss_sum, meter.loss_count),
+            work: meter.work,
+            seconds: Seconds::from(phases),
+            figures: visit.figures.into_iter().collect(),
+        };
+        let state = before.join(changed, residuals);
+        Ok(Answer {
+            reply,
+            state,
+            report,
+        })
+    }
+
+    fn visit(&self, round: Round, client: ClientId, stream: &Stream) -> Result<Visit> {
+        let task = self.federation.tasks.get(round.task());
+        let Some(task) = task.filter(|task| client.index() < task.clients.len()) else {
+            return Err(Error::failed(format!("there is no {client} in {round}")));
+        };
+        let config = &self.experiment.training.config;
+        let lr = config.lr_at(round.index_in_task(), self.experiment.top.rounds);
+        let rows = &task.clients[client.index()];
+        let draws = stream.purpose("local");
+        let local = Local::new(&self.model, config, rows, round.task(), lr, draws);
+        Ok(Visit::new(
+            client,
+            round,
+            local.stop_when(self.stop.clone()),
+            task.holdouts[client.index()].clone(),
+            self.initial.clone(),
+            stream.purpose("algorithm"),
+        ))
+    }
+
+    /// Gives `work` what clients have kept in `round`. What they kept in another is forgotten.
+    fn with_scratch<T>(
+        &self,
+        round: Round,
+        work: impl FnOnce(&mut HashMap<ClientId, Scratch>) -> T,
+    ) -> T {
+        let mut scratch = self.scratch.lock().unwrap_or_else(PoisonError::into_inner);
+        if scratch.0.replace(round) != Some(round) {
+            scratch.1.clear();
+        }
+        work(&mut scratch.1)
+    }
+
+    /// The server's first look at an answer: counts its bytes, unpacks it, and checks that it is
+    /// finite.
+    pub fn receive(&self, mut answer: Answer) -> Result<Received> {
+        let sizes = answer.reply.sizes();
+        if let Some(compressor) = &self.experiment.compressor {
+            answer
+                .reply
+                .updates(|update| update.unpack(&**compressor))?;
+        }
+        answer.reply.check_finite()?;
+        Ok(Received { answer, sizes })
+    }
+
+    /// The model that a client with this stored state is evaluated with.
+    pub(crate) fn personal_model(&self, state: Option<&[u8]>, global: &Params) -> Result<Params> {
+        let client = Stored::split(state)?.client;
+        self.clients.personal_model(client, global)
+    }
+}
+
+/// All that is stored for a client: its algorithm's state, its compression residuals, and last
+/// the length of the residuals in 8 bytes. An empty part stands for its starting value.
+struct Stored<'a> {
+    client: Option<&'a [u8]>,
+    residuals: &'a [u8],
+}
+
+impl<'a> Stored<'a> {
+    fn split(bytes: Option<&'a [u8]>) -> Result<Self> {
+        let parts = |bytes: &'a [u8]| {
+            let (both, length) = bytes.split_last_chunk()?;
+            let length = usize::try_from(u64::from_le_bytes(*length)).ok()?;
+            both.split_at_checked(both.len().checked_sub(length)?)
+        };
+        let parts = bytes.map_or(Some(Default::default()), parts);
+        let (client, residuals) = parts.ok_or(Error::failed("its stored state is cut off"))?;
+        let client = (!client.is_empty()).then_some(client);
+        Ok(Self { client, residuals })
+    }
+
+    fn residuals(&self) -> Result<Vec<Option<Params>>> {
+        match self.residuals {
+            [] => Ok(Vec::new()),
+            bytes => decode(bytes),
+        }
+    }
+
+    /// The bytes to store, if either part changed.
+    fn join(&self, client: Option<Vec<u8>>, residuals: Option<Vec<u8>>) -> Option<Vec<u8>> {
+        if client.is_none() && residuals.is_none() {
+            return None;
+        }
+        let mut bytes = client.unwrap_or_else(|| self.client.unwrap_or_default().to_vec());
+        let residuals = residuals.as_deref().unwrap_or(self.residuals);
+        bytes.reserve_exact(residuals.len() + 8);
+        bytes.extend_from_slice(residuals);
+        bytes.extend_from_slice(&(residuals.len() as u64).to_le_bytes());
+        Some(bytes)
+    }
+}

@@ -1,0 +1,122 @@
+//! The checks that need the data, made before round 1 and before any weights are allocated.
+
+use fl_core::{Model, Result};
+
+use crate::round::{Clock, EXACT_LIMIT, Grouping};
+use crate::settings::Index;
+use crate::store::states;
+use crate::{Experiment, Federation, Machine, Pool};
+
+/// What the checks work out for the rounds.
+pub(crate) struct Plan {
+    pub grouping: Option<Grouping>,
+    pub clock: Clock,
+}
+
+impl Plan {
+    pub fn new(
+        experiment: &Experiment,
+        federation: &Federation,
+        model: &Model,
+        pool: &Pool,
+    ) -> Result<Self> {
+        let mut seats = 0;
+        for task in &federation.tasks {
+            let largest = experiment.selector.largest_cohort(task.clients.len());
+            seats = seats.max(largest.map_err(|cause| cause.at(experiment.place("selection")))?);
+        }
+        let grouping = Grouping::new(experiment, federation.population())?;
+        let together = grouping
+            .as_ref()
+            .map_or(seats, |it| it.largest().min(seats));
+        check_contribution(experiment, federation, together)?;
+        check_memory(experiment, federation, model, pool, together)?;
+        let clock = Clock::new(experiment)?;
+        Ok(Self { grouping, clock })
+    }
+}
+
+fn check_contribution(
+    experiment: &Experiment,
+    federation: &Federation,
+    cohort: usize,
+) -> Result<()> {
+    let Some(scoring) = &experiment.contribution else {
+        return Ok(());
+    };
+    if federation
+        .tasks
+        .iter()
+        .any(|task| task.validation.is_none())
+    {
+        let cause = "scores are taken on validation data, never on the test set; set \
+                     data.validation, to 0.1 say";
+        return Err(experiment.error("contribution", cause));
+    }
+    match (scoring.name, scoring.permutations) {
+        (Index::Banzhaf, Some(_)) => {
+            let cause = r#"this key belongs to "shapley", not to "banzhaf""#;
+            Err(experiment.error("contribution.permutations", cause))
+        }
+        (_, None) if cohort > EXACT_LIMIT => {
+            let cause = format!(
+                "an exact score over {cohort} clients needs 2^{cohort} evaluations a round, and \
+                 the limit is {EXACT_LIMIT} clients; choose fewer, divide them into [groups], or \
+                 estimate Shapley values with `permutations = 20`"
+            );
+            Err(experiment.error("contribution", cause))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Refuses a run that would not fit, by a rough count of the copies of the model that it holds.
+fn check_memory(
+    experiment: &Experiment,
+    federation: &Federation,
+    model: &Model,
+    pool: &Pool,
+    cohort: usize,
+) -> Result<()> {
+    /// The starting weights, the model before and after a round, the sum, and a checkpoint.
+    const SERVER_COPIES: usize = 5;
+    /// Weights, gradient, optimiser state and the reply.
+    const WORKER_COPIES: usize = 4;
+    let Some(available) = Machine::this().memory_bytes else {
+        return Ok(());
+    };
+    let bytes = model.layout().bytes() as f64;
+    let busy = pool.workers().min(cohort.max(1));
+    let keeps = experiment.algorithm.declared().keeps_replies || experiment.contribution.is_some();
+    let replies = match keeps {
+        true => cohort,
+        false => cohort.min(pool.window(bytes as usize)),
+    };
+    let largest = federation
+        .tasks
+        .iter()
+        .filter_map(|task| task.members.first());
+    let largest = largest.map(|member| member.samples()).max().unwrap_or(1);
+    let batch = experiment.training.config.batch_rows(largest);
+    let copies = SERVER_COPIES + busy * WORKER_COPIES + replies;
+    // Sizing the activations runs the model, so the weights must be known to fit first.
+    let activations = match copies as f64 * bytes < available as f64 {
+        true => (busy * batch) as f64 * model.activation_bytes() as f64,
+        false => 0.0,
+    };
+    let needed = copies as f64 * bytes + activations + states::BUDGET as f64;
+    if needed <= available as f64 {
+        return Ok(());
+    }
+    let gb = |bytes: f64| format!("{:.1} GB", bytes / 1e9);
+    let cause = format!(
+        "this run needs about {} of memory, and there is {}: {copies} copies of a {:.1} MB model \
+         (for the server, {busy} workers and {replies} replies) and {} for batches of {batch}; \
+         use a smaller model, batch or cohort, or fewer --workers",
+        gb(needed),
+        gb(available as f64),
+        bytes / 1e6,
+        gb(activations),
+    );
+    Err(experiment.error("model", cause))
+}

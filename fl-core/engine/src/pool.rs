@@ -1,0 +1,180 @@
+//! Worker threads, and a line that gives their results back in order.
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+
+use fl_core::{Device, Error, Result};
+
+type Job = Box<dyn FnOnce() + Send>;
+
+#[derive(Default)]
+struct Queue {
+    jobs: VecDeque<Job>,
+    closed: bool,
+}
+
+#[derive(Default)]
+struct Shared {
+    queue: Mutex<Queue>,
+    filled: Condvar,
+}
+
+impl Shared {
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Waits for a job, unless the pool is closed.
+    fn next(&self) -> Option<Job> {
+        let idle = |queue: &mut Queue| queue.jobs.is_empty() && !queue.closed;
+        let queue = self.filled.wait_while(self.queue(), idle);
+        queue.ok()?.jobs.pop_front()
+    }
+}
+
+/// Threads that run jobs. The thread that waits for results is one of the workers, so one worker
+/// is one thread.
+pub struct Pool {
+    shared: Arc<Shared>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Pool {
+    /// The most workers that a pool can have.
+    pub const MAX_WORKERS: usize = 1024;
+
+    /// Starts all but one of `workers` threads, and readies the calling one for `device`.
+    pub fn new(workers: usize, device: &Device) -> Result<Self> {
+        if !(1..=Self::MAX_WORKERS).contains(&workers) {
+            let cause = format!("must be from 1 to {}, found {workers}", Self::MAX_WORKERS);
+            return Err(Error::input(cause).at("--workers"));
+        }
+        device.enter();
+        let (shared, threads) = Default::default();
+        let mut pool = Self { shared, threads };
+        for worker in 1..workers {
+            let (shared, device) = (pool.shared.clone(), device.clone());
+            let builder = std::thread::Builder::new().name(format!("worker-{worker}"));
+            // As large as a main thread's, so that a job runs alike on either.
+            let thread = builder.stack_size(8 << 20).spawn(move || {
+                device.enter();
+                while let Some(job) = shared.next() {
+                    job();
+                }
+            });
+            let refused = |cause| Error::failed(format!("cannot start worker {worker}: {cause}"));
+            pool.threads.push(thread.map_err(refused)?);
+        }
+        Ok(pool)
+    }
+
+    /// The number of workers, the waiting thread included.
+    pub fn workers(&self) -> usize {
+        self.threads.len() + 1
+    }
+
+    /// How many jobs to have under way when each holds `bytes`: what fits in 32 MiB, but enough to
+    /// keep the workers busy.
+    pub fn window(&self, bytes: usize) -> usize {
+        match self.workers() {
+            1 => 1,
+            workers => ((32 << 20) / bytes.max(1)).clamp(2 * workers, 16 * workers),
+        }
+    }
+
+    /// An empty line of jobs.
+    pub fn line<T: Send + 'static>(&self) -> Line<'_, T> {
+        Line {
+            shared: &self.shared,
+            results: VecDeque::new(),
+            abandoned: Arc::default(),
+        }
+    }
+
+    /// Runs `jobs` side by side, and gives their results in order.
+    pub fn map<T: Send + 'static>(
+        &self,
+        jobs: impl IntoIterator<Item = impl FnOnce() -> Result<T> + Send + 'static>,
+    ) -> Result<Vec<T>> {
+        let mut line = self.line();
+        jobs.into_iter().for_each(|job| line.push(job));
+        std::iter::from_fn(|| line.pop()).collect()
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.shared.queue().closed = true;
+        self.shared.filled.notify_all();
+        for thread in self.threads.drain(..) {
+            // Jobs catch their own panics, so there is nothing to report.
+            let _ = thread.join();
+        }
+    }
+}
+
+/// Jobs under way, whose results come back in the order in which they were pushed. Dropping it
+/// abandons those that have not started.
+pub struct Line<'a, T> {
+    shared: &'a Shared,
+    results: VecDeque<Receiver<Result<T>>>,
+    abandoned: Arc<AtomicBool>,
+}
+
+impl<T: Send + 'static> Line<'_, T> {
+    /// Adds a job. A panic in it comes back as an error.
+    pub fn push(&mut self, job: impl FnOnce() -> Result<T> + Send + 'static) {
+        let (sender, result) = sync_channel(1);
+        let abandoned = self.abandoned.clone();
+        self.results.push_back(result);
+        self.shared.queue().jobs.push_back(Box::new(move || {
+            if !abandoned.load(Relaxed) {
+                // The line may have been dropped meanwhile.
+                let _ = sender.send(guarded(job));
+            }
+        }));
+        self.shared.filled.notify_one();
+    }
+
+    /// The number of results still to come.
+    pub fn pending(&self) -> usize {
+        self.results.len()
+    }
+
+    /// The oldest job's result. Until that is ready, this thread runs jobs too.
+    pub fn pop(&mut self) -> Option<Result<T>> {
+        let oldest = self.results.pop_front()?;
+        loop {
+            if let Ok(result) = oldest.try_recv() {
+                return Some(result);
+            }
+            let job = self.shared.queue().jobs.pop_front();
+            match job {
+                Some(job) => job(),
+                None => break,
+            }
+        }
+        let lost = |_| Err(Error::failed("a worker ended without a result"));
+        Some(oldest.recv().unwrap_or_else(lost))
+    }
+}
+
+impl<T> Drop for Line<'_, T> {
+    fn drop(&mut self) {
+        self.abandoned.store(true, Relaxed);
+    }
+}
+
+/// Runs code that may be a researcher's own, and turns its panic into an error, so that the run
+/// still saves its last closed round.
+pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied());
+        Err(Error::failed(format!("panicked: {}", text.unwrap_or("?"))))
+    })
+}

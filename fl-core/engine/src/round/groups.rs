@@ -1,0 +1,114 @@
+//! Two levels: each edge server runs rounds among its group, and the top level averages them.
+
+use std::collections::BTreeMap;
+
+use fl_core::runtime::{AnyServer, Link};
+use fl_core::{Member, Result, WeightedMean};
+
+use super::Stage;
+use super::exchange::Meeting;
+use super::ledger::Ledger;
+use crate::Experiment;
+
+/// Which group each client is in.
+pub(crate) struct Grouping {
+    of_client: Vec<usize>,
+    inner_rounds: usize,
+}
+
+impl Grouping {
+    pub fn new(experiment: &Experiment, clients: usize) -> Result<Option<Self>> {
+        let Some(groups) = &experiment.groups else {
+            return Ok(None);
+        };
+        let of_client = match (&groups.members, groups.count.unwrap_or(2)) {
+            (Some(_), _) if groups.count.is_some() => {
+                return Err(experiment.error("groups.count", "give `count` or `members`, not both"));
+            }
+            (Some(members), _) => listed(members, clients)
+                .map_err(|cause| experiment.error("groups.members", cause))?,
+            (None, count) if count > clients => {
+                let cause = format!("{count} groups are more than the {clients} clients");
+                return Err(experiment.error("groups.count", cause));
+            }
+            (None, count) => (0..clients).map(|id| id * count / clients).collect(),
+        };
+        let inner_rounds = groups.rounds;
+        Ok(Some(Self {
+            of_client,
+            inner_rounds,
+        }))
+    }
+
+    /// The size of the largest group.
+    pub fn largest(&self) -> usize {
+        let mut sizes = BTreeMap::new();
+        for group in &self.of_client {
+            *sizes.entry(group).or_insert(0) += 1;
+        }
+        sizes.into_values().max().unwrap_or(0)
+    }
+
+    /// Runs each group's inner rounds from `top`, and gives a server that holds their mean.
+    pub(super) fn play(
+        &self,
+        stage: &mut Stage,
+        top: &dyn AnyServer,
+        cohort: &[Member],
+        ledger: &mut Ledger,
+    ) -> Result<Box<dyn AnyServer>> {
+        let mut groups: BTreeMap<usize, Vec<Member>> = BTreeMap::new();
+        for member in cohort {
+            let group = self.of_client[member.id().index()];
+            groups.entry(group).or_default().push(*member);
+        }
+        let bytes = top.global().bytes();
+        let uplink = stage.plan.clock.transfer(2 * bytes);
+        let (mut down, mut up, mut longest) = (0, 0, stage.plan.clock.start());
+        let mut mean = WeightedMean::new();
+        for members in groups.into_values() {
+            let mut edge = top.duplicate();
+            let mut meeting = Meeting::training(stage, ledger, members);
+            for _ in 0..self.inner_rounds {
+                meeting.play(&mut *edge)?;
+            }
+            let samples: usize = meeting.members().iter().map(Member::samples).sum();
+            longest = (longest.zip(meeting.elapsed)).map(|(most, own)| most.max(own + uplink));
+            down += bytes;
+            if samples > 0 {
+                up += bytes;
+                mean.add(edge.global(), samples as f64)?;
+            }
+        }
+        ledger.pass(longest);
+        (ledger.record.cloud_bytes_down, ledger.record.cloud_bytes_up) = (Some(down), Some(up));
+        match mean.finish() {
+            Some(model) => (stage.host.experiment.algorithm).start(&stage.host.setup(&model)),
+            None => Ok(top.duplicate()),
+        }
+    }
+}
+
+/// The group of each client, from lists that must name each exactly once.
+fn listed(members: &[Vec<usize>], clients: usize) -> Result<Vec<usize>, String> {
+    let mut of_client = vec![None; clients];
+    for (group, members) in members.iter().enumerate() {
+        for &client in members {
+            let Some(place) = of_client.get_mut(client) else {
+                return Err(format!(
+                    "there is no client {client}: the {clients} clients are numbered from 0"
+                ));
+            };
+            if let Some(other) = place.replace(group) {
+                return Err(format!(
+                    "client {client} is in group {other} and again in group {group}; groups \
+                     cannot overlap"
+                ));
+            }
+        }
+    }
+    let found = |(client, group): (usize, Option<usize>)| {
+        group.ok_or_else(|| format!("client {client} is in no group"))
+    };
+    of_client.into_iter().enumerate().map(found).collect()
+}

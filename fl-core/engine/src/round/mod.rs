@@ -1,0 +1,118 @@
+//! One round: selection, the server's exchanges, scores and evaluation.
+
+mod clock;
+mod contribution;
+mod evaluation;
+mod exchange;
+mod groups;
+mod ledger;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
+
+pub(crate) use clock::Clock;
+pub(crate) use contribution::EXACT_LIMIT;
+pub(crate) use evaluation::score;
+use exchange::Meeting;
+use fl_core::runtime::AnyServer;
+use fl_core::{Draw, Error, Member, Result, Round};
+pub(crate) use groups::Grouping;
+use ledger::Ledger;
+
+use crate::plan::Plan;
+use crate::store::states::States;
+use crate::transport::Transport;
+use crate::{ClientRecord, Host, Pool, RoundRecord};
+
+/// The server's side of a run between two rounds. With the clients' states, it is all that the
+/// next round depends on.
+pub(crate) struct Progress {
+    /// The rounds that have closed.
+    pub rounds: usize,
+    pub server: Box<dyn AnyServer>,
+    pub selector: Vec<u8>,
+}
+
+/// All that a round works with.
+pub(crate) struct Stage {
+    pub host: Arc<Host>,
+    pub pool: Arc<Pool>,
+    pub transport: Box<dyn Transport>,
+    pub states: States,
+    pub plan: Arc<Plan>,
+    pub stop: Arc<AtomicBool>,
+}
+
+/// Gives [`Error::interrupted`] once `stop` is set.
+fn check_stop(stop: &AtomicBool) -> Result<()> {
+    match stop.load(Relaxed) {
+        true => Err(Error::interrupted("interrupted")),
+        false => Ok(()),
+    }
+}
+
+impl Stage {
+    /// Plays the round after `before`, which stays as it is whatever happens.
+    pub fn play(
+        &mut self,
+        before: &Progress,
+        round: Round,
+    ) -> Result<(Progress, RoundRecord, Vec<ClientRecord>)> {
+        check_stop(&self.stop)?;
+        let host = self.host.clone();
+        let experiment = &host.experiment;
+        let mut ledger = Ledger::new(round, experiment.tasks.is_some());
+        let mut selector = before.selector.clone();
+        let cohort = self.choose(round, &mut selector)?;
+
+        let mut server = match &self.plan.clone().grouping {
+            Some(grouping) => grouping.play(self, &*before.server, &cohort, &mut ledger)?,
+            None => {
+                let mut server = before.server.duplicate();
+                let mut meeting = Meeting::training(self, &mut ledger, cohort);
+                meeting.play(&mut *server)?;
+                let elapsed = meeting.elapsed;
+                ledger.pass(elapsed);
+                server
+            }
+        };
+        if !server.global().is_finite() {
+            return Err(Error::diverged("the global model is not finite"));
+        }
+        let scores = ledger.contributions();
+        experiment.selector.observe(&mut selector, &scores)?;
+
+        let last = round.index_in_task() + 1 == experiment.top.rounds;
+        if last || round.number().is_multiple_of(experiment.eval.every) {
+            let started = Instant::now();
+            evaluation::evaluate(self, &mut *server, &mut ledger)?;
+            ledger.server_time("evaluate", started.elapsed().as_secs_f64());
+        }
+        let (record, clients) = ledger.close();
+        let after = Progress {
+            rounds: round.number(),
+            server,
+            selector,
+        };
+        Ok((after, record, clients))
+    }
+
+    /// The chosen clients that have samples, in order.
+    fn choose(&self, round: Round, state: &mut Vec<u8>) -> Result<Vec<Member>> {
+        let experiment = &self.host.experiment;
+        let clients = self.host.federation.clients(round.task());
+        let stream = experiment.stream("selection").index(round.index());
+        let mut draw = Draw::new(round, clients.len(), stream);
+        let mut cohort = Vec::new();
+        for id in experiment.selector.choose(state, &mut draw)? {
+            let Some(rows) = clients.get(id.index()) else {
+                return Err(Error::failed(format!("the selector chose an unknown {id}")));
+            };
+            cohort.extend((!rows.is_empty()).then(|| Member::new(id, rows.len())));
+        }
+        Member::sort(&mut cohort);
+        cohort.dedup();
+        Ok(cohort)
+    }
+}

@@ -1,0 +1,141 @@
+//! Using the model of a finished run.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use fl_core::data::{Artifacts, Dataset, Rows};
+use fl_core::{ClientId, Error, Local, Model, Params, Registry, Result, Score, Spec};
+
+use crate::folder::MODEL;
+use crate::host::build_model;
+use crate::store::checkpoint::Shelf;
+use crate::{Experiment, Federation, Host, Manifest, Options, Pool, RunFolder};
+
+/// Reads a safetensors file of weights for `model`.
+pub(crate) fn read_params(path: &Path, model: &Model) -> Result<Params> {
+    let bytes = std::fs::read(path).map_err(|cause| Error::reading(path, cause))?;
+    Params::from_safetensors(&bytes, model.layout()).map_err(|cause| cause.at(path.display()))
+}
+
+/// A finished run's model. Opening it reads no data.
+pub struct SavedRun {
+    folder: RunFolder,
+    manifest: Manifest,
+    experiment: Experiment,
+    model: Model,
+    global: Params,
+    pool: Pool,
+    options: Options,
+}
+
+impl SavedRun {
+    /// Opens the finished run in `path`.
+    pub fn open(path: &Path, registry: &Registry, options: &Options) -> Result<Self> {
+        let folder = RunFolder::open(path)?;
+        let (Some(manifest), Some(_)) = (folder.manifest()?, folder.summary()?) else {
+            let cause = format!("this run has not finished; `fl resume {}`", path.display());
+            return Err(Error::input(cause));
+        };
+        let experiment = Experiment::new(&folder.config()?, registry)?;
+        let pool = Pool::new(options.workers, &options.device)?;
+        let spec = Spec::new(&manifest.schema, &manifest.heads, &options.device);
+        let model = build_model(&experiment, &spec)?;
+        Ok(Self {
+            global: read_params(&folder.file(MODEL), &model)?,
+            options: options.clone(),
+            folder,
+            manifest,
+            experiment,
+            model,
+            pool,
+        })
+    }
+
+    /// The experiment.
+    pub fn experiment(&self) -> &Experiment {
+        &self.experiment
+    }
+
+    /// What made the run.
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// The network.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// The weights in `model.safetensors`.
+    pub fn global(&self) -> &Params {
+        &self.global
+    }
+
+    /// Threads for further work.
+    pub fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
+    /// The files that the data's reader left in the folder, such as the vocabulary.
+    pub fn artifacts(&self) -> Result<Artifacts> {
+        let read = |name: &String| {
+            let path = self.folder.file(name);
+            let bytes = std::fs::read(&path).map_err(|cause| Error::reading(&path, cause))?;
+            Ok((name.clone(), bytes))
+        };
+        self.manifest.artifacts.iter().map(read).collect()
+    }
+
+    /// The run's data and split, which must not have changed.
+    pub fn federation(&self) -> Result<Federation> {
+        let federation = self.experiment.federation()?;
+        self.manifest.check_data(&self.folder, &federation)?;
+        Ok(federation)
+    }
+
+    /// Reads a new file, prepared as the training rows were.
+    pub fn unseen(&self, path: &Path) -> Result<Arc<dyn Dataset>> {
+        let data = (self.experiment.source).load_unseen(path, &self.artifacts()?)?;
+        let (found, expected) = (data.schema(), &self.manifest.schema);
+        if found.input != expected.input || found.classes > expected.classes {
+            let cause = format!("its rows are {found:?}, and the model takes {expected:?}");
+            return Err(Error::reading(path, cause));
+        }
+        Ok(data)
+    }
+
+    /// Scores `params`, of any width, on `rows` with the head of `task`.
+    pub fn score(&self, params: &Params, rows: &Rows, task: usize) -> Result<Score> {
+        crate::round::score(&self.pool, &self.model, params, rows, task)
+    }
+
+    /// A client's passes over `rows`, in the run's batches: to estimate statistics, say.
+    pub fn local(&self, rows: &Rows, task: usize, client: ClientId) -> Local {
+        let config = &self.experiment.training.config;
+        let stream = self.experiment.stream("saved").index(client.index());
+        Local::new(&self.model, config, rows, task, 0.0, stream)
+            .stop_when(self.options.stop.clone())
+    }
+
+    /// The model that `client` is evaluated with, from its state in the last checkpoint.
+    pub fn personal_model(&self, client: ClientId) -> Result<Params> {
+        let federation = self.federation()?;
+        if client.index() >= federation.population() {
+            let count = federation.population();
+            let cause = format!("there is no {client}: the {count} clients are numbered from 0");
+            return Err(Error::input(cause));
+        }
+        let rounds = self.experiment.top.rounds * federation.tasks();
+        let checkpoint = Shelf::new(self.folder.path()).load(|_| Ok(()))?;
+        let Some(checkpoint) = checkpoint.filter(|it| it.header.rounds == rounds) else {
+            let cause = "the last round's checkpoint, which holds the clients' models, is gone";
+            return Err(Error::input(cause).at(self.folder.path().display()));
+        };
+        let state = checkpoint.states.get(client);
+        let state = state.map(|state| state.read()).transpose()?;
+        let Options { device, stop, .. } = &self.options;
+        let (experiment, model) = (self.experiment.clone(), self.model.clone());
+        let host = Host::new(experiment, federation, model, device, stop.clone())?;
+        host.personal_model(state.as_ref().map(|bytes| &bytes[..]), &self.global)
+    }
+}

@@ -1,0 +1,217 @@
+//! The config keys that the engine itself reads.
+
+use std::path::PathBuf;
+
+use fl_core::config::{Key, Settings};
+use fl_core::{LocalConfig, choice, settings};
+
+/// Every section that a config can have.
+pub const SECTIONS: &[&str] = &[
+    "data",
+    "partition",
+    "model",
+    "algorithm",
+    "local",
+    "selection",
+    "eval",
+    "tasks",
+    "compression",
+    "groups",
+    "contribution",
+    "corruption",
+    "network",
+    "checkpoint",
+    "log",
+];
+
+/// The most clients that an experiment can have.
+pub(crate) const MAX_CLIENTS: u32 = 10_000_000;
+
+settings! {
+    /// The top of the file.
+    pub struct Top {
+        /// Every random draw derives from it.
+        seed: u64 = 0;
+        /// The number of rounds; for each task, when there are tasks.
+        rounds: usize = 100, at_least(1).at_most(1e9);
+    }
+}
+
+settings! {
+    /// For a section whose implementations share no keys.
+    pub(crate) struct Nothing {}
+}
+
+settings! {
+    /// Keys of every partition.
+    pub struct Split {
+        /// The share of each client's rows that is kept from training, for evaluation by client.
+        holdout: f64 = 0.0, at_least(0).below(1);
+        /// The split's own seed; the experiment's by default.
+        seed: Option<u64> = None;
+    }
+}
+
+settings! {
+    /// Keys of every model.
+    pub struct Start {
+        /// A safetensors file of starting weights, in place of random ones.
+        init: Option<PathBuf> = None;
+    }
+}
+
+settings! {
+    /// Keys of every task stream.
+    pub struct PerTask {
+        /// A number of clients for each task, among whom its rows are divided anew.
+        clients: Option<Vec<usize>> = None, at_least(1).at_most(MAX_CLIENTS);
+    }
+}
+
+choice! {
+    /// What a loss or a reply that is not finite leads to.
+    pub enum OnNonFinite {
+        /// The run ends with an error.
+        Stop = "stop",
+        /// That reply is left out.
+        Drop = "drop",
+    }
+}
+
+settings! {
+    /// How clients train.
+    pub struct Training with (config: LocalConfig) {
+        /// Whether a loss or reply that is not finite stops the run, or drops that reply.
+        on_non_finite: OnNonFinite = OnNonFinite::Stop;
+    }
+}
+
+settings! {
+    /// When the model is scored.
+    pub struct Eval {
+        /// Rounds between evaluations. The last round, and each task's last, is always evaluated.
+        every: usize = 1, at_least(1);
+    }
+}
+
+settings! {
+    /// When the run is saved; also at its start, at its end, on an error and on an interrupt.
+    pub struct Checkpoints {
+        /// Seconds between checkpoints; 0 is every round.
+        every_s: f64 = 30.0, at_least(0);
+    }
+}
+
+settings! {
+    /// Further logs.
+    pub struct Log {
+        /// Also write TensorBoard events, under `tensorboard/` in the run's folder.
+        tensorboard: bool = false;
+    }
+}
+
+settings! {
+    /// The network between server and clients. Any of `bandwidth`, `latency` and `speeds` starts a
+    /// simulated clock.
+    pub struct Network {
+        /// Each client's link, in Mbit/s each way; unlimited by default.
+        bandwidth: Option<f64> = None, at_least(1e-6);
+        /// Seconds that a message takes each way, whatever its size.
+        latency: Option<f64> = None, at_least(0).at_most(1e6);
+        /// The clients' speeds in GFLOP/s, repeated over the clients; 10 by default.
+        speeds: Option<Vec<f64>> = None, at_least(1e-6);
+        /// Seconds after which an exchange closes without the clients that have not replied.
+        deadline_s: Option<f64> = None, above(0).at_most(1e9);
+        /// The chance that a chosen client never replies.
+        dropout: f64 = 0.0, at_least(0).at_most(1);
+    }
+}
+
+settings! {
+    /// Edge servers, each with a group of clients behind it.
+    pub struct Groups {
+        /// The number of groups, each a run of consecutive clients; 2 unless `members` is given.
+        count: Option<usize> = None, at_least(1);
+        /// The clients of each group, in place of `count`.
+        members: Option<Vec<Vec<usize>>> = None;
+        /// The rounds that each group runs by itself in one round of the whole.
+        rounds: usize = 1, at_least(1).at_most(1e6);
+    }
+}
+
+choice! {
+    /// How the gains that a client brings to each subset are weighted.
+    pub enum Index {
+        /// Every size of subset counts alike.
+        Shapley = "shapley",
+        /// Every subset counts alike.
+        Banzhaf = "banzhaf",
+    }
+}
+
+choice! {
+    /// What a subset's model is worth.
+    pub enum Metric {
+        /// Its accuracy.
+        Accuracy = "accuracy",
+        /// Minus its loss.
+        Loss = "loss",
+    }
+}
+
+settings! {
+    /// Scores each reply by what it adds to the model, on validation data.
+    pub struct Contribution {
+        /// The weighting of subsets.
+        name: Index = Index::Shapley;
+        /// What a subset's model is worth.
+        metric: Metric = Metric::Accuracy;
+        /// Estimate Shapley values from this many random orders. Without it scores are exact,
+        /// for up to 12 clients.
+        permutations: Option<usize> = None, at_least(2).at_most(100_000);
+    }
+}
+
+choice! {
+    /// How a client's training rows are spoilt.
+    pub enum Damage {
+        /// Each label becomes the next class.
+        FlipLabels = "flip-labels",
+        /// Gaussian noise is added to each feature.
+        NoisyFeatures = "noisy-features",
+    }
+}
+
+settings! {
+    /// Spoils the training rows of some clients, chosen by the seed.
+    pub struct Corruption {
+        /// Whether each label becomes the next class, or each feature gets Gaussian noise.
+        name: Damage = Damage::FlipLabels;
+        /// The share of the clients.
+        share: f64 = 0.3, at_least(0).at_most(1);
+        /// For `noisy-features`: the noise's standard deviation, after scaling; 1 by default.
+        noise: Option<f64> = None, above(0).at_most(1e6);
+    }
+}
+
+/// Each section that has keys of the engine's, with what it is for and those keys. The top of the
+/// file is the section `""`.
+pub fn sections() -> Vec<(&'static str, &'static str, Vec<Key>)> {
+    fn of<S: Settings>(name: &'static str) -> (&'static str, &'static str, Vec<Key>) {
+        (name, S::ABOUT.trim(), S::keys())
+    }
+    vec![
+        of::<Top>(""),
+        of::<Split>("partition"),
+        of::<Start>("model"),
+        of::<Training>("local"),
+        of::<Eval>("eval"),
+        of::<PerTask>("tasks"),
+        of::<Groups>("groups"),
+        of::<Contribution>("contribution"),
+        of::<Corruption>("corruption"),
+        of::<Network>("network"),
+        of::<Checkpoints>("checkpoint"),
+        of::<Log>("log"),
+    ]
+}

@@ -1,0 +1,129 @@
+//! How requests reach clients and replies come back. Worker threads are one way.
+
+use std::sync::Arc;
+
+use fl_core::runtime::Parcel;
+use fl_core::{ClientId, Error, Member, Result, Round};
+use serde::{Deserialize, Serialize};
+
+pub use crate::store::states::State;
+use crate::{Host, Pool, Seconds};
+
+/// One exchange.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Call {
+    /// Its round.
+    pub round: Round,
+    /// Its name, which says what type the request is.
+    pub name: String,
+    /// Its number among a client's exchanges in the round, which random streams derive from.
+    pub number: usize,
+}
+
+/// One client's part of an exchange.
+pub struct Job {
+    /// The exchange.
+    pub call: Call,
+    /// The client.
+    pub client: ClientId,
+    /// Its stored state, or `None` before any change.
+    pub state: Option<State>,
+    /// What the server sent.
+    pub request: Parcel,
+}
+
+/// What a client did for one reply.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// Optimiser steps.
+    pub steps: u64,
+    /// The sum of the training losses, and the number of terms in it.
+    pub loss: (f64, u64),
+    /// Multiply-adds, counted rather than timed.
+    pub work: u64,
+    /// Wall time, by phase.
+    pub seconds: Seconds,
+    /// What the client recorded.
+    pub figures: Vec<(String, f64)>,
+}
+
+/// What [`Host::answer`] gives.
+pub struct Answer {
+    /// The reply, as it travels.
+    pub reply: Parcel,
+    /// The client's new state, if it changed.
+    pub state: Option<Vec<u8>>,
+    /// What the client did.
+    pub report: Report,
+}
+
+/// An [`Answer`] that [`Host::receive`] has counted, unpacked and checked.
+pub struct Received {
+    pub(crate) answer: Answer,
+    pub(crate) sizes: Vec<(&'static str, u64)>,
+}
+
+/// How one client's part of an exchange ended.
+#[non_exhaustive]
+pub enum Outcome {
+    /// It replied.
+    Replied(Received),
+    /// Its work failed. That ends the run, unless it diverged and `on_non_finite` drops it.
+    Failed(Error),
+    /// No usable reply came, for this reason. The round goes on without it.
+    Lost(String),
+}
+
+impl From<Result<Received>> for Outcome {
+    fn from(result: Result<Received>) -> Self {
+        result.map_or_else(Self::Failed, Self::Replied)
+    }
+}
+
+/// The engine's side of an exchange.
+pub trait Desk {
+    /// Makes a member's job. Ask for them in order, and no sooner than memory allows.
+    fn job(&mut self, member: &Member) -> Result<Job>;
+
+    /// Takes a member's outcome. Give one for each member, in order.
+    fn settle(&mut self, member: &Member, outcome: Outcome) -> Result<()>;
+}
+
+/// Carries exchanges. Results cannot depend on it, since the [`Desk`] fixes the order.
+pub trait Transport {
+    /// Gets each member's job from `desk`, has it answered, and settles its outcome.
+    fn exchange(&mut self, members: &[Member], desk: &mut dyn Desk) -> Result<()>;
+}
+
+/// Clients that take turns on the worker threads of this process.
+pub struct Threads {
+    host: Arc<Host>,
+    pool: Arc<Pool>,
+}
+
+impl Threads {
+    /// `host`'s clients, on `pool`.
+    pub fn new(host: Arc<Host>, pool: Arc<Pool>) -> Self {
+        Self { host, pool }
+    }
+}
+
+impl Transport for Threads {
+    fn exchange(&mut self, members: &[Member], desk: &mut dyn Desk) -> Result<()> {
+        let window = self.pool.window(self.host.initial().bytes() as usize);
+        let mut line = self.pool.line();
+        let mut waiting = members.iter();
+        for member in members {
+            for next in waiting.by_ref().take(window - line.pending()) {
+                let (host, job) = (self.host.clone(), desk.job(next)?);
+                line.push(move || host.receive(host.answer(job)?));
+            }
+            if let Some(result) = line.pop() {
+                desk.settle(member, result.into())?;
+            }
+        }
+        Ok(())
+    }
+}
