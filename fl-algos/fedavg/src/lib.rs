@@ -1,1 +1,17 @@
-//! FedAvg for fl.
+//! FedAvg (McMahan et al., 2017): x += Σ pᵢ (yᵢ − x).
+//!
+//! Its relatives reuse its parts. One that changes only local training gives [`FedAvgServer`] a
+//! client of its own; one that changes only the server's step calls [`mean_update`].
+
+mod client;
+mod config;
+mod server;
+
+pub use client::FedAvgClient;
+pub use config::{FedAvg, Weighting};
+pub use server::{FedAvgServer, mean_update};
+
+/// Registers `fedavg`.
+pub fn register(registry: &mut fl_core::Registry) {
+    registry.algorithms.add::<FedAvg>("fedavg");
+}

@@ -1,0 +1,110 @@
+//! What must hold for every algorithm.
+
+use fl_core::data::{Partitioner, Pool};
+use fl_core::{Registry, Result, Stream, settings};
+
+use crate::Trial;
+
+settings! {
+    /// Clients with no rows, one row, less than a batch, a batch and one, and several batches.
+    struct Awkward {}
+}
+
+impl Partitioner for Awkward {
+    fn split(&self, pool: Pool, _: &mut Stream) -> Result<Vec<Vec<u32>>> {
+        let mut rows = pool.rows.iter().copied();
+        let sizes = [0, 1, 5, 33, 100, 70];
+        Ok(sizes.map(|size| rows.by_ref().take(size).collect()).into())
+    }
+}
+
+/// Checks that the algorithm `name`, which `register` adds, learns the digits; that it is the same
+/// for any number of workers, after a resume, and with its messages encoded; and that it copes with
+/// tiny, empty and dropped clients, with tasks, and with text.
+///
+/// `keys` override each run's config, as in `&["algorithm.mu=0.1"]`. If they name a model, the run
+/// on text is left out.
+pub fn conformance(register: impl FnOnce(&mut Registry), name: &str, keys: &[&str]) {
+    let base = Trial::new(register)
+        .register(|registry| registry.partitions.add::<Awkward>("awkward"))
+        .set(&[&format!("algorithm.name={name}"), "partition.holdout=0.2"]);
+    let with = |ours: &[&str]| base.set(ours).set(keys);
+
+    let learnt = with(&["rounds=20", "eval.every=20", "local.batch_size=10"])
+        .run()
+        .summary;
+    let accuracies = [learnt.test_accuracy, learnt.personal.map(|it| it.weighted)];
+    let best = accuracies.into_iter().flatten().fold(0.0, f64::max);
+    assert!(best > 0.6, "{name} learns the digits only to {best}");
+
+    let awkward = [
+        "rounds=5",
+        "partition.name=awkward",
+        "model.name=convnet",
+        "model.channels=[8, 8]",
+        "model.norm=batch",
+        "model.dropout=0.2",
+        "selection.name=schedule",
+        "selection.cohorts=[[0, 1, 2, 3, 4, 5], [0], [1, 4, 5], [], [2, 3, 4]]",
+        "eval.every=5",
+    ];
+    let trial = with(&awkward);
+    let reference = trial.workers(1).run();
+    let cohorts: Vec<usize> = reference.rounds.iter().map(|it| it.clients).collect();
+    assert_eq!(cohorts, [5, 0, 3, 0, 3], "a client with no rows sits out");
+    let same = |trial: Trial, claim| reference.assert_same(&trial.run(), claim);
+    same(trial.workers(2), "2 workers give what 1 does");
+    same(trial.workers(5), "5 workers give what 1 does");
+    same(trial.interrupted_after(&[1, 3]), "it resumes exactly");
+    same(trial.encoded(), "its messages survive encoding");
+
+    let lossy = trial.set(&["network.dropout=0.5"]);
+    let (first, second) = (lossy.run(), lossy.interrupted_after(&[2]).workers(1).run());
+    assert!(first.summary.dropped > 0, "no client was dropped");
+    first.assert_same(&second, "dropped clients leave no trace in the state");
+
+    let silent = trial.set(&["network.dropout=1"]).run();
+    let idle = trial.set(&["selection.cohorts=[[]]", "rounds=1"]).run();
+    let (silent, idle) = (silent.model().parameters(), idle.model().parameters());
+    assert!(silent == idle, "a round with no replies changes the model");
+
+    let tasks = with(&["rounds=2", "tasks.name=split", "tasks.count=2"]);
+    let resumed = tasks.interrupted_after(&[1, 2]).encoded().run();
+    (tasks.run()).assert_same(&resumed, "it resumes exactly within and between tasks");
+
+    if !keys.iter().any(|key| key.starts_with("model.")) {
+        trains_a_transformer(&base.set(keys), name);
+    }
+}
+
+fn trains_a_transformer(base: &Trial, name: &str) {
+    let folder = tempfile::tempdir().expect("a temporary folder");
+    for (file, line) in [("a.txt", "the cat sat. "), ("b.txt", "the rat ran. ")] {
+        std::fs::write(folder.path().join(file), line.repeat(60)).expect("a text file");
+    }
+    let path = format!("data.path={}", folder.path().display());
+    let data = [
+        "data.name=text",
+        &path,
+        "data.length=8",
+        "partition.name=natural",
+    ];
+    let model = [
+        "model.name=transformer",
+        "model.width=16",
+        "model.heads=2",
+        "model.layers=1",
+    ];
+    let rest = [
+        "model.feed_forward=16",
+        "local.batch_size=8",
+        "rounds=6",
+        "eval.every=6",
+    ];
+    let rounds = base.set(&data).set(&model).set(&rest).run().rounds;
+    let (first, last) = (rounds[0].train_loss, rounds[rounds.len() - 1].train_loss);
+    assert!(
+        last < first,
+        "{name} takes a transformer's loss from {first:?} to {last:?}"
+    );
+}

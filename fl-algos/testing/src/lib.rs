@@ -1,0 +1,11 @@
+//! The conformance suite for fl algorithms, and small runs for their tests.
+//!
+//! An algorithm's crate calls [`conformance`] in one line, and uses [`Trial`] for its own claims.
+//! Like any assertion, all that is here panics when it fails.
+
+mod conformance;
+mod encoded;
+mod trial;
+
+pub use conformance::conformance;
+pub use trial::{Finished, Trial};

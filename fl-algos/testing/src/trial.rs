@@ -1,0 +1,229 @@
+//! A small run in a temporary folder.
+
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+
+use fl_core::config::Config;
+use fl_core::{ClientId, Error, ErrorKind, Params, Registry, Result};
+use fl_engine::{ClientRecord, Experiment, Observer, Options, RoundRecord, Run, RunFolder};
+use fl_engine::{SavedRun, Summary};
+use tempfile::TempDir;
+
+use crate::encoded::Encoded;
+
+/// Three rounds of a small mlp on the digits, among six clients of unequal size.
+const BASE: &str = r#"
+rounds = 3
+partition = { name = "dirichlet", clients = 6, alpha = 1.0 }
+model = { name = "mlp", hidden = [32] }
+local = { batch_size = 32 }
+"#;
+
+/// An experiment to be run. Each method gives a changed copy, so one trial can start many.
+#[derive(Clone)]
+pub struct Trial {
+    registry: Registry,
+    config: Config,
+    workers: usize,
+    encoded: bool,
+    interruptions: Vec<usize>,
+}
+
+#[track_caller]
+fn ok<T>(result: Result<T>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
+}
+
+impl Trial {
+    /// Three rounds of a small mlp on the digits, among six unequal clients, with the built-in
+    /// data, models and selectors and whatever `register` adds.
+    pub fn new(register: impl FnOnce(&mut Registry)) -> Self {
+        let mut registry = Registry::default();
+        fl_data::register(&mut registry);
+        fl_models::register(&mut registry);
+        fl_engine::register(&mut registry);
+        register(&mut registry);
+        Self {
+            registry,
+            config: ok(Config::parse(BASE, Path::new("trial.toml"))),
+            workers: 2,
+            encoded: false,
+            interruptions: Vec::new(),
+        }
+    }
+
+    fn changed(&self, change: impl FnOnce(&mut Self)) -> Self {
+        let mut trial = self.clone();
+        change(&mut trial);
+        trial
+    }
+
+    /// With more in its registry.
+    #[must_use]
+    pub fn register(&self, register: impl FnOnce(&mut Registry)) -> Self {
+        self.changed(|trial| register(&mut trial.registry))
+    }
+
+    /// With `config` in place of all its keys.
+    #[must_use]
+    pub fn config(&self, config: Config) -> Self {
+        self.changed(|trial| trial.config = config)
+    }
+
+    /// With keys overridden, each as `--set` takes it: `"algorithm.name=fedavg"`.
+    #[must_use]
+    pub fn set(&self, assignments: &[&str]) -> Self {
+        self.changed(|trial| {
+            assignments
+                .iter()
+                .for_each(|it| ok(trial.config.assign(it)))
+        })
+    }
+
+    /// On this many workers.
+    #[must_use]
+    pub fn workers(&self, workers: usize) -> Self {
+        self.changed(|trial| trial.workers = workers)
+    }
+
+    /// With every message encoded and decoded on its way, as a network would have it.
+    #[must_use]
+    pub fn encoded(&self) -> Self {
+        self.changed(|trial| trial.encoded = true)
+    }
+
+    /// Interrupted after each of these rounds, and then resumed from its folder.
+    #[must_use]
+    pub fn interrupted_after(&self, rounds: &[usize]) -> Self {
+        self.changed(|trial| trial.interruptions = rounds.to_vec())
+    }
+
+    /// Runs it.
+    #[track_caller]
+    pub fn run(&self) -> Finished {
+        ok(self.try_run())
+    }
+
+    /// Runs it, and gives the error that it must end with.
+    #[track_caller]
+    pub fn error(&self) -> Error {
+        match self.try_run() {
+            Ok(_) => panic!("the run succeeded"),
+            Err(error) => error,
+        }
+    }
+
+    /// Checks that it is refused as wrong input, in words that include `reason`.
+    #[track_caller]
+    pub fn assert_refused(&self, reason: &str) {
+        let error = self.error();
+        assert_eq!(error.kind(), ErrorKind::Input, "{error}");
+        assert!(error.to_string().contains(reason), "{error}");
+    }
+
+    fn try_run(&self) -> Result<Finished> {
+        let scratch = TempDir::new().map_err(Error::failed)?;
+        let path = scratch.path();
+        let mut options = Options::default();
+        options.workers = self.workers;
+        let mut run = Run::create(
+            Experiment::new(&self.config, &self.registry)?,
+            path,
+            &options,
+        )?;
+        let mut stopper = Stopper(&self.interruptions, &options);
+        let mut resumed = 0;
+        let summary = loop {
+            if self.encoded {
+                run = run.with_transport(|host, _| Box::new(Encoded(host)));
+            }
+            match run.finish(&mut stopper) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => resumed += 1,
+                ended => break ended?,
+            }
+            options.stop.store(false, Relaxed);
+            run = Run::resume(path, &self.registry, None, &options)?;
+        };
+        assert_eq!(resumed, self.interruptions.len(), "interruptions");
+        let folder = RunFolder::open(path)?;
+        Ok(Finished {
+            summary,
+            rounds: folder.rounds()?,
+            clients: folder.clients()?,
+            saved: SavedRun::open(path, &self.registry, &options)?,
+            scratch,
+        })
+    }
+}
+
+struct Stopper<'a>(&'a [usize], &'a Options);
+
+impl Observer for Stopper<'_> {
+    fn round(&mut self, record: &RoundRecord) {
+        self.1.stop.store(self.0.contains(&record.round), Relaxed);
+    }
+}
+
+/// A finished [`Trial`]. Its folder lasts as long as it does.
+#[non_exhaustive]
+pub struct Finished {
+    /// Its `summary.json`.
+    pub summary: Summary,
+    /// Its `rounds.jsonl`.
+    pub rounds: Vec<RoundRecord>,
+    /// Its `clients.jsonl`.
+    pub clients: Vec<ClientRecord>,
+    /// Its model and data.
+    pub saved: SavedRun,
+    scratch: TempDir,
+}
+
+impl Finished {
+    /// Its folder.
+    pub fn path(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    /// The global model.
+    pub fn model(&self) -> &Params {
+        self.saved.global()
+    }
+
+    /// The model that a client is evaluated with.
+    #[track_caller]
+    pub fn personal_model(&self, client: usize) -> Params {
+        ok(self.saved.personal_model(ClientId::new(client)))
+    }
+
+    /// The largest difference between an entry of its global model and of `other`'s.
+    pub fn distance(&self, other: &Self) -> f32 {
+        let difference = self.model() - other.model();
+        let tensors = (0..difference.entries().len()).map(|index| difference.values(index));
+        let largest = tensors.map(|values| values.iter().fold(0.0, |a, b| b.abs().max(a)));
+        largest.fold(0.0, f32::max)
+    }
+
+    /// Checks that `other` has the same model, byte for byte, and the same logs, times aside.
+    #[track_caller]
+    pub fn assert_same(&self, other: &Self, claim: &str) {
+        let bytes = |run: &Self| run.model().to_safetensors();
+        let distance = self.distance(other);
+        assert!(
+            bytes(self) == bytes(other),
+            "{claim}: the models differ by {distance}"
+        );
+        assert_eq!(self.untimed(), other.untimed(), "{claim}");
+    }
+
+    fn untimed(&self) -> (Vec<RoundRecord>, Vec<ClientRecord>) {
+        let (mut rounds, mut clients) = (self.rounds.clone(), self.clients.clone());
+        for round in &mut rounds {
+            (round.seconds, round.server_seconds, round.client_seconds) = Default::default();
+        }
+        clients.iter_mut().for_each(|client| client.seconds.clear());
+        (rounds, clients)
+    }
+}
