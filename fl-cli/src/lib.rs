@@ -1,1 +1,50 @@
-//! The fl command: federated-learning experiments.
+//! The `fl` command, as a library, so that a crate of your own can add to what it offers.
+//!
+//! ```no_run
+//! fn main() -> std::process::ExitCode {
+//!     let mut registry = fl_cli::registry();
+//!     // registry.algorithms.add::<Mine>("mine");
+//!     fl_cli::main(registry)
+//! }
+//! ```
+
+mod closing;
+mod commands;
+mod flags;
+mod interrupt;
+mod progress;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use fl_core::{ErrorKind, Registry};
+
+/// Every data set, partition, model, algorithm and selector that comes with fl.
+pub fn registry() -> Registry {
+    let mut registry = Registry::default();
+    fl_data::register(&mut registry);
+    fl_models::register(&mut registry);
+    fl_algos::register(&mut registry);
+    fl_engine::register(&mut registry);
+    registry
+}
+
+/// Runs the command line with what `registry` offers.
+///
+/// The exit status is 0 when done, 1 if the run failed, 2 if the input is wrong, and 130 after an
+/// interrupt.
+pub fn main(registry: Registry) -> ExitCode {
+    let cli = commands::Cli::parse();
+    terminal::start_logging();
+    let Err(error) = cli.execute(&registry) else {
+        return ExitCode::SUCCESS;
+    };
+    let (label, status) = match error.kind() {
+        ErrorKind::Input => ("error: ", 2),
+        ErrorKind::Interrupted => ("", 130),
+        _ => ("error: ", 1),
+    };
+    terminal::note(format!("{label}{error}"));
+    ExitCode::from(status)
+}

@@ -1,2 +1,5 @@
-//! Chores.
-fn main() {}
+//! The `fl` command, with all that comes with it.
+
+fn main() -> std::process::ExitCode {
+    fl_cli::main(fl_cli::registry())
+}

@@ -1,0 +1,124 @@
+//! The summary with which a run closes.
+
+use std::path::Path;
+
+use fl_engine::{Continual, Summary};
+use indicatif::DecimalBytes;
+
+fn percent(share: f64) -> String {
+    format!("{:.2}%", 100.0 * share)
+}
+
+/// A line for each result, and last where the files are.
+pub fn describe(summary: &Summary, folder: &Path) -> String {
+    let mut lines: Vec<(String, String)> = Vec::new();
+    let mut add =
+        |label: &str, value: Option<String>| lines.extend(value.map(|it| (label.into(), it)));
+    let of_task = if summary.continual.is_some() {
+        ", last task"
+    } else {
+        ""
+    };
+    add(
+        &format!("test accuracy{of_task}"),
+        summary.test_accuracy.map(percent),
+    );
+    add(
+        &format!("test loss{of_task}"),
+        summary.test_loss.map(|it| format!("{it:.4}")),
+    );
+    add(
+        "test perplexity",
+        summary.test_perplexity.map(|it| format!("{it:.2}")),
+    );
+    add(
+        "validation accuracy",
+        summary.validation_accuracy.map(percent),
+    );
+    add(
+        "train loss",
+        summary.train_loss.map(|it| format!("{it:.4}")),
+    );
+    for (name, scores) in &summary.variants {
+        add(
+            &format!("accuracy, {name}"),
+            Some(percent(scores.test_accuracy)),
+        );
+    }
+    add(
+        "accuracy by client",
+        summary.personal.map(|it| {
+            let [mean, weighted, worst] = [it.mean, it.weighted, it.worst_tenth].map(percent);
+            format!("mean {mean}, weighted {weighted}, worst tenth {worst}")
+        }),
+    );
+    if let Some(continual) = &summary.continual {
+        let points = |share: f64| Some(format!("{:+.2} points", 100.0 * share));
+        add(
+            "average accuracy",
+            Some(percent(continual.average_accuracy)),
+        );
+        add("backward transfer", points(continual.backward_transfer));
+        add("forgetting", points(continual.forgetting));
+        for (task, row) in matrix(continual).enumerate() {
+            add(&format!("after task {task}"), Some(row));
+        }
+    }
+    for (name, value) in &summary.figures {
+        add(name, Some(format!("{value:.4}")));
+    }
+    let traffic = |(down, up)| format!("{} down, {} up", DecimalBytes(down), DecimalBytes(up));
+    add(
+        "traffic",
+        Some(traffic((summary.bytes_down, summary.bytes_up))),
+    );
+    add(
+        "edge to cloud",
+        summary
+            .cloud_bytes_down
+            .zip(summary.cloud_bytes_up)
+            .map(traffic),
+    );
+    add(
+        "dropped replies",
+        (summary.dropped > 0).then(|| summary.dropped.to_string()),
+    );
+    add(
+        "simulated time",
+        summary.simulated_seconds.map(|it| format!("{it:.1} s")),
+    );
+    let Summary {
+        rounds,
+        seconds,
+        device,
+        workers,
+        ..
+    } = summary;
+    add(
+        "time",
+        Some(format!(
+            "{seconds:.1} s for {rounds} rounds on {device}, --workers {workers}"
+        )),
+    );
+    add("results", Some(folder.display().to_string()));
+
+    let width = lines
+        .iter()
+        .map(|(label, _)| label.chars().count())
+        .max()
+        .unwrap_or(0);
+    let lines = lines
+        .iter()
+        .map(|(label, value)| format!("{label:width$}  {value}"));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// A row for each task: the accuracy, after it, on each task so far.
+fn matrix(continual: &Continual) -> impl Iterator<Item = String> {
+    continual.accuracy_matrix.iter().map(|row| {
+        let cells = row
+            .iter()
+            .map(|accuracy| format!("{:5.1}", 100.0 * accuracy));
+        cells.collect::<Vec<_>>().join(" ")
+    })
+}

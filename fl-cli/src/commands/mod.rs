@@ -1,0 +1,45 @@
+//! The commands, a module each.
+
+mod list;
+mod run;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use fl_core::{Registry, Result};
+
+use crate::terminal;
+
+/// Federated-learning experiments: the same bytes from the same seed.
+#[derive(Parser)]
+#[command(name = "fl", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run one experiment; with no config, FedAvg on the built-in digits
+    Run(run::Start),
+    /// Go on from a run's last checkpoint, or extend a finished run
+    Resume(run::Resume),
+    /// Show everything that can be selected by name, or the keys of one name or section
+    List(list::List),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Cli {
+    pub fn execute(self, registry: &Registry) -> Result<()> {
+        match self.command {
+            Command::Run(command) => command.execute(registry),
+            Command::Resume(command) => command.execute(registry),
+            Command::List(command) => command.execute(registry),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "fl", &mut script);
+                terminal::say(String::from_utf8_lossy(&script).trim_end());
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Flags that several commands share.
+
+use std::path::Path;
+
+use clap::Args;
+use fl_core::config::{Config, Value};
+use fl_core::{Device, Result};
+use fl_engine::Options;
+
+/// Changes to an experiment's config.
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Changes to the experiment")]
+pub struct Overrides {
+    /// The algorithm (`fl list` shows the names)
+    #[arg(long, value_name = "NAME")]
+    algorithm: Option<String>,
+    /// The model
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// The data set, or the kind of file
+    #[arg(long, value_name = "NAME")]
+    data: Option<String>,
+    /// The number of rounds
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    rounds: Option<i64>,
+    /// The seed
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    seed: Option<i64>,
+    /// Any key, as in `--set local.lr=0.05`; can be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+impl Overrides {
+    /// Applies them. Names come first, since changing one drops the old name's keys.
+    pub fn apply(&self, config: &mut Config) -> Result<()> {
+        let name = |name: &Option<String>| name.clone().map(Value::String);
+        for (flag, key, value) in [
+            ("--algorithm", "algorithm.name", name(&self.algorithm)),
+            ("--model", "model.name", name(&self.model)),
+            ("--data", "data.name", name(&self.data)),
+            ("--rounds", "rounds", self.rounds.map(Value::Integer)),
+            ("--seed", "seed", self.seed.map(Value::Integer)),
+        ] {
+            if let Some(value) = value {
+                config.set(key, value, flag, Path::new(""));
+            }
+        }
+        let is_name = |it: &&String| {
+            it.split_once('=')
+                .is_some_and(|(key, _)| key.trim().ends_with(".name"))
+        };
+        let (names, others): (Vec<_>, Vec<_>) = self.set.iter().partition(is_name);
+        (names.into_iter().chain(others)).try_for_each(|it| config.assign(it))
+    }
+
+    /// The config in `file`, or the empty one, with these applied.
+    pub fn config(&self, file: Option<&Path>) -> Result<Config> {
+        let mut config = file.map(Config::load).transpose()?.unwrap_or_default();
+        self.apply(&mut config)?;
+        Ok(config)
+    }
+}
+
+/// Where the work is done, which is no part of an experiment.
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Where it runs")]
+pub struct Hardware {
+    /// Worker threads [default: the cores that this process may use]
+    #[arg(long, value_name = "N")]
+    workers: Option<usize>,
+    /// auto, libtorch, cuda, cuda:N, mps or flex
+    #[arg(long, default_value = "auto")]
+    device: String,
+}
+
+impl Hardware {
+    pub fn options(&self) -> Result<Options> {
+        let mut options = Options::default();
+        options.workers = self.workers.unwrap_or(options.workers);
+        options.device = Device::parse(&self.device)?;
+        Ok(options)
+    }
+}

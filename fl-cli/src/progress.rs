@@ -1,0 +1,73 @@
+//! A run's progress: a bar on a terminal, plain lines elsewhere.
+
+use std::io::IsTerminal;
+use std::time::{Duration, Instant};
+
+use fl_engine::{Observer, RoundRecord};
+use indicatif::{FormattedDuration, ProgressBar, ProgressStyle};
+
+use crate::terminal;
+
+/// The least time between two plain lines, so that a fast run does not flood a log.
+const PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Progress {
+    bar: Option<ProgressBar>,
+    total: usize,
+    /// The rounds that this process has played, and their seconds.
+    played: (usize, f64),
+    accuracy: Option<f64>,
+    written: Option<Instant>,
+}
+
+impl Observer for Progress {
+    fn start(&mut self, done: usize, total: usize) {
+        self.total = total;
+        if done > 0 {
+            terminal::note(format!("going on after round {done} of {total}"));
+        }
+        if std::io::stderr().is_terminal() {
+            let style = ProgressStyle::with_template("round {pos}/{len} {bar:24} {wide_msg}");
+            let bar = ProgressBar::new(total as u64).with_position(done as u64);
+            bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+            bar.tick();
+            terminal::set_bar(Some(bar.clone()));
+            self.bar = Some(bar);
+        }
+    }
+
+    fn round(&mut self, record: &RoundRecord) {
+        self.played = (self.played.0 + 1, self.played.1 + record.seconds);
+        self.accuracy = record.test_accuracy.or(self.accuracy);
+        let left = self.played.1 / self.played.0 as f64 * (self.total - record.round) as f64;
+        let left = FormattedDuration(Duration::try_from_secs_f64(left).unwrap_or_default());
+        let parts = [
+            record.task.map(|task| format!("task {task}")),
+            record
+                .train_loss
+                .map(|loss| format!("train loss {loss:.4}")),
+            self.accuracy
+                .map(|it| format!("accuracy {:.2}%", 100.0 * it)),
+            Some(format!("{left} left")),
+        ];
+        let message = parts.into_iter().flatten().collect::<Vec<_>>().join("  ");
+        if let Some(bar) = &self.bar {
+            bar.set_message(message);
+            bar.set_position(record.round as u64);
+        } else if record.round == self.total || self.written.is_none_or(|it| it.elapsed() >= PAUSE)
+        {
+            terminal::note(format!("round {}/{}  {message}", record.round, self.total));
+            self.written = Some(Instant::now());
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if let Some(bar) = self.bar.take() {
+            terminal::set_bar(None);
+            bar.finish_and_clear();
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Results on stdout; progress and logs on stderr.
+
+use std::fmt::{self, Display};
+use std::io::{self, Write};
+use std::sync::{Mutex, PoisonError};
+
+use indicatif::ProgressBar;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
+use tracing_subscriber::registry::LookupSpan;
+
+/// The bar at the foot of the terminal, which lines must be written above.
+static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
+
+pub fn set_bar(bar: Option<ProgressBar>) {
+    *BAR.lock().unwrap_or_else(PoisonError::into_inner) = bar;
+}
+
+/// `text` with its control characters spelt out, so that a user's file cannot steer the terminal.
+fn harmless(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character.is_control() && !matches!(character, '\n' | '\t') {
+            true => plain.extend(character.escape_default()),
+            false => plain.push(character),
+        }
+    }
+    plain
+}
+
+/// Writes a result. A reader that has gone, such as `head`, is no error.
+pub fn say(text: impl Display) {
+    let _ = writeln!(io::stdout(), "{}", harmless(&text.to_string()));
+}
+
+/// Writes a line of progress or of the log.
+pub fn note(text: impl Display) {
+    let write = || drop(writeln!(io::stderr(), "{}", harmless(&text.to_string())));
+    match &*BAR.lock().unwrap_or_else(PoisonError::into_inner) {
+        Some(bar) => bar.suspend(write),
+        None => write(),
+    }
+}
+
+/// Shows what the other crates log.
+pub fn start_logging() {
+    let logger = tracing_subscriber::fmt().event_format(Plain);
+    // A program that calls `main` may have a logger of its own, which then stays.
+    let _ = logger.with_writer(|| Notes).try_init();
+}
+
+struct Notes;
+
+impl Write for Notes {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        note(String::from_utf8_lossy(line));
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The message alone, marked if it is a warning.
+struct Plain;
+
+impl<S, N> FormatEvent<S, N> for Plain
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<S, N>,
+        mut out: Writer,
+        event: &Event,
+    ) -> fmt::Result {
+        if *event.metadata().level() <= Level::WARN {
+            out.write_str("warning: ")?;
+        }
+        context.format_fields(out, event)
+    }
+}
