@@ -1,1 +1,6 @@
 //! Tests of fl-core.
+
+mod networks;
+mod params;
+mod slicing;
+mod training;
