@@ -17,6 +17,7 @@ pub struct Host {
     pub(crate) experiment: Experiment,
     pub(crate) federation: Federation,
     pub(crate) model: Model,
+    pub(crate) stages: usize,
     initial: Params,
     clients: Box<dyn AnyClient>,
     scratch: Mutex<(Option<Round>, HashMap<ClientId, Scratch>)>,
@@ -45,9 +46,11 @@ impl Host {
                 .map_err(|cause| cause.at(experiment.place("model.init")))?,
         };
         let local = &experiment.training.config;
-        let setup = Setup::new(&model, &initial, local, federation.population());
+        let (population, rounds) = (federation.population(), experiment.top.rounds);
+        let setup = Setup::new(&model, &initial, local, population, rounds);
         let clients = experiment.algorithm.clients(&setup);
         Ok(Self {
+            stages: experiment.algorithm.stage_count(&setup),
             clients: clients.map_err(|cause| cause.at(experiment.place("algorithm")))?,
             experiment,
             federation,
@@ -71,7 +74,18 @@ impl Host {
     /// The set-up for a server that starts from `weights`.
     pub(crate) fn setup<'a>(&'a self, weights: &'a Params) -> Setup<'a> {
         let local = &self.experiment.training.config;
-        Setup::new(&self.model, weights, local, self.federation.population())
+        let (population, rounds) = (self.federation.population(), self.experiment.top.rounds);
+        Setup::new(&self.model, weights, local, population, rounds)
+    }
+
+    /// The rounds of one task, over all the algorithm's stages.
+    pub(crate) fn rounds_per_task(&self) -> usize {
+        self.experiment.top.rounds * self.stages
+    }
+
+    /// The rounds of the whole run.
+    pub(crate) fn rounds(&self) -> usize {
+        self.rounds_per_task() * self.federation.tasks()
     }
 
     /// Does one client's part of an exchange.
@@ -132,7 +146,8 @@ impl Host {
             return Err(Error::failed(format!("there is no {client} in {round}")));
         };
         let config = &self.experiment.training.config;
-        let lr = config.lr_at(round.index_in_task(), self.experiment.top.rounds);
+        let rounds = self.experiment.top.rounds;
+        let lr = config.lr_at(round.index() % rounds, rounds);
         let rows = &task.clients[client.index()];
         let draws = stream.purpose("local");
         let local = Local::new(&self.model, config, rows, round.task(), lr, draws);

@@ -122,19 +122,28 @@ impl Run {
         let manifest = folder.manifest()?;
         let lock = folder.lock()?;
         let mut config = folder.config()?;
-        if let Some(rounds) = rounds {
-            let value = Value::Integer(rounds.try_into().unwrap_or(i64::MAX));
-            let stored = Experiment::new(&config, registry)?;
-            check_extension(&stored, rounds).map_err(|it| it.at("--rounds"))?;
-            config.set("rounds", value, "--rounds", path);
-        }
-        let experiment = Experiment::new(&config, registry)?;
+        let stored = Experiment::new(&config, registry)?;
+        let mut planned = stored.top.rounds;
+        let mut place = folder.file(CONFIG).display().to_string();
         if let Some(manifest) = &manifest {
             let first = Config::parse(&manifest.config, &folder.file(MANIFEST))?;
-            check_unchanged(&Experiment::new(&first, registry)?, &experiment)
-                .map_err(|cause| cause.at(folder.file(CONFIG).display()))?;
+            let first = Experiment::new(&first, registry)?;
+            if let Some(key) = stored.first_difference(&first) {
+                let cause = format!(
+                    "{key} has changed since the run began; put it back, or start a new run"
+                );
+                return Err(Error::input(cause).at(place));
+            }
+            planned = first.top.rounds;
         }
+        if let Some(rounds) = rounds {
+            place = "--rounds".into();
+            let value = Value::Integer(rounds.try_into().unwrap_or(i64::MAX));
+            config.set("rounds", value, &place, path);
+        }
+        let experiment = Experiment::new(&config, registry)?;
         let (stage, progress) = guarded(|| set_up(experiment, &folder, options))?;
+        check_extension(&stage.host, planned).map_err(|cause| cause.at(place))?;
         let run = Self::open(folder, lock, stage, progress, options)?;
         if rounds.is_some() {
             let config = run.stage.host.experiment.to_toml();
@@ -170,7 +179,7 @@ impl Run {
             };
             (stage.states, lengths) = (checkpoint.states, checkpoint.header.logs);
         }
-        let total = host.experiment.top.rounds * host.federation.tasks();
+        let total = host.rounds();
         if progress.rounds > total {
             let cause = format!("rounds is {total}, but {} are done", progress.rounds);
             return Err(Error::input(cause).at(folder.file(CONFIG).display()));
@@ -208,8 +217,8 @@ impl Run {
     pub fn finish(mut self, observer: &mut dyn Observer) -> Result<Summary> {
         let host = self.stage.host.clone();
         let experiment = &host.experiment;
-        let per_task = experiment.tasks.as_ref().map(|_| experiment.top.rounds);
-        let total = experiment.top.rounds * host.federation.tasks();
+        let per_task = experiment.tasks.as_ref().map(|_| host.rounds_per_task());
+        let total = host.rounds();
         self.checkpoint()?;
         observer.start(self.progress.rounds, total);
 
@@ -331,25 +340,17 @@ fn revisit(folder: &RunFolder, mut manifest: Manifest, host: &Host, device: &str
     Ok(())
 }
 
-/// Refuses a config that was edited after the run began.
-fn check_unchanged(first: &Experiment, now: &Experiment) -> Result<()> {
-    match now.first_difference(first) {
-        Some(key) => Err(Error::input(format!(
-            "{key} has changed since the run began; put it back, or start a new run"
-        ))),
-        None => check_extension(first, now.top.rounds),
-    }
-}
-
 /// Refuses a new number of rounds that would have changed the earlier ones.
-fn check_extension(experiment: &Experiment, to: usize) -> Result<()> {
-    let from = experiment.top.rounds;
+fn check_extension(host: &Host, from: usize) -> Result<()> {
+    let (experiment, to) = (&host.experiment, host.experiment.top.rounds);
     let reason = if to == from {
         return Ok(());
     } else if to < from {
         "a run cannot be shortened"
     } else if experiment.tasks.is_some() {
         "with tasks, that would move the start of every task but the first"
+    } else if host.stages > 1 {
+        "that would move the start of every stage of the algorithm but the first"
     } else if experiment.training.config.depends_on_rounds() {
         "the cosine schedule would have given earlier rounds other rates"
     } else {

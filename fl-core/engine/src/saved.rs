@@ -125,17 +125,16 @@ impl SavedRun {
             let cause = format!("there is no {client}: the {count} clients are numbered from 0");
             return Err(Error::input(cause));
         }
-        let rounds = self.experiment.top.rounds * federation.tasks();
+        let Options { device, stop, .. } = &self.options;
+        let (experiment, model) = (self.experiment.clone(), self.model.clone());
+        let host = Host::new(experiment, federation, model, device, stop.clone())?;
         let checkpoint = Shelf::new(self.folder.path()).load(|_| Ok(()))?;
-        let Some(checkpoint) = checkpoint.filter(|it| it.header.rounds == rounds) else {
+        let Some(checkpoint) = checkpoint.filter(|it| it.header.rounds == host.rounds()) else {
             let cause = "the last round's checkpoint, which holds the clients' models, is gone";
             return Err(Error::input(cause).at(self.folder.path().display()));
         };
         let state = checkpoint.states.get(client);
         let state = state.map(|state| state.read()).transpose()?;
-        let Options { device, stop, .. } = &self.options;
-        let (experiment, model) = (self.experiment.clone(), self.model.clone());
-        let host = Host::new(experiment, federation, model, device, stop.clone())?;
         host.personal_model(state.as_ref().map(|bytes| &bytes[..]), &self.global)
     }
 }

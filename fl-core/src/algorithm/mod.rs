@@ -83,6 +83,12 @@ pub trait Algorithm: Send + Sync {
     /// Any client before its first round.
     fn client(&self, setup: &Setup) -> Result<<Self::Server as Server>::Client>;
 
+    /// How many times over the configured `rounds` are run: once for each layer, say, where
+    /// layers are trained one at a time. Each stage ends with an evaluation.
+    fn stages(&self, _setup: &Setup) -> usize {
+        1
+    }
+
     /// The settings that the algorithm can be combined with. The engine refuses the others.
     fn capabilities(&self) -> Capabilities {
         Capabilities::default()
@@ -96,6 +102,7 @@ pub struct Setup<'a> {
     pub(crate) initial: &'a Params,
     pub(crate) local: &'a LocalConfig,
     pub(crate) clients: usize,
+    pub(crate) rounds: usize,
 }
 
 impl<'a> Setup<'a> {
@@ -117,6 +124,12 @@ impl<'a> Setup<'a> {
     /// N, the number of all clients: the most that any task has.
     pub fn clients(&self) -> usize {
         self.clients
+    }
+
+    /// The configured `rounds`, which is the length of a [stage](Algorithm::stages). A run of one
+    /// stage can be extended, so its rounds must not depend on this.
+    pub fn rounds(&self) -> usize {
+        self.rounds
     }
 }
 

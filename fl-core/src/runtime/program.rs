@@ -71,6 +71,8 @@ pub trait AnyAlgorithm: Send + Sync {
     fn restore(&self, bytes: &[u8]) -> Result<Box<dyn AnyServer>>;
     /// See [`Algorithm::client`].
     fn clients(&self, setup: &Setup) -> Result<Box<dyn AnyClient>>;
+    /// See [`Algorithm::stages`].
+    fn stage_count(&self, setup: &Setup) -> usize;
     /// See [`Algorithm::capabilities`].
     fn declared(&self) -> Capabilities;
 }
@@ -88,6 +90,10 @@ impl<A: Algorithm> AnyAlgorithm for A {
         Ok(Box::new(Clients::new(&self.client(setup)?)?))
     }
 
+    fn stage_count(&self, setup: &Setup) -> usize {
+        self.stages(setup).max(1)
+    }
+
     fn declared(&self) -> Capabilities {
         self.capabilities()
     }
@@ -100,12 +106,14 @@ impl<'a> Setup<'a> {
         initial: &'a Params,
         local: &'a LocalConfig,
         clients: usize,
+        rounds: usize,
     ) -> Self {
         Self {
             model,
             initial,
             local,
             clients,
+            rounds,
         }
     }
 }

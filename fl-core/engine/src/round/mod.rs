@@ -83,7 +83,7 @@ impl Stage {
         let scores = ledger.contributions();
         experiment.selector.observe(&mut selector, &scores)?;
 
-        let last = round.index_in_task() + 1 == experiment.top.rounds;
+        let last = round.number().is_multiple_of(experiment.top.rounds);
         if last || round.number().is_multiple_of(experiment.eval.every) {
             let started = Instant::now();
             evaluation::evaluate(self, &mut *server, &mut ledger)?;
