@@ -1,9 +1,9 @@
 use std::cell::RefCell;
 use std::fmt;
 
-use burn::tensor::{Tensor, TensorData};
+use burn::tensor::Tensor;
 
-use super::active;
+use super::{Array, active, memory};
 use crate::{Error, Result};
 
 /// Where tensors live and are computed. The default is this build's CPU backend.
@@ -59,6 +59,7 @@ impl Device {
     /// this device.
     pub fn enter(&self) {
         active::use_one_thread();
+        memory::keep_freed_blocks();
         CURRENT.set(self.clone());
     }
 
@@ -82,9 +83,14 @@ impl Device {
         self.0 == Kind::Cpu
     }
 
-    /// Copies `values` into a tensor on this device.
-    pub(crate) fn tensor<const D: usize>(&self, values: &[f32], shape: [usize; D]) -> Tensor<D> {
-        Tensor::from_data(TensorData::new(values.to_vec(), shape), &self.burn())
+    /// A matrix on this device, of zeros that `fill` has changed.
+    pub(crate) fn matrix(&self, shape: [usize; 2], fill: impl FnOnce(&mut [f32])) -> Tensor<2> {
+        let matrix = Array::new(shape, fill).tensor();
+        if self.is_gpu() {
+            matrix.to_device(&self.burn())
+        } else {
+            matrix
+        }
     }
 }
 

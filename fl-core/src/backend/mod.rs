@@ -1,13 +1,19 @@
 //! All that names a backend: libtorch under `--cfg fl_libtorch`, and burn's flex otherwise.
+//!
+//! All unsafe code is here too: tensors seen as slices, and the matrix kernels.
 
 #![allow(deprecated, unsafe_code)]
 
+mod array;
 mod device;
 #[cfg(not(fl_libtorch))]
 mod flex;
 #[cfg(fl_libtorch)]
 mod libtorch;
+mod memory;
+pub(crate) mod simd;
 
+pub(crate) use array::{Anchor, Array, Node};
 pub use device::Device;
 #[cfg(not(fl_libtorch))]
 use flex as active;

@@ -36,6 +36,11 @@ impl Batch {
             .unwrap_or_else(|| targets(&self.labels, &self.inputs.device()))
     }
 
+    /// Whether it is for the CPU's own kernels.
+    pub(crate) fn is_host(&self) -> bool {
+        self.targets.is_none()
+    }
+
     /// How many rows there are.
     pub fn rows(&self) -> usize {
         self.rows
@@ -104,10 +109,11 @@ impl Batches {
             ends.push(positions.len());
         }
         let rows = positions.len();
-        let (mut inputs, mut labels) = (vec![0.0; rows * input_len], vec![0; rows * label_len]);
-        self.rows
-            .gather(positions, &mut inputs, &mut labels, self.augment.as_mut());
-        let inputs = self.device.tensor(&inputs, [rows, input_len]);
+        let mut labels = vec![0; rows * label_len];
+        let inputs = self.device.matrix([rows, input_len], |inputs| {
+            self.rows
+                .gather(positions, inputs, &mut labels, self.augment.as_mut());
+        });
         if self.device.is_host() {
             return self.loaded.push_back(Batch {
                 inputs,

@@ -2,6 +2,7 @@
 
 mod batch;
 mod config;
+mod losses;
 mod optimizer;
 mod passes;
 mod statistics;
@@ -21,7 +22,7 @@ pub use statistics::NormStatistics;
 pub use training::{Forward, Trained, Training};
 
 use crate::data::Rows;
-use crate::nn::{Mode, Pass};
+use crate::nn::{Mode, Pass, Store};
 use crate::params::{Entry, Layout, Params, Part};
 use crate::{Error, Model, Result, Stream};
 
@@ -187,14 +188,11 @@ fn serves(entry: &Entry, task: usize) -> bool {
     !matches!(entry.part(), Part::Head(head) if head != task)
 }
 
-/// Takes the gradients of the tensors of `like` from a pass. One that got none is zero.
-fn take_gradients(pass: &Pass, like: &Arc<Layout>) -> Params {
-    let store = &mut *pass.store();
+/// Takes the gradients of the tensors of `like` from a store. One that got none is zero.
+fn take_gradients(store: &mut Store, like: &Arc<Layout>) -> Params {
     let indices = store.params.layout().locate(like).into_iter().flatten();
-    let take = |index: usize| {
-        store.gradients[index]
-            .take()
-            .unwrap_or_else(|| store.params.buffers()[index].full_like(0.0))
-    };
-    Params::from_buffers(like.clone(), indices.map(take).collect())
+    Params::from_buffers(
+        like.clone(),
+        indices.map(|index| store.take_gradient(index)).collect(),
+    )
 }

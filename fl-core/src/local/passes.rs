@@ -45,7 +45,7 @@ impl Local {
             let (_, logits) = self.model.forward(batch.inputs(), &mut pass);
             pass.backward(loss(logits, &batch));
         }
-        let sum = take_gradients(&pass, &x.layout().select(wanted));
+        let sum = take_gradients(&mut pass.store(), &x.layout().select(wanted));
         self.account(3 * pass.work, &batches, start);
         if sum.is_finite() {
             Ok(sum)

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use burn::tensor::Tensor;
 
+use super::losses::Losses;
 use super::optimizer::Stepper;
 use super::{Batch, Local, serves, take_gradients};
 use crate::nn::{Mode, Pass, cross_entropy};
@@ -170,17 +171,19 @@ impl<'a> Training<'a> {
             .layout()
             .select(|entry| changes(entry) && !entry.is_statistic());
         let indices = self.start.layout().locate_all(&trained)?;
-        let shift = match &self.shift {
-            Some(shift) => {
-                let shift = shift.select(|entry| changes(entry) && !entry.is_statistic());
-                self.start
-                    .covers(&shift)
-                    .map_err(|error| error.at("the shift"))?;
-                Some(shift.to_device(model.device()))
+        let mut stepper = Stepper::new(&self.local.config, self.local.lr, &indices);
+        pass.store().descent = stepper.plain_rate().filter(|_| self.gradient.is_none());
+        if let Some(shift) = &self.shift {
+            let shift = shift.select(|entry| changes(entry) && !entry.is_statistic());
+            let targets = self.start.layout().locate_all(shift.layout());
+            for (index, shift) in targets
+                .map_err(|error| error.at("the shift"))?
+                .into_iter()
+                .zip(shift.buffers())
+            {
+                pass.store().slots[index].shift = Some(shift.to_device(model.device()));
             }
-            None => None,
-        };
-        let mut stepper = Stepper::new(&self.local.config, self.local.lr, indices.len());
+        }
         let (mut losses, frozen_work) = (Losses::default(), Cell::new(0));
 
         for batch in &mut batches {
@@ -201,24 +204,27 @@ impl<'a> Training<'a> {
             };
             let objective = self.loss.as_mut().map(|hook| hook(&forward)).transpose()?;
             losses.add(&forward.loss, objective.as_ref(), &batch);
-            pass.backward(objective.unwrap_or(forward.loss));
-            if model.device().is_host() {
+            // What the loss does not depend on must be dropped first, or burn keeps its graph.
+            let objective = objective.unwrap_or_else(|| forward.loss.clone());
+            drop(forward);
+            pass.backward(objective);
+            if batch.is_host() {
                 losses.settle()?;
             }
 
-            let mut gradient = take_gradients(&pass, &trained);
-            let y = &mut pass.store().params;
+            let store = &mut *pass.store();
             if let Some(hook) = &mut self.gradient {
-                hook(&mut gradient, y);
+                let mut gradient = take_gradients(store, &trained);
+                hook(&mut gradient, &store.params);
                 unchanged(&gradient, &trained, "gradient")?;
+                for (&index, gradient) in indices.iter().zip(gradient.buffers()) {
+                    store.add_gradient(index, gradient.to_device(model.device()));
+                }
             }
-            stepper.step(y, &indices, gradient);
-            if let Some(shift) = &shift {
-                *y += shift;
-            }
+            stepper.step(store);
             if let Some(hook) = &mut self.after_step {
-                hook(y);
-                unchanged(y, self.start.layout(), "after_step")?;
+                hook(&mut store.params);
+                unchanged(&store.params, self.start.layout(), "after_step")?;
             }
         }
 
@@ -248,40 +254,4 @@ fn unchanged(params: &Params, layout: &Arc<Layout>, hook: &str) -> Result<()> {
         )));
     }
     Ok(())
-}
-
-/// The losses so far. A GPU's stay on it until they are settled, so that no step waits for them.
-#[derive(Default)]
-struct Losses {
-    sum: f64,
-    labels: u64,
-    rows: usize,
-    steps: usize,
-    /// Each with the labels that it is a mean over. An objective from a hook is only checked.
-    pending: Vec<(Tensor<1>, usize, usize)>,
-}
-
-impl Losses {
-    fn add(&mut self, loss: &Tensor<1>, objective: Option<&Tensor<1>>, batch: &Batch) {
-        self.steps += 1;
-        self.rows += batch.rows();
-        self.labels += batch.count() as u64;
-        self.pending
-            .push((loss.clone().without_autodiff(), batch.count(), self.steps));
-        self.pending
-            .extend(objective.map(|loss| (loss.clone().without_autodiff().sum(), 0, self.steps)));
-    }
-
-    fn settle(&mut self) -> Result<()> {
-        for (loss, labels, step) in self.pending.drain(..) {
-            let loss = crate::params::download(loss)[0];
-            if !loss.is_finite() {
-                return Err(Error::diverged(format!(
-                    "the loss is {loss} at local step {step}; try a lower local.lr, or local.clip_norm"
-                )));
-            }
-            self.sum += f64::from(loss) * labels as f64;
-        }
-        Ok(())
-    }
 }

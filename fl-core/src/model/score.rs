@@ -157,10 +157,10 @@ impl Model {
     }
 
     fn evaluate(&self, inputs: &[f32], rows: usize, pass: &mut Pass) -> Result<Vec<f32>> {
-        let (_, logits) = self.forward(
-            self.device().tensor(inputs, [rows, inputs.len() / rows]),
-            pass,
-        );
+        let inputs = self.device().matrix([rows, inputs.len() / rows], |matrix| {
+            matrix.copy_from_slice(inputs)
+        });
+        let (_, logits) = self.forward(inputs, pass);
         let (found, due) = (
             logits.dims(),
             [

@@ -26,7 +26,7 @@ pub use loss::cross_entropy;
 pub use norm::{LayerNorm, Norm, NormKind};
 pub(crate) use pass::Mode;
 pub use pass::Pass;
-pub(crate) use store::Store;
+pub(crate) use store::{Operand, Store};
 pub use weight::{Init, Weight};
 
 pub use crate::params::Axis;

@@ -50,24 +50,23 @@ impl Norm {
 
     /// Keeps the shape, which is `[rows, channels]` or `[rows, channels, height, width]`.
     pub fn forward<const D: usize>(&self, x: Tensor<D>, pass: &mut Pass) -> Tensor<D> {
-        self.reshaped(x, false, pass)
+        self.run(x, false, pass)
     }
 
     /// The layer and then ReLU, as one operation.
     pub fn forward_relu<const D: usize>(&self, x: Tensor<D>, pass: &mut Pass) -> Tensor<D> {
-        self.reshaped(x, true, pass)
+        self.run(x, true, pass)
     }
 
-    fn reshaped<const D: usize>(&self, x: Tensor<D>, relu: bool, pass: &mut Pass) -> Tensor<D> {
-        let dims = x.dims();
-        let rest = dims.iter().skip(3).product();
-        let image = x.reshape([dims[0], dims[1], dims.get(2).copied().unwrap_or(1), rest]);
-        self.run(image, relu, pass).reshape(dims)
-    }
-
-    fn run(&self, x: Tensor<4>, relu: bool, pass: &mut Pass) -> Tensor<4> {
-        let [rows, channels, height, width] = x.dims();
-        let count = rows * height * width;
+    fn run<const D: usize>(&self, x: Tensor<D>, relu: bool, pass: &mut Pass) -> Tensor<D> {
+        const {
+            assert!(
+                D == 2 || D == 4,
+                "a norm layer takes a tensor of two or four axes"
+            )
+        };
+        let shape = x.dims();
+        let (channels, count) = (shape[1], shape.iter().product::<usize>() / shape[1]);
         pass.count(0, count * channels);
         let (Some(scale), Some(shift)) = (&self.weight, &self.bias) else {
             return if relu { ops::relu(x, pass) } else { x };
@@ -121,7 +120,6 @@ impl LayerNorm {
             "a norm layer of width {expected} was given {width}"
         );
         pass.count(0, rows * width);
-        let image = x.reshape([rows, width, 1, 1]);
-        ops::group_norm(image, [&self.weight, &self.bias], 1, false, pass).reshape([rows, width])
+        ops::layer_norm(x, [&self.weight, &self.bias], pass)
     }
 }

@@ -1,9 +1,11 @@
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, MutexGuard};
 
 use burn::module::ParamId;
 use burn::tensor::Tensor;
 
-use super::{Store, Weight};
+use super::store::SharedStore;
+use super::{Operand, Store, Weight};
+use crate::backend::{Anchor, Node};
 use crate::params::{Buffer, Entry, Layout, Params};
 use crate::{Device, Model, Result, Stream};
 
@@ -28,7 +30,8 @@ pub struct Pass {
     binding: Vec<Option<usize>>,
     /// For each tensor of `layout`, whether it takes a gradient or, as a statistic, an update.
     trained: Vec<bool>,
-    store: Arc<Mutex<Store>>,
+    store: SharedStore,
+    anchor: Option<Anchor>,
     /// The weights that burn's own operations have used since the last backward pass.
     leaves: Vec<Option<Tensor<1>>>,
     /// What hidden layers multiply their outputs by.
@@ -59,7 +62,8 @@ impl Pass {
             stream,
             layout: params.layout().clone(),
             trained: vec![false; count],
-            store: Arc::new(Mutex::new(Store::new(params.to_device(model.device())))),
+            store: SharedStore::new(params.to_device(model.device())),
+            anchor: None,
             leaves: vec![None; count],
             scale: 1.0,
             observed: Vec::new(),
@@ -131,6 +135,7 @@ impl Pass {
     }
 
     pub(crate) fn tensor_at<const D: usize>(&mut self, index: usize) -> Tensor<D> {
+        self.store().slots[index].uses += 1;
         let leaf = self.leaves[index].take().unwrap_or_else(|| {
             let flat = self.store().params.buffers()[index].tensor(&self.device().burn());
             if self.takes_gradient(index) {
@@ -143,12 +148,27 @@ impl Pass {
         leaf.reshape(self.shape_at::<D>(index))
     }
 
+    /// A weight for one of the CPU's operations.
+    pub(crate) fn operand(&mut self, weight: &Weight) -> Operand {
+        let index = self.index(weight.id);
+        self.store().slots[index].uses += 1;
+        Operand {
+            store: self.store.clone(),
+            index,
+            trained: self.takes_gradient(index),
+        }
+    }
+
+    pub(crate) fn anchor(&mut self) -> Node {
+        self.anchor.get_or_insert_with(Anchor::new).node()
+    }
+
     fn takes_gradient(&self, index: usize) -> bool {
         self.trained[index] && !self.layout.entries()[index].is_statistic()
     }
 
     pub(crate) fn store(&self) -> MutexGuard<'_, Store> {
-        self.store.lock().unwrap_or_else(PoisonError::into_inner)
+        self.store.lock()
     }
 
     /// Takes note of one batch's value of a running statistic. `momentum` is `None` for static norm.
@@ -169,6 +189,7 @@ impl Pass {
     /// Adds the gradients of `loss` to the store.
     pub(crate) fn backward(&mut self, loss: Tensor<1>) {
         let mut gradients = loss.is_tracked().then(|| loss.backward());
+        self.store().slots.iter_mut().for_each(|slot| slot.uses = 0);
         for index in 0..self.leaves.len() {
             if let (Some(leaf), Some(gradients)) = (self.leaves[index].take(), &mut gradients)
                 && let Some(gradient) = leaf.grad_remove(gradients)

@@ -55,7 +55,7 @@ pub(crate) fn max_pool(x: Tensor<4>, _: &mut Pass) -> Tensor<4> {
     module::max_pool2d(x, MaxPoolOptions::new([2, 2]))
 }
 
-pub(crate) fn relu(x: Tensor<4>, _: &mut Pass) -> Tensor<4> {
+pub(crate) fn relu<const D: usize>(x: Tensor<D>, _: &mut Pass) -> Tensor<D> {
     activation::relu(x)
 }
 
@@ -83,54 +83,63 @@ pub(crate) fn embedding(ids: Tensor<2>, weight: &Weight, pass: &mut Pass) -> Ten
     scaled(vectors.flatten(0, 1), pass)
 }
 
-fn by_channel(weight: &Weight, pass: &mut Pass) -> Tensor<4> {
-    pass.tensor::<1>(weight).reshape([1, -1, 1, 1])
+fn by_channel<const D: usize>(weight: &Weight, pass: &mut Pass) -> Tensor<D> {
+    let mut shape = [1; D];
+    [shape[1]] = pass.shape(weight);
+    pass.tensor::<1>(weight).reshape(shape)
 }
 
-fn scale_and_shift(
-    x: Tensor<4>,
+fn scale_and_shift<const D: usize>(
+    x: Tensor<D>,
     [scale, shift]: [&Weight; 2],
     relu: bool,
     pass: &mut Pass,
-) -> Tensor<4> {
+) -> Tensor<D> {
     relu_if(relu, x * by_channel(scale, pass) + by_channel(shift, pass))
 }
 
 /// Also gives the batch's mean and biased variance.
-pub(crate) fn batch_norm(
-    x: Tensor<4>,
+pub(crate) fn batch_norm<const D: usize>(
+    x: Tensor<D>,
     [scale, shift]: [&Weight; 2],
     relu: bool,
     pass: &mut Pass,
-) -> (Tensor<4>, [Buffer; 2]) {
+) -> (Tensor<D>, [Buffer; 2]) {
     let out = module::batch_norm_train(x, pass.tensor(scale), pass.tensor(shift), EPSILON.into());
     let statistics = [out.mean, out.variance].map(|statistic| statistic.without_autodiff().into());
     (relu_if(relu, out.output), statistics)
 }
 
-pub(crate) fn running_norm(
-    x: Tensor<4>,
+pub(crate) fn running_norm<const D: usize>(
+    x: Tensor<D>,
     affine: [&Weight; 2],
     [mean, variance]: [&Weight; 2],
     relu: bool,
     pass: &mut Pass,
-) -> Tensor<4> {
+) -> Tensor<D> {
     let normal = (x - by_channel(mean, pass)) / (by_channel(variance, pass) + EPSILON).sqrt();
     scale_and_shift(normal, affine, relu, pass)
 }
 
-pub(crate) fn group_norm(
-    x: Tensor<4>,
+pub(crate) fn group_norm<const D: usize>(
+    x: Tensor<D>,
     affine: [&Weight; 2],
     groups: usize,
     relu: bool,
     pass: &mut Pass,
-) -> Tensor<4> {
+) -> Tensor<D> {
     let dims = x.dims();
-    let grouped: Tensor<2> = x.reshape([dims[0] * groups, dims[1] / groups * dims[2] * dims[3]]);
+    let grouped: Tensor<2> = x.reshape([
+        dims[0] * groups,
+        dims[1..].iter().product::<usize>() / groups,
+    ]);
     let centred = grouped.clone() - grouped.mean_dim(1);
     let deviation = (centred.clone().square().mean_dim(1) + EPSILON).sqrt();
     scale_and_shift((centred / deviation).reshape(dims), affine, relu, pass)
+}
+
+pub(crate) fn layer_norm(x: Tensor<2>, affine: [&Weight; 2], pass: &mut Pass) -> Tensor<2> {
+    group_norm(x, affine, 1, false, pass)
 }
 
 pub(crate) fn attention(

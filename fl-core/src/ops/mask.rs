@@ -26,6 +26,15 @@ impl Mask {
         }
     }
 
+    /// What the value at `index` is multiplied by.
+    #[inline(always)]
+    pub(super) fn factor(&self, index: u32) -> f32 {
+        let fold = |x: u32, by: u32| x ^ (x >> by);
+        let x = fold(index.wrapping_add(self.keys[0]), 16).wrapping_mul(MIX[0]) ^ self.keys[1];
+        let x = fold(fold(x, 15).wrapping_mul(MIX[1]), 15);
+        if x >= self.threshold { self.gain } else { 0.0 }
+    }
+
     /// What each of `len` values is multiplied by.
     pub(super) fn factors(&self, len: usize, device: &Device) -> Tensor<1> {
         let low = |x: Tensor<1, Int>| x.bitwise_and_scalar(i64::from(u32::MAX));

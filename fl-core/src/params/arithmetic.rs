@@ -21,9 +21,7 @@ impl Params {
     /// The inner product over the tensors that both have.
     #[track_caller]
     pub fn dot(&self, other: &Self) -> f64 {
-        let dot = |(own, theirs): (usize, usize)| {
-            self.buffers[own].total(&other.buffers[theirs], |a, b| a * b, |a, b| a * b)
-        };
+        let dot = |(own, theirs): (usize, usize)| self.buffers[own].dot(&other.buffers[theirs]);
         self.pairs(other).into_iter().map(dot).sum()
     }
 

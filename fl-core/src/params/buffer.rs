@@ -5,6 +5,7 @@ use burn::tensor::{Tensor, TensorData};
 
 use super::Floats;
 use crate::Device;
+use crate::backend::simd::vectorized;
 
 /// The values of one tensor, flat and copied on write.
 ///
@@ -31,8 +32,8 @@ impl From<Tensor<1>> for Buffer {
 impl Buffer {
     pub(crate) fn to_device(&self, device: &Device) -> Self {
         match (self, device.is_host()) {
-            (Self::Host(_), true) => self.clone(),
-            (Self::Device(_), true) => Floats::from(&*self.values()).into(),
+            (_, true) => Self::Host(self.host()),
+
             (_, false) => self.tensor(&device.burn()).into(),
         }
     }
@@ -58,6 +59,25 @@ impl Buffer {
         match self {
             Self::Host(values) => Cow::Borrowed(values),
             Self::Device(tensor) => Cow::Owned(download(Tensor::clone(tensor))),
+        }
+    }
+
+    /// The values in ordinary memory, shared if they are there already.
+    pub(crate) fn host(&self) -> Arc<Floats> {
+        match self {
+            Self::Host(values) => values.clone(),
+            Self::Device(_) => Arc::new(Floats::from(&*self.values())),
+        }
+    }
+
+    /// The values to write to, moved to ordinary memory if they are not there.
+    pub(crate) fn host_mut(&mut self) -> &mut [f32] {
+        match self {
+            Self::Host(values) => &mut Arc::make_mut(values)[..],
+            Self::Device(_) => {
+                *self = Self::Host(self.host());
+                self.host_mut()
+            }
         }
     }
 
@@ -89,7 +109,10 @@ impl Buffer {
     ) {
         match self {
             Self::Host(shared) => match Arc::get_mut(shared) {
-                Some(values) => values.iter_mut().for_each(|a| *a = scalar(*a)),
+                Some(values) => vectorized(
+                    #[inline(always)]
+                    || values.iter_mut().for_each(|a| *a = scalar(*a)),
+                ),
                 None => {
                     *self = Floats::collect(shared.len(), shared.iter().map(|&a| scalar(a))).into();
                 }
@@ -108,12 +131,15 @@ impl Buffer {
             Self::Host(shared) => {
                 let other = other.values();
                 match Arc::get_mut(shared) {
-                    Some(values) => {
-                        values
-                            .iter_mut()
-                            .zip(&*other)
-                            .for_each(|(a, &b)| *a = scalar(*a, b));
-                    }
+                    Some(values) => vectorized(
+                        #[inline(always)]
+                        || {
+                            values
+                                .iter_mut()
+                                .zip(&*other)
+                                .for_each(|(a, &b)| *a = scalar(*a, b))
+                        },
+                    ),
                     None => {
                         let new = shared.iter().zip(&*other).map(|(&a, &b)| scalar(a, b));
                         *self = Floats::collect(other.len(), new).into();
@@ -132,6 +158,10 @@ impl Buffer {
         self.zip(other, |a, b| a + factor * b, |a, b| a + b * factor);
     }
 
+    pub(crate) fn dot(&self, other: &Self) -> f64 {
+        self.total(other, |a, b| a * b, |a, b| a * b)
+    }
+
     /// The sum of a formula over pairs of values, in an order that nothing but the length decides.
     pub(crate) fn total(
         &self,
@@ -147,25 +177,35 @@ impl Buffer {
         let (own, other) = (self.values(), other.values());
         let ((own, own_rest), (other, other_rest)) =
             (own.as_chunks::<16>(), other.as_chunks::<16>());
-        let mut lanes = [0.0; 16];
-        let mut add = |own: &[f32], other: &[f32]| {
-            for ((lane, &a), &b) in lanes.iter_mut().zip(own).zip(other) {
-                *lane += scalar(a.into(), b.into());
-            }
-        };
-        own.iter()
-            .zip(other)
-            .for_each(|(own, other)| add(own, other));
-        add(own_rest, other_rest);
-        lanes.iter().sum()
+        let term = |(&a, &b): (&f32, &f32)| scalar(a.into(), b.into());
+        let lanes = vectorized(
+            #[inline(always)]
+            || {
+                let mut lanes = [0.0; 16];
+                for (own, other) in own.iter().zip(other) {
+                    for lane in 0..16 {
+                        lanes[lane] += term((&own[lane], &other[lane]));
+                    }
+                }
+                lanes
+            },
+        );
+        lanes
+            .into_iter()
+            .chain(own_rest.iter().zip(other_rest).map(term))
+            .sum()
     }
 
     pub(crate) fn is_finite(&self) -> bool {
         match self {
             // No early exit, so that the loop is vectorised.
-            Self::Host(values) => values
-                .iter()
-                .fold(true, |all, value| all & value.is_finite()),
+            Self::Host(values) => vectorized(
+                #[inline(always)]
+                || {
+                    let magnitudes = values.iter().map(|value| value.abs().to_bits());
+                    magnitudes.fold(0, u32::max) < f32::INFINITY.to_bits()
+                },
+            ),
             Self::Device(tensor) => (Tensor::clone(tensor) * 0.0).sum().into_scalar::<f32>() == 0.0,
         }
     }

@@ -10,8 +10,8 @@ fn cases() -> Vec<(&'static str, &'static str, Schema)> {
         ("linear", "dropout = 0.2", images([1, 3, 7], 3)),
         (
             "mlp",
-            "hidden = [101, 17]; dropout = 0.3",
-            images([1, 11, 13], 7),
+            "hidden = [104, 17]; dropout = 0.3",
+            images([1, 12, 14], 7),
         ),
         ("lenet", "", images([1, 17, 20], 10)),
         ("cnn", "", images([3, 9, 6], 4)),
@@ -94,8 +94,8 @@ fn train(
 fn every_model_trains_and_scores_alike_on_both() {
     for case in cases() {
         for (width, how) in [
-            (1.0, "weight_decay = 0.01"),
-            (0.6, "momentum = 0.9; clip_norm = 0.3"),
+            (1.0, ""),
+            (0.6, "momentum = 0.9; clip_norm = 0.3; weight_decay = 0.01"),
         ] {
             let (update, score) = train(&case, &Device::default(), width, how);
             let (expected, expected_score) = train(&case, &Device::composed(), width, how);

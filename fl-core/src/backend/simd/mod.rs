@@ -1,0 +1,147 @@
+//! The three matrix kernels under the CPU's operations, on plain slices.
+//!
+//! Each checks its bounds once and then runs unchecked. The order of every sum follows from the
+//! shapes alone, so neither threads nor addresses change a result.
+
+mod combine;
+mod dots;
+mod product;
+mod transpose;
+
+pub(crate) use combine::{Lists, Sums, combine};
+pub(crate) use dots::dots;
+pub(crate) use product::{Left, Offsets, Right, product};
+pub(crate) use transpose::transpose;
+
+/// The values in a vector.
+pub(crate) const LANES: usize = 8;
+
+/// Runs `work` compiled for the widest vectors that this CPU has. Mark the closure `#[inline(always)]`.
+#[inline(always)]
+pub(crate) fn vectorized<T>(work: impl FnOnce() -> T) -> T {
+    pulp::Arch::new().dispatch(work)
+}
+
+/// Arithmetic on [`LANES`] values at once.
+trait Lanes: Copy {
+    type Vector: bytemuck::Pod;
+
+    fn splat(self, value: f32) -> Self::Vector;
+    fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// `a * b + c`.
+    fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
+    fn sum(self, a: Self::Vector) -> f32;
+
+    /// # Safety
+    ///
+    /// [`LANES`] values must be readable at `from`.
+    #[inline(always)]
+    unsafe fn load(self, from: *const f32) -> Self::Vector {
+        unsafe { from.cast::<Self::Vector>().read_unaligned() }
+    }
+
+    /// # Safety
+    ///
+    /// [`LANES`] values must be writable at `to`.
+    #[inline(always)]
+    unsafe fn store(self, to: *mut f32, vector: Self::Vector) {
+        unsafe { to.cast::<Self::Vector>().write_unaligned(vector) }
+    }
+}
+
+/// Asks for the cache line at `address`, which need not be valid.
+#[inline(always)]
+fn prefetch(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    let _ = address;
+}
+
+trait Kernel {
+    fn run(self, lanes: impl Lanes);
+}
+
+#[inline(always)]
+fn dispatch(kernel: impl Kernel) {
+    // `--cfg fl_portable` is how the other CPUs' path is tested on this kind.
+    #[cfg(all(target_arch = "x86_64", not(fl_portable)))]
+    if let Some(avx2) = pulp::x86::V3::try_new() {
+        return avx2.vectorize(
+            #[inline(always)]
+            || kernel.run(avx2),
+        );
+    }
+    kernel.run(Portable);
+}
+
+#[cfg(target_arch = "x86_64")]
+impl Lanes for pulp::x86::V3 {
+    type Vector = pulp::f32x8;
+
+    #[inline(always)]
+    fn splat(self, value: f32) -> Self::Vector {
+        self.splat_f32x8(value)
+    }
+
+    #[inline(always)]
+    fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+        self.add_f32x8(a, b)
+    }
+
+    #[inline(always)]
+    fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+        self.mul_f32x8(a, b)
+    }
+
+    #[inline(always)]
+    fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector {
+        self.mul_add_f32x8(a, b, c)
+    }
+
+    #[inline(always)]
+    fn sum(self, a: Self::Vector) -> f32 {
+        pulp::Simd::reduce_sum_f32s(self, a)
+    }
+}
+
+/// Arrays, which the compiler maps to whatever vectors the target always has.
+#[derive(Clone, Copy)]
+struct Portable;
+
+impl Lanes for Portable {
+    type Vector = [f32; LANES];
+
+    #[inline(always)]
+    fn splat(self, value: f32) -> Self::Vector {
+        [value; LANES]
+    }
+
+    #[inline(always)]
+    fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+        std::array::from_fn(|lane| a[lane] + b[lane])
+    }
+
+    #[inline(always)]
+    fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+        std::array::from_fn(|lane| a[lane] * b[lane])
+    }
+
+    #[inline(always)]
+    fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector {
+        // Without the instruction, `f32::mul_add` is a slow call.
+        if cfg!(target_arch = "aarch64") {
+            std::array::from_fn(|lane| a[lane].mul_add(b[lane], c[lane]))
+        } else {
+            self.add(self.mul(a, b), c)
+        }
+    }
+
+    #[inline(always)]
+    fn sum(self, a: Self::Vector) -> f32 {
+        a.iter().sum()
+    }
+}

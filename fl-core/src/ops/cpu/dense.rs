@@ -1,0 +1,166 @@
+use burn::tensor::Tensor;
+
+use super::math::{activate, add_sums, before_activation, floor, plain_channel_sums};
+use super::result;
+use crate::backend::Array;
+use crate::backend::simd::{LANES, Left, Lists, Offsets, Right, Sums, combine, dots, product};
+use crate::nn::{Pass, Weight};
+
+/// Up to this many rows, packing the weights would cost more than it saves.
+const FEW_ROWS: usize = 24;
+/// With few rows, the weights are gone through in blocks of about this many values.
+const BLOCK: usize = 16 << 10;
+
+#[derive(Clone, Copy)]
+struct Shape {
+    rows: usize,
+    inputs: usize,
+    outputs: usize,
+}
+
+pub(crate) fn dense(
+    x: Tensor<2>,
+    weight: &Weight,
+    bias: &Weight,
+    relu: bool,
+    pass: &mut Pass,
+) -> Tensor<2> {
+    let ([outputs, inputs], (x, node)) = (pass.shape(weight), Array::of(x));
+    let shape = Shape {
+        rows: x.len() / inputs,
+        inputs,
+        outputs,
+    };
+    let (weight, bias, scale, floor) = (
+        pass.operand(weight),
+        pass.operand(bias),
+        pass.scale,
+        floor(relu),
+    );
+    let y = Array::new([shape.rows, outputs], |y| {
+        shape.forward(y, &x, &weight.values());
+        activate(y, &bias.values(), scale, floor);
+    });
+    result(
+        y,
+        node,
+        weight.is_trained() || bias.is_trained(),
+        pass,
+        move |dy, y, needed| {
+            let g = before_activation(dy, y, scale, floor);
+            let dx = needed.then(|| {
+                Array::new([shape.rows, inputs], |dx| {
+                    shape.to_inputs(dx, &g, &weight.values())
+                })
+            });
+            weight.descend(|sums| shape.to_weights(sums, &g, &x));
+            bias.add_gradient(|gradient| add_sums(gradient, &plain_channel_sums(&g, outputs)));
+            dx
+        },
+    )
+}
+
+impl Shape {
+    /// With few rows nothing is packed, and the backward pass skips the zeros that ReLU leaves.
+    fn is_skinny(self) -> bool {
+        self.rows <= FEW_ROWS && self.inputs.is_multiple_of(LANES)
+    }
+
+    fn vectors(self) -> Vec<[usize; 2]> {
+        (0..self.inputs).step_by(LANES).map(|at| [at, at]).collect()
+    }
+
+    fn blocks(self) -> impl Iterator<Item = std::ops::Range<usize>> {
+        let step = (BLOCK / self.inputs).max(16);
+        (0..self.outputs)
+            .step_by(step)
+            .map(move |first| first..self.outputs.min(first + step))
+    }
+
+    fn forward(self, y: &mut [f32], x: &[f32], weights: &[f32]) {
+        let Self {
+            rows,
+            inputs,
+            outputs,
+        } = self;
+        if self.is_skinny() {
+            return dots(y, x, weights, inputs);
+        }
+        let (left, right) = (
+            Left::new(x, [rows, inputs], inputs),
+            Right::by_columns(weights, outputs, inputs),
+        );
+        product(y, Offsets::Every(rows, outputs), 1.0, left, right);
+    }
+
+    fn to_inputs(self, dx: &mut [f32], g: &[f32], weights: &[f32]) {
+        let Self {
+            rows,
+            inputs,
+            outputs,
+        } = self;
+        if !self.is_skinny() {
+            let (left, right) = (
+                Left::new(g, [rows, outputs], outputs),
+                Right::by_rows(weights, inputs, inputs),
+            );
+            return product(dx, Offsets::Every(rows, inputs), 1.0, left, right);
+        }
+        let (mut lists, vectors) = (Lists::default(), self.vectors());
+        for block in self.blocks() {
+            lists.clear();
+            for (row, g) in g.chunks(outputs).enumerate() {
+                let g = &g[block.clone()];
+                lists.push(row * inputs, g.len(), |at| {
+                    ((block.start + at) * inputs, g[at])
+                });
+            }
+            combine(dx.into(), &lists, weights, &vectors);
+        }
+    }
+
+    fn to_weights(self, sums: Sums<'_>, g: &[f32], x: &[f32]) {
+        let (
+            Self {
+                rows,
+                inputs,
+                outputs,
+            },
+            Sums {
+                values,
+                factor,
+                shift,
+            },
+        ) = (self, sums);
+        if !self.is_skinny() {
+            let (left, right) = (
+                Left::new(g, [rows, outputs], outputs).transposed(),
+                Right::by_rows(x, inputs, inputs),
+            );
+            product(values, Offsets::Every(outputs, inputs), factor, left, right);
+            return values
+                .iter_mut()
+                .zip(shift.unwrap_or_default())
+                .for_each(|(value, shift)| *value += shift);
+        }
+        let (mut lists, vectors) = (Lists::default(), self.vectors());
+        for block in self.blocks() {
+            lists.clear();
+            for output in block {
+                lists.push(output * inputs, rows, |row| {
+                    (row * inputs, g[row * outputs + output])
+                });
+            }
+            combine(
+                Sums {
+                    values,
+                    factor,
+                    shift,
+                },
+                &lists,
+                x,
+                &vectors,
+            );
+        }
+    }
+}
