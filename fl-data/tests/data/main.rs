@@ -1,5 +1,14 @@
 //! Tests of the readers, partitioners and task streams, all through configs.
 
+mod csv_forms;
+mod csv_values;
+mod damaged;
+mod downloads;
+mod images;
+mod leaf;
+mod named;
+mod npz;
 mod partitions;
 mod support;
 mod tasks;
+mod text;

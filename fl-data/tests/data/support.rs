@@ -1,11 +1,13 @@
 //! A folder of files, and what configs in it load.
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use fl_core::config::Config;
 use fl_core::data::{Data, Dataset, Pool, Source};
 use fl_core::{ErrorKind, Registry, Result, Stream};
+use flate2::{Compression, write::GzEncoder};
 
 fl_core::settings! {
     /// The engine's keys, of which these tests have none.
@@ -93,4 +95,34 @@ pub fn refused<T>(result: Result<T>, parts: &[&str]) {
     for part in parts {
         assert!(message.contains(part), "{part:?} is not in: {message}");
     }
+}
+
+#[track_caller]
+pub fn noted(data: &Data, part: &str) {
+    let notes = &data.notes;
+    assert!(notes.iter().any(|it| it.contains(part)), "{notes:?}");
+}
+
+pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(bytes.as_ref()).unwrap();
+    encoder.finish().unwrap()
+}
+
+pub fn tar_gz(files: &[(String, Vec<u8>)]) -> Vec<u8> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for (name, bytes) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(bytes.len() as u64);
+        header.set_mode(0o644);
+        archive.append_data(&mut header, name, &bytes[..]).unwrap();
+    }
+    gzip(archive.into_inner().unwrap())
+}
+
+pub fn png(width: u32, height: u32, pixel: impl Fn(u32, u32) -> [u8; 3]) -> Vec<u8> {
+    let picture = image::RgbImage::from_fn(width, height, |x, y| pixel(x, y).into());
+    let mut bytes = std::io::Cursor::new(Vec::new());
+    (picture.write_to(&mut bytes, image::ImageFormat::Png)).unwrap();
+    bytes.into_inner()
 }

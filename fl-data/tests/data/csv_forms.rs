@@ -1,0 +1,209 @@
+//! The ways in which a table is saved.
+
+use fl_core::Result;
+use fl_core::data::Data;
+
+use crate::support::{Folder, classes, gzip, inputs, noted, refused};
+
+const PLAIN: &str = "size,weight,kind\n1.5,-20,café\n0.25,300,tea\n7,4.125,café\n";
+pub const RAW: &str = "name = 'csv'; scale = 'none'; test = 0";
+
+pub fn read(bytes: impl AsRef<[u8]>, keys: &str) -> Result<Data> {
+    (Folder::new().write("a.csv", bytes)).load(&format!("{RAW}; path = 'a.csv'; {keys}"))
+}
+
+#[test]
+fn every_way_to_save_a_table_reads_alike() {
+    let body = PLAIN.split_once('\n').unwrap().1;
+    let german = PLAIN.replace(',', ";").replace('.', ",");
+    let quote = |line: &str| format!("\"{}\"\n", line.replace(',', "\",\""));
+    let utf16 =
+        |text: String, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
+    let texts = [
+        PLAIN.into(),
+        body.into(),
+        german.clone(),
+        german.split_once('\n').unwrap().1.into(),
+        format!("sep=;\n{german}"),
+        PLAIN.replace(',', "\t"),
+        PLAIN.replace(',', "|"),
+        PLAIN.replace(',', "   "),
+        PLAIN.replace(',', " , "),
+        PLAIN.replace('\n', "\r\n"),
+        PLAIN.replace('\n', "\r"),
+        PLAIN.replace('\n', "\n\n,,\n"),
+        PLAIN.replace('\n', ",\n"),
+        body.replace('\n', ",\n"),
+        PLAIN.trim_end().into(),
+        PLAIN.lines().map(quote).collect(),
+        format!("\u{feff}{PLAIN}"),
+        format!("# {PLAIN}"),
+        format!("Drinks sold\nin,2024\nby hand,,\n\n{PLAIN}"),
+        format!("Drinks sold\n{body}"),
+        PLAIN
+            .replace("1.5", "+15e-1")
+            .replace("0.25", ".25")
+            .replace("-20", "−20"),
+        format!(",{}", PLAIN.trim_end().replace('\n', "\n0,")),
+    ];
+    let mut files: Vec<Vec<u8>> = texts.map(String::into_bytes).into();
+    files.extend([
+        gzip(PLAIN),
+        PLAIN.chars().map(|latin| latin as u8).collect(),
+        utf16(
+            format!("\u{feff}{}", PLAIN.replace('\n', "\r\n")),
+            u16::to_le_bytes,
+        ),
+        utf16(format!("\u{feff}{PLAIN}"), u16::to_be_bytes),
+        utf16(PLAIN.into(), u16::to_le_bytes),
+    ]);
+    for file in files {
+        let text = String::from_utf8_lossy(&file);
+        let data = read(&file, "").unwrap_or_else(|error| panic!("{text}: {error}"));
+        assert_eq!(
+            inputs(&data.train),
+            [[1.5, -20.0], [0.25, 300.0], [7.0, 4.125]],
+            "{text}"
+        );
+        assert_eq!(classes(&data.train), [0, 1, 0], "{text}");
+        assert_eq!(data.class_names, ["café", "tea"], "{text}");
+    }
+}
+
+#[test]
+fn the_run_is_told_what_was_inferred() {
+    let data = read("Survey\nclient;age;town;y\na;1,5;Oslo;1\nb;?;Rome;0\n", "").unwrap();
+    for note in [
+        "delimiter \";\" and a header, below a title of 1",
+        "decimal commas",
+        "Label column: \"y\"",
+        "Client column: \"client\"",
+        "One-hot column: \"town\"",
+        "Filled 1 missing",
+    ] {
+        noted(&data, note);
+    }
+}
+
+#[test]
+fn errors_name_the_line_whatever_comes_before_it() {
+    let text = "Title\n\na,note,y\n1,\"two\nlines\",0\n2,x,1\n\n3,x,1\n4o,\"x\ny\",0\n";
+    for text in [
+        text.into(),
+        text.replace('\n', "\r\n"),
+        text.replace('\n', "\r"),
+    ] {
+        for keys in ["ignore = ['note']", "ignore = [1]; skip = 2"] {
+            refused(
+                read(&text, keys),
+                &["a.csv:9: column \"a\": \"4o\" is not a number"],
+            );
+        }
+    }
+}
+
+#[test]
+fn a_line_end_or_a_character_may_straddle_two_reads() {
+    for pad in 0..8 {
+        let text = format!(
+            "\u{feff}a{},y\r\n{}x,1\r\n",
+            "a".repeat(pad),
+            "1,😀\r\n".repeat(9000)
+        );
+        refused(read(&text, ""), &["a.csv:9002:"]);
+        let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        refused(read(utf16, ""), &["a.csv:9002:"]);
+    }
+}
+
+#[test]
+fn a_broken_table_is_refused_with_its_place() {
+    refused(
+        read("a,b,y\n1,2,0\n3,4,1\n5,6", ""),
+        &["a.csv:4:", "2 fields"],
+    );
+    refused(read("1,2\n3,4,1\n5,6,0\n", ""), &["a.csv:1:", "2 fields"]);
+    refused(
+        read("a,y\n1,0\n2,1\n3,5,1\n", ""),
+        &["a.csv:4:", "3 fields"],
+    );
+    let open = "a,y,note\n1,0,x\n2,1,\"x\n3,0,x\n";
+    refused(read(open, "ignore = [2]"), &["a.csv:3:", "never closed"]);
+    refused(
+        read("a,a,y\n1,2,0\n", ""),
+        &["columns 0 and 1 are both \"a\""],
+    );
+    refused(read("", ""), &["no rows"]);
+    refused(read("a,y\n", ""), &["no rows"]);
+    refused(read("1\n2\n", ""), &["one column"]);
+    refused(read("PK\u{3}\u{4}", ""), &["workbook"]);
+    refused(read([1, 2, 3, 0, 0, 0], ""), &["not text"]);
+    refused(read(PLAIN, "label = 'knid'"), &["data.label", "\"kind\""]);
+    refused(read(PLAIN, "ignore = [3]"), &["data.ignore", "no column 3"]);
+    refused(Folder::new().load("name = 'csv'"), &["data.path"]);
+}
+
+#[test]
+fn a_first_row_that_may_be_a_header_must_be_declared() {
+    for text in ["0,1,2\n5,6,0\n7,8,1\n", "3,x,0\n5,6,0\n7,8,1\n"] {
+        refused(read(text, ""), &["data.header"]);
+        assert_eq!(read(text, "header = true").unwrap().train.len(), 2);
+    }
+    assert_eq!(
+        read("0,1,2\n5,6,0\n", "header = false")
+            .unwrap()
+            .train
+            .len(),
+        2
+    );
+    assert_eq!(
+        read("0,1,target\n5,6,0\n7,8,1\n", "").unwrap().train.len(),
+        2
+    );
+    assert_eq!(read("cap,odor\nx,a\nx,b\n", "").unwrap().train.len(), 2);
+    assert_eq!(read("x,a\nx,b\n", "").unwrap().train.len(), 2);
+}
+
+#[test]
+fn a_folder_or_a_pattern_gives_a_client_for_each_file() {
+    let folder = Folder::new();
+    folder.write("[d]/site.10.csv", "y;b;a\n1;4;3\n0;6;5\n");
+    folder.write("[d]/site.9.csv", "a,b,y\n1,2,0\n");
+    folder
+        .write("[d]/README.md", "Notes")
+        .write("[d]/._site.9.csv", [0]);
+    for path in ["[d]", "[d]/site.*"] {
+        let data = folder.load(&format!("{RAW}; path = '{path}'")).unwrap();
+        assert_eq!(inputs(&data.train), [[1., 2.], [3., 4.], [5., 6.]]);
+        let owners = data.owners.unwrap();
+        assert_eq!(
+            (owners.of_row, owners.names),
+            (vec![0, 1, 1], vec!["9".into(), "10".into()])
+        );
+    }
+    refused(folder.load(&format!("{RAW}; path = '*.tsv'")), &["no file"]);
+    folder.write("[d]/site.11.csv", "a,y\n1,0\n");
+    refused(
+        folder.load(&format!("{RAW}; path = '[d]'")),
+        &["site.11.csv", "no column \"b\""],
+    );
+}
+
+#[test]
+fn clients_come_in_order_of_appearance_and_a_test_file_needs_none() {
+    for (train, test, keys) in [
+        (
+            "site,a,y\nz,1,0\nNA,2,1\nz,3,1\n",
+            "y,a\n1,9\n",
+            "client = 'Site'",
+        ),
+        ("7,1,0\n2,2,1\n7,3,1\n", "9,1\n", "client = 0; label = -1"),
+    ] {
+        let folder = Folder::new();
+        folder.write("a.csv", train).write("b.csv", test);
+        let files = "name = 'csv'; scale = 'none'; path = 'a.csv'; test = 'b.csv'";
+        let data = folder.load(&format!("{files}; {keys}")).unwrap();
+        assert_eq!(data.owners.unwrap().of_row, [0, 1, 0]);
+        assert_eq!(inputs(&data.test.unwrap()), [[9.0]]);
+    }
+}

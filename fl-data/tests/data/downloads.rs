@@ -1,0 +1,94 @@
+//! Downloads, from a server on this machine alone.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+
+use fl_data::{Checksum, download};
+
+use crate::support::{Folder, gzip, refused, tar_gz};
+
+/// Of "abc", from FIPS 180 and RFC 1321.
+const SHA256: Checksum =
+    Checksum::Sha256("ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+const MD5: Checksum = Checksum::Md5("900150983cd24fb0d6963f7d28e17f72");
+
+/// Answers one request with `body`, of which it claims `missing` more bytes.
+fn serve(status: &'static str, body: Vec<u8>, missing: usize) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let (mut socket, _) = listener.accept().unwrap();
+        (BufReader::new(&socket).lines()).find(|line| line.as_ref().unwrap().is_empty());
+        let length = body.len() + missing;
+        let head = format!("HTTP/1.1 {status}\r\nContent-Length: {length}\r\n\r\n");
+        socket
+            .write_all(&[head.as_bytes(), &body].concat())
+            .unwrap();
+    });
+    address
+}
+
+fn names(folder: &Folder) -> Vec<String> {
+    let entries = folder.path("set").read_dir().unwrap();
+    entries
+        .map(|it| it.unwrap().file_name().into_string().unwrap())
+        .collect()
+}
+
+#[test]
+fn a_download_with_the_right_checksum_is_kept() {
+    for (body, checksum) in [(gzip("abc"), SHA256), (b"abc".into(), MD5)] {
+        let (folder, url) = (Folder::new(), serve("200 OK", body.clone(), 0) + "/a.gz");
+        download(&url, checksum, &folder.path("set")).unwrap();
+        assert_eq!(names(&folder), ["a.gz"]);
+        assert_eq!(std::fs::read(folder.path("set/a.gz")).unwrap(), body);
+    }
+}
+
+#[test]
+fn an_archive_is_unpacked() {
+    let archive = tar_gz(&[("inner/a.bin".into(), b"abc".into())]);
+    let md5 = format!("{:x}", md5::compute(&archive));
+    let (folder, url) = (Folder::new(), serve("200 OK", archive, 0) + "/a.tar.gz");
+    download(&url, Checksum::Md5(&md5), &folder.path("set")).unwrap();
+    assert_eq!(names(&folder), ["inner"]);
+    assert_eq!(
+        std::fs::read(folder.path("set/inner/a.bin")).unwrap(),
+        b"abc"
+    );
+}
+
+#[test]
+fn a_failed_download_leaves_nothing_and_names_file_address_and_place() {
+    for (name, file) in [
+        ("mnist", "train-images-idx3-ubyte.gz"),
+        ("fashion-mnist", "train-images-idx3-ubyte.gz"),
+        ("cifar10", "cifar-10-binary.tar.gz"),
+        ("cifar100", "cifar-100-binary.tar.gz"),
+        ("shakespeare", "input.txt"),
+    ] {
+        for (status, missing, cause) in [
+            ("200 OK", 0, "checksum"),
+            ("200 OK", 5, "disconnected"),
+            ("404 Not Found", 0, "404"),
+        ] {
+            let (folder, mirror) = (Folder::new(), serve(status, b"abc".into(), missing));
+            let loaded = folder.load(&format!(
+                "name = '{name}'; path = 'set'; mirror = '{mirror}/'"
+            ));
+            let place = folder.path("set").display().to_string();
+            refused(loaded, &[cause, &format!("{mirror}/{file}"), &place]);
+            assert!(names(&folder).is_empty());
+        }
+    }
+}
+
+#[test]
+fn with_downloads_off_the_error_says_what_to_fetch() {
+    let mirror = serve("200 OK", Vec::new(), 0);
+    let keys = format!("name = 'mnist'; path = 'set'; download = false; mirror = '{mirror}'");
+    refused(
+        Folder::new().load(&keys),
+        &["data.download is off", &mirror, "set"],
+    );
+}
