@@ -1,0 +1,69 @@
+//! Known answers. Each folder in `tests/cases` holds a config, the weights that PyTorch ends with
+//! in float64, and figures of the last round.
+
+use std::path::Path;
+
+use safetensors::SafeTensors;
+use serde_json::Value;
+
+use crate::support::{Desk, Ended, root};
+
+const TOLERANCE: f64 = 5e-5;
+
+fn assert_close(place: &str, found: &[f64], expected: &[f64]) {
+    assert_eq!(found.len(), expected.len(), "{place}");
+    for (a, b) in found.iter().zip(expected) {
+        assert!((a - b).abs() <= TOLERANCE, "{place}: {a}, expected {b}");
+    }
+}
+
+fn floats(bytes: &[u8]) -> Vec<f64> {
+    let values = bytes.as_chunks().0.iter();
+    values
+        .map(|value| f32::from_le_bytes(*value).into())
+        .collect()
+}
+
+fn check(case: &Path) {
+    let (desk, name) = (Desk::new(), case.file_name().unwrap().display());
+    let mut run = desk.command("run --out run");
+    Ended::from(run.arg(case.join("case.toml")).output().unwrap()).ok();
+
+    let file = |name| std::fs::read(case.join(name)).unwrap();
+    let (found, expected) = (
+        desk.read("run/model.safetensors"),
+        file("expected.safetensors"),
+    );
+    let [found, expected] = [&found, &expected].map(|it| SafeTensors::deserialize(it).unwrap());
+    assert_eq!(found.len(), expected.len(), "{name}: the number of tensors");
+    for (tensor, expected) in expected.iter() {
+        let (place, found) = (format!("{name}: {tensor}"), found.tensor(tensor).unwrap());
+        assert_eq!(found.shape(), expected.shape(), "{place}");
+        assert_close(&place, &floats(found.data()), &floats(expected.data()));
+    }
+
+    let figures: Value = serde_json::from_slice(&file("expected.json")).unwrap();
+    for (figure, expected) in figures.as_object().unwrap() {
+        // A list has a number for each client.
+        let (lines, expected) = match expected.as_array() {
+            Some(list) => (desk.lines("run/clients.jsonl"), list.clone()),
+            None => (
+                Vec::from_iter(desk.lines("run/rounds.jsonl").pop()),
+                vec![expected.clone()],
+            ),
+        };
+        let number = |value: &Value| value.as_f64().unwrap();
+        let found: Vec<f64> = lines.iter().map(|line| number(&line[figure])).collect();
+        let expected: Vec<f64> = expected.iter().map(number).collect();
+        assert_close(&format!("{name}: {figure}"), &found, &expected);
+    }
+}
+
+#[test]
+fn every_case_gives_pytorchs_answer() {
+    let entries = std::fs::read_dir(root().join("fl-cli/tests/cases")).unwrap();
+    let mut cases: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    cases.retain(|case| case.join("case.toml").exists());
+    assert!(!cases.is_empty());
+    cases.iter().for_each(|case| check(case));
+}

@@ -1,0 +1,8 @@
+//! The `fl` binary, run as a user would run it.
+
+mod cases;
+mod crashes;
+mod manual;
+mod mistakes;
+mod running;
+mod support;

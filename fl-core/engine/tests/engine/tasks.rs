@@ -1,0 +1,67 @@
+//! Task streams under algorithms that know nothing of them.
+
+use fl_engine::Continual;
+
+use crate::{cohort, fedavg};
+
+#[test]
+fn the_continual_measures_are_those_worked_out_by_hand() {
+    let matrix = vec![vec![0.5], vec![0.75, 1.0], vec![0.25, 0.75, 0.5]];
+    let measures = Continual::of(matrix).unwrap();
+    assert_eq!(measures.average_accuracy, 0.5);
+    assert_eq!(measures.backward_transfer, -0.25);
+    assert_eq!(measures.forgetting, 0.375);
+}
+
+#[test]
+fn each_task_ends_with_a_row_of_the_matrix_and_can_have_its_own_number_of_clients() {
+    let keys = [
+        "tasks.count=3",
+        "tasks.clients=[2, 4, 3]",
+        "rounds=2",
+        "eval.every=9",
+    ];
+    for algorithm in ["algorithm.name=fedavg", "algorithm.name=scaffold"] {
+        let run = fedavg()
+            .set(&["partition.name=iid", algorithm])
+            .set(&keys)
+            .run();
+        let shape =
+            |it: &fl_engine::RoundRecord| (it.task.unwrap(), it.clients, it.task_accuracies.len());
+        let expected = [
+            (0, 2, 0),
+            (0, 2, 1),
+            (1, 4, 0),
+            (1, 4, 2),
+            (2, 3, 0),
+            (2, 3, 3),
+        ];
+        assert_eq!(Vec::from_iter(run.rounds.iter().map(shape)), expected);
+        let last = &run.summary.continual.unwrap().accuracy_matrix[2];
+        let federation = run.saved.federation().unwrap();
+        let first = run
+            .saved
+            .score(run.saved.global(), federation.test(0).unwrap(), 0);
+        assert_eq!(last[0], first.unwrap().accuracy());
+    }
+}
+
+#[test]
+fn a_client_with_no_rows_of_a_task_sits_it_out() {
+    let split = [
+        "partition.name=labels",
+        "partition.clients=5",
+        "partition.per_client=2",
+    ];
+    let run = fedavg()
+        .set(&split)
+        .set(&["tasks.classes=[[0, 1], [8, 9]]", "rounds=1"])
+        .run();
+    let counts = run.saved.federation().unwrap().holdings().counts;
+    for (round, classes) in [(1, 0..2), (2, 8..10)] {
+        let holds = |client: &usize| counts[*client][classes.clone()].iter().any(|&n| n > 0);
+        let holders: Vec<usize> = (0..5).filter(holds).collect();
+        assert!(holders.len() < 5);
+        assert_eq!(cohort(&run, round), holders);
+    }
+}
