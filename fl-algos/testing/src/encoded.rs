@@ -9,7 +9,7 @@ use fl_engine::transport::{Desk, Job, Received, Transport};
 pub struct Encoded(pub Arc<Host>);
 
 impl Encoded {
-    fn carry(&self, mut job: Job) -> Result<Received> {
+    pub fn carry(&self, mut job: Job) -> Result<Received> {
         let (clients, name) = (self.0.clients(), job.call.name.clone());
         job.request = clients.decode_request(&name, &job.request.encode()?)?;
         let mut answer = self.0.answer(job)?;

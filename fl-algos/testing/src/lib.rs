@@ -5,6 +5,7 @@
 
 mod conformance;
 mod encoded;
+mod interrupting;
 mod trial;
 
 pub use conformance::conformance;

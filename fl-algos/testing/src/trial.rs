@@ -1,6 +1,7 @@
 //! A small run in a temporary folder.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fl_core::config::Config;
@@ -10,6 +11,7 @@ use fl_engine::{SavedRun, Summary};
 use tempfile::TempDir;
 
 use crate::encoded::Encoded;
+use crate::interrupting::Interrupting;
 
 /// Three rounds of a small mlp on the digits, among six clients of unequal size.
 const BASE: &str = r#"
@@ -27,6 +29,7 @@ pub struct Trial {
     workers: usize,
     encoded: bool,
     interruptions: Vec<usize>,
+    interrupted_in: Option<String>,
 }
 
 #[track_caller]
@@ -52,6 +55,7 @@ impl Trial {
             workers: 2,
             encoded: false,
             interruptions: Vec::new(),
+            interrupted_in: None,
         }
     }
 
@@ -101,6 +105,13 @@ impl Trial {
         self.changed(|trial| trial.interruptions = rounds.to_vec())
     }
 
+    /// Interrupted once in each round that has the exchange `name`, after its first reply, and then
+    /// resumed from its folder.
+    #[must_use]
+    pub fn interrupted_in(&self, name: &str) -> Self {
+        self.changed(|trial| trial.interrupted_in = Some(name.into()))
+    }
+
     /// Runs it.
     #[track_caller]
     pub fn run(&self) -> Finished {
@@ -135,10 +146,21 @@ impl Trial {
             &options,
         )?;
         let mut stopper = Stopper(&self.interruptions, &options);
-        let mut resumed = 0;
+        let (mut resumed, struck) = (0, Arc::default());
         let summary = loop {
             if self.encoded {
                 run = run.with_transport(|host, _| Box::new(Encoded(host)));
+            }
+            if let Some(exchange) = self.interrupted_in.clone() {
+                let (stop, struck) = (options.stop.clone(), Arc::clone(&struck));
+                run = run.with_transport(|host, _| {
+                    Box::new(Interrupting {
+                        inner: Encoded(host),
+                        exchange,
+                        stop,
+                        struck,
+                    })
+                });
             }
             match run.finish(&mut stopper) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => resumed += 1,
@@ -147,7 +169,13 @@ impl Trial {
             options.stop.store(false, Relaxed);
             run = Run::resume(path, &self.registry, None, &options)?;
         };
-        assert_eq!(resumed, self.interruptions.len(), "interruptions");
+        match &self.interrupted_in {
+            Some(name) => assert!(
+                resumed > self.interruptions.len(),
+                "{name} was never interrupted"
+            ),
+            None => assert_eq!(resumed, self.interruptions.len(), "interruptions"),
+        }
         let folder = RunFolder::open(path)?;
         Ok(Finished {
             summary,

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use super::{ClientId, Message, Round};
 use crate::data::Rows;
 use crate::runtime::{Exchanges, Visit};
-use crate::{Local, Params, Result, Stream};
+use crate::{Local, Params, Result, Score, Stream};
 
 /// One client's state and its answers.
 ///
@@ -29,6 +29,12 @@ pub trait Client: Clone + Send + Sync + Serialize + DeserializeOwned + 'static {
     /// The model that this client's held-out rows are scored with.
     fn personal_model(&self, global: &Params) -> Params {
         global.clone()
+    }
+
+    /// Scores the held-out rows, if the run has any. Override it to [record](Context::record) more.
+    fn evaluate(&self, global: &Params, context: &mut Context) -> Result<Score> {
+        let (model, task) = (context.local().model().clone(), context.round().task());
+        model.score(&self.personal_model(global), context.holdout(), task)
     }
 }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Update;
-use crate::{Params, Score};
+use crate::{NormStatistics, Params, Score};
 
 /// One piece of a [`Message`], as the engine counts and checks it.
 #[derive(Clone, Copy, Debug)]
@@ -87,6 +87,12 @@ macro_rules! message {
 impl Message for Params {
     fn visit(&self, kind: &'static str, visitor: &mut Visitor) {
         visitor(kind, Payload::Params(self));
+    }
+}
+
+impl Message for NormStatistics {
+    fn visit(&self, kind: &'static str, visitor: &mut Visitor) {
+        self.sums().visit(kind, visitor);
     }
 }
 

@@ -14,7 +14,10 @@ pub use message::{Message, Payload, Visitor};
 pub use server::{Evaluation, Server};
 pub use update::{Compressor, Update};
 
-use crate::{LocalConfig, Model, Params, Result};
+use burn::tensor::Tensor;
+
+use crate::nn::{Mode, Pass};
+use crate::{LocalConfig, Model, Params, Result, Slice, Stream};
 
 /// An algorithm's options, which make its [`Server`] and its [`Client`].
 ///
@@ -93,6 +96,12 @@ pub trait Algorithm: Send + Sync {
     fn capabilities(&self) -> Capabilities {
         Capabilities::default()
     }
+
+    /// The network of this width within `global`, as it is scored. Its norm statistics are still
+    /// those of the full one.
+    fn narrow(&self, global: &Params, width: f64) -> Result<Params> {
+        Ok(Slice::leading(global.layout(), width)?.take(global))
+    }
 }
 
 /// What an algorithm knows of its experiment before round 1.
@@ -131,6 +140,24 @@ impl<'a> Setup<'a> {
     pub fn rounds(&self) -> usize {
         self.rounds
     }
+
+    /// Whether the network has norm statistics that training leaves alone, so that only a
+    /// [pass](crate::Local::norm_statistics) can give them values.
+    pub fn has_static_norm(&self) -> Result<bool> {
+        let ones = self.initial.statistics().full_like(1.0);
+        if ones.is_empty() {
+            return Ok(false);
+        }
+        // A network of zeros has batch means of zero, which would move any that are kept.
+        let mut probe = self.initial.zeros_like();
+        probe.assign(&ones);
+        let mut pass = Pass::new(self.model, &probe, 0, Mode::Train, Stream::new(0))?;
+        pass.train(|entry| entry.is_statistic());
+        let shape = [1, self.model.schema().input_len()];
+        let inputs = Tensor::zeros(shape, &self.model.device().burn());
+        self.model.forward(inputs, &mut pass);
+        Ok(pass.store().params.statistics() == ones)
+    }
 }
 
 /// What an algorithm declares about itself. The default declares nothing.
@@ -145,6 +172,8 @@ pub struct Capabilities {
     pub compression: bool,
     /// See [`keeping_replies`](Self::keeping_replies).
     pub keeps_replies: bool,
+    /// See [`with_static_norm`](Self::with_static_norm).
+    pub static_norm: bool,
 }
 
 impl Capabilities {
@@ -168,6 +197,13 @@ impl Capabilities {
     #[must_use]
     pub fn with_compression(mut self) -> Self {
         self.compression = true;
+        self
+    }
+
+    /// `model.norm = "static"` works: the server gathers the statistics before each evaluation.
+    #[must_use]
+    pub fn with_static_norm(mut self) -> Self {
+        self.static_norm = true;
         self
     }
 

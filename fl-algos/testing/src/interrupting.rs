@@ -1,0 +1,31 @@
+//! A transport that has the run stopped in the middle of an exchange.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use fl_core::{Member, Result};
+use fl_engine::transport::{Desk, Transport};
+
+use crate::encoded::Encoded;
+
+pub struct Interrupting {
+    pub inner: Encoded,
+    pub exchange: String,
+    pub stop: Arc<AtomicBool>,
+    /// The number of the last round that was interrupted, which is let through when it comes again.
+    pub struck: Arc<AtomicUsize>,
+}
+
+impl Transport for Interrupting {
+    fn exchange(&mut self, members: &[Member], desk: &mut dyn Desk) -> Result<()> {
+        members.iter().try_for_each(|member| {
+            let job = desk.job(member)?;
+            let round = job.call.round.number();
+            let due = job.call.name == self.exchange && self.struck.swap(round, Relaxed) != round;
+            desk.settle(member, self.inner.carry(job).into())?;
+            self.stop.fetch_or(due, Relaxed);
+            Ok(())
+        })
+    }
+}
