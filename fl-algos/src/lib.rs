@@ -6,4 +6,9 @@ use fl_core::Registry;
 pub fn register(registry: &mut Registry) {
     fl_fedavg::register(registry);
     fl_scaffold::register(registry);
+    fl_fedprox::register(registry);
+    fl_fednova::register(registry);
+    fl_fedopt::register(registry);
+    fl_hetero_width::register(registry);
+    fl_pi_fed::register(registry);
 }
