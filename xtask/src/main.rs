@@ -4,6 +4,7 @@ mod cache;
 mod cargo;
 mod libtorch;
 mod lint;
+mod peers;
 mod process;
 
 use std::ffi::OsString;
@@ -19,6 +20,7 @@ Usage: cargo xtask CHORE [ARGS]
 
   run [ARGS]       build, then `fl run ARGS`
   compare [ARGS]   build, then `fl compare ARGS`
+  compare --peers  time fl against PyTorch, pfl-research and Flower; see its --help
   test [FILTER]    run the tests; further arguments go to `cargo test`
   build            leave the binary at target/release/fl
   lint             rustfmt, clippy and rustdoc, with warnings denied
@@ -31,6 +33,7 @@ fn main() -> ExitCode {
     let chore = args.first().map(|chore| chore.to_string_lossy());
     let rest = args.get(1..).unwrap_or_default();
     let outcome = match (chore.as_deref().unwrap_or("help"), rest) {
+        ("compare", _) if rest.contains(&"--peers".into()) => peers::run(rest),
         ("run" | "compare", _) => fl(&args),
         ("test", _) => test(rest),
         ("build", []) => build(),
