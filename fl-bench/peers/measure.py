@@ -173,7 +173,7 @@ def arguments() -> argparse.Namespace:
     add("--no-memory", action="store_true", help="leave out the untimed run")
     add("--allow-network", action="store_true", help="run peers that cannot be isolated")
     add("--json", type=Path, help="also write every measurement to this file")
-    add("--fl", type=Path, required=True, help=argparse.SUPPRESS)
+    add("--fl", required=True, help=argparse.SUPPRESS)
     add("--not-installed", action="append", default=[], help=argparse.SUPPRESS)
     parser.set_defaults(data=os.environ.get("FL_DATA_DIR") or cache / "fl" / "data")
     return parser.parse_args()

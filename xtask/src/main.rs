@@ -4,6 +4,7 @@ mod cache;
 mod cargo;
 mod libtorch;
 mod lint;
+mod new_algo;
 mod peers;
 mod process;
 
@@ -24,8 +25,9 @@ Usage: cargo xtask CHORE [ARGS]
   test [FILTER]    run the tests; further arguments go to `cargo test`
   build            leave the binary at target/release/fl
   lint             rustfmt, clippy and rustdoc, with warnings denied
+  new-algo NAME    make fl-algos/NAME, and register it
 
-Each first finds libtorch 2.9, or installs it in your cache folder.
+A chore that compiles first finds libtorch 2.9, or installs it in your cache folder.
 ";
 
 fn main() -> ExitCode {
@@ -38,13 +40,17 @@ fn main() -> ExitCode {
         ("test", _) => test(rest),
         ("build", []) => build(),
         ("lint", []) => lint::run(),
+        ("new-algo", [name]) => new_algo::run(&name.to_string_lossy()),
         ("help" | "--help" | "-h", _) => {
             print!("{USAGE}");
             Ok(())
         }
         _ => {
             let typed = args.join(" ".as_ref());
-            eprint!("error: no such chore: {}\n\n{USAGE}", typed.display());
+            eprint!(
+                "error: cannot make sense of `{}`\n\n{USAGE}",
+                typed.display()
+            );
             return ExitCode::from(2);
         }
     };

@@ -67,6 +67,12 @@ fn pytorch(folder: &Path, python: &Path) -> Result {
 
 fn pip_install(python: &Path, packages: &[&str]) -> Result {
     eprintln!("Installing {}", packages.join(" "));
-    let pip = ["-m", "pip", "install", "--quiet", "--root-user-action=ignore"];
+    let pip = [
+        "-m",
+        "pip",
+        "install",
+        "--quiet",
+        "--root-user-action=ignore",
+    ];
     process::run(Command::new(python).args(pip).args(packages))
 }

@@ -4,3 +4,4 @@
 mod flags;
 mod libtorch;
 mod machine;
+mod new_algo;

@@ -1,0 +1,17 @@
+//! The claims of `template`.
+
+use fl_testing::{Trial, conformance};
+
+#[test]
+fn template_conforms() {
+    conformance(fl_template::register, "template", &[]);
+}
+
+#[test]
+fn template_is_fedavg_only_at_a_server_rate_of_1() {
+    let fedavg = Trial::new(fl_fedavg::register).run();
+    let ours = Trial::new(fl_template::register);
+    let distance = |keys| ours.set(keys).run().distance(&fedavg);
+    assert!(distance(&["algorithm.server_lr=1"]) < 1e-6);
+    assert!(distance(&["algorithm.server_lr=0.5"]) > 1e-4);
+}
