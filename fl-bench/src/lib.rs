@@ -1,1 +1,21 @@
-//! Comparisons, reports and benchmarks for fl.
+//! Comparisons, tables and figures for fl.
+//!
+//! A [`Study`] says what to compare. A [`Comparison`] makes the runs that its folder lacks. A
+//! [`Report`] reads finished runs, and nothing else, into tables and figures.
+
+mod compare;
+mod figure;
+mod files;
+mod index;
+mod report;
+mod results;
+mod split;
+mod statistic;
+mod study;
+mod table;
+mod text;
+
+pub use compare::{Comparison, Outcome, Progress, Shard};
+pub use report::Report;
+pub use split::{split_svg, split_table};
+pub use study::Study;

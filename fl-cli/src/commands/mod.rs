@@ -1,6 +1,9 @@
 //! The commands, a module each.
 
+mod compare;
 mod list;
+mod partition;
+mod report;
 mod run;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -24,6 +27,12 @@ enum Command {
     Resume(run::Resume),
     /// Show everything that can be selected by name, or the keys of one name or section
     List(list::List),
+    /// Run several methods over several seeds, then tabulate and plot them
+    Compare(compare::Compare),
+    /// Write tables, figures and report.html for finished runs
+    Report(report::Report),
+    /// Show who holds what, as a table and a picture, and save the split
+    Partition(partition::Partition),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -34,6 +43,9 @@ impl Cli {
             Command::Run(command) => command.execute(registry),
             Command::Resume(command) => command.execute(registry),
             Command::List(command) => command.execute(registry),
+            Command::Compare(command) => command.execute(registry),
+            Command::Report(command) => command.execute(),
+            Command::Partition(command) => command.execute(registry),
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "fl", &mut script);

@@ -1,0 +1,245 @@
+//! Making a study's runs.
+
+mod session;
+mod shard;
+mod store;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use fl_core::{Error, ErrorKind, Registry, Result};
+use fl_engine::{Observer, Options, RunFolder};
+
+use session::Session;
+pub use shard::Shard;
+use store::{State, Store};
+
+use crate::index::{self, Index};
+use crate::study::{Cell, Job, Plan, unknown};
+use crate::table::{Table, Text};
+use crate::text::describe;
+use crate::{Report, Study, files};
+
+/// Follows a comparison, and each of its runs as an [`Observer`]. `()` ignores it.
+pub trait Progress: Observer {
+    /// The run that `label` describes is about to train.
+    fn run_starts(&mut self, _label: &str) {}
+
+    /// A run was made or found, with this result.
+    fn run_ends(&mut self, _label: &str, _result: &str) {}
+}
+
+impl Progress for () {}
+
+/// How a comparison ended.
+#[non_exhaustive]
+pub struct Outcome {
+    /// The report, now written to the folder. A shard has none.
+    pub report: Option<Report>,
+    /// The error of the first run that failed. To diverge is a result, not a failure.
+    pub failure: Option<Error>,
+}
+
+/// A study with every run checked, and the folder that its runs are kept in.
+///
+/// ```no_run
+/// # fn compare(registry: &fl_core::Registry) -> fl_core::Result<()> {
+/// use fl_bench::{Comparison, Study};
+///
+/// let study = Study::load(Some("study.toml".as_ref()))?;
+/// let comparison = Comparison::new(&study, registry, "runs/study".as_ref())?;
+/// if let Some(report) = comparison.run(&Default::default(), &mut ())?.report {
+///     print!("{}", report.text());
+/// }
+/// # Ok(()) }
+/// ```
+pub struct Comparison<'a> {
+    plan: Plan,
+    registry: &'a Registry,
+    folder: PathBuf,
+    rerun: Vec<String>,
+    shard: Option<Shard>,
+}
+
+/// The runs of one cell that fall to this shard.
+struct Share<'a> {
+    column: usize,
+    cell: &'a Cell,
+    seeds: Vec<u64>,
+}
+
+impl<'a> Comparison<'a> {
+    /// Checks every run of `study`, and reads its data. Nothing is written yet.
+    pub fn new(study: &Study, registry: &'a Registry, folder: &Path) -> Result<Self> {
+        if RunFolder::is_taken(folder) || folder.is_file() {
+            let cause = "this is a file or a single run's folder; choose another --out";
+            return Err(Error::input(cause).at(folder.display()));
+        }
+        Ok(Self {
+            plan: study.plan(registry)?,
+            registry,
+            folder: folder.into(),
+            rerun: Vec::new(),
+            shard: None,
+        })
+    }
+
+    /// Makes this method's runs again, even those that are finished; `all` means every method.
+    pub fn rerun(&mut self, method: &str) -> Result<()> {
+        let cells = self.plan.columns.iter().flat_map(|column| &column.cells);
+        let known: Vec<&str> = cells.map(|cell| &*cell.method).collect();
+        match method {
+            _ if known.contains(&method) => self.rerun.push(method.into()),
+            "all" => self.rerun.extend(known.into_iter().map(Into::into)),
+            _ => return Err(unknown("method", method, &known).at("--rerun")),
+        }
+        Ok(())
+    }
+
+    /// Makes only one part of the runs, and no report.
+    pub fn set_shard(&mut self, shard: Shard) {
+        self.shard = Some(shard);
+    }
+
+    /// The unit of work is a run, or a whole cell where later seeds wait for tuning.
+    fn shares(&self) -> Vec<Share<'_>> {
+        let (mut shares, mut units) = (Vec::new(), 0);
+        let mut is_ours = || {
+            units += 1;
+            self.shard.is_none_or(|shard| shard.takes(units - 1))
+        };
+        for (column, cells) in self.plan.columns.iter().map(|it| &it.cells).enumerate() {
+            for cell in cells {
+                let mut seeds = self.plan.seeds.clone();
+                match cell.is_tuned() {
+                    true if is_ours() => {}
+                    true => seeds.clear(),
+                    false => seeds.retain(|_| is_ours()),
+                }
+                if !seeds.is_empty() {
+                    shares.push(Share {
+                        column,
+                        cell,
+                        seeds,
+                    });
+                }
+            }
+        }
+        shares
+    }
+
+    /// A table of the runs, and of what [`run`](Self::run) would do about each.
+    pub fn dry_run(&self) -> Result<String> {
+        let mut store = Store::new(&self.folder, self.registry);
+        let mut rows = Vec::new();
+        for Share {
+            column,
+            cell,
+            seeds,
+        } in self.shares()
+        {
+            let mut status = |job: Job| -> Result<[String; 2]> {
+                let action = match store.state(&job)? {
+                    State::Absent => "run".into(),
+                    _ if self.rerun.contains(&cell.method) => "run again".into(),
+                    State::Outdated(reason) => format!("run again: {reason}"),
+                    State::Unfinished => "resume".into(),
+                    State::Ended(it) if it.is_by_another_build() => "reuse: another build's".into(),
+                    State::Ended(_) => "reuse".into(),
+                };
+                Ok([action, format!("{}/{}", store::RUNS, job.name)])
+            };
+            let name = &self.plan.columns[column].name;
+            let mut list = |tuned: &toml::Table, seed, [action, folder]: [String; 2]| {
+                let line = [label(name, cell, tuned, seed), action, folder];
+                rows.push(line.map(Text::from).into());
+            };
+            for (place, &seed) in seeds.iter().enumerate() {
+                if cell.is_tuned() && place > 0 {
+                    list(
+                        &Default::default(),
+                        seed,
+                        ["after tuning", ""].map(Into::into),
+                    );
+                    continue;
+                }
+                for candidate in &cell.candidates {
+                    let job = candidate.job(seed, self.registry)?;
+                    list(&candidate.tuned, seed, status(job)?);
+                }
+            }
+        }
+        let table = Table {
+            title: format!("Runs in {}: {}", self.folder.display(), rows.len()),
+            header: ["Run", "To do", "Folder"].map(Into::into).into(),
+            names: 3,
+            rows,
+        };
+        Ok(table.terminal())
+    }
+
+    /// Makes the runs that the folder lacks, and writes the report. After an interrupt or a crash,
+    /// the same call goes on from the last checkpoint.
+    pub fn run(&self, options: &Options, progress: &mut dyn Progress) -> Result<Outcome> {
+        let shares = self.shares();
+        let count = |share: &Share| share.cell.candidates.len() + share.seeds.len() - 1;
+        let mut session = Session::new(self, options, progress, shares.iter().map(count).sum());
+        let mut columns = Vec::from_iter(self.plan.columns.iter().map(|column| index::Column {
+            name: column.name.clone(),
+            target: column.target,
+            cells: Vec::new(),
+        }));
+        let (mut notes, mut failure, mut refusal) = (self.plan.notes.clone(), None, None);
+        for share in &shares {
+            let column = &mut columns[share.column];
+            let cell = session.cell(&column.name, share.cell, &share.seeds)?;
+            let mut errors = cell.entries().filter_map(|entry| entry.error.clone());
+            match errors.find(|error| error.kind() != ErrorKind::Diverged) {
+                Some(error) if self.plan.is_survey && error.kind() == ErrorKind::Input => {
+                    notes.push(Plan::left_out(&column.name, &cell.method, &error));
+                    refusal.get_or_insert(error);
+                    continue;
+                }
+                error => failure = failure.or(error.map(|error| error.at(&cell.method))),
+            }
+            drop(errors);
+            column.cells.push(cell);
+        }
+        let report = match refusal {
+            _ if self.shard.is_some() => None,
+            Some(cause) if columns.iter().all(|it| it.cells.is_empty()) => return Err(cause),
+            _ => Some(self.publish(Index::new(columns, notes))?),
+        };
+        Ok(Outcome { report, failure })
+    }
+
+    fn publish(&self, index: Index) -> Result<Report> {
+        index.save(&self.folder)?;
+        let mut choices = toml::Table::new();
+        for column in &index.columns {
+            let tuned = column.cells.iter().filter(|cell| !cell.chosen.is_empty());
+            let tuned = tuned.map(|cell| (cell.method.clone(), cell.chosen.clone().into()));
+            match (&*column.name, toml::Table::from_iter(tuned)) {
+                (_, tuned) if tuned.is_empty() => {}
+                ("", tuned) => choices.extend(tuned),
+                (name, tuned) => drop(choices.insert(name.into(), tuned.into())),
+            }
+        }
+        let path = self.folder.join("tuned.toml");
+        if !choices.is_empty() {
+            files::write(&path, &choices.to_string())?;
+        } else if path.exists() {
+            fs::remove_file(&path).map_err(|cause| Error::writing(&path, cause))?;
+        }
+        let report = Report::of_index(index, &self.folder)?;
+        report.write(&self.folder)?;
+        Ok(report)
+    }
+}
+
+/// As in `CIFAR-10: FedProx, algorithm.mu = 0.1, seed 0`.
+fn label(column: &str, cell: &Cell, tuned: &toml::Table, seed: u64) -> String {
+    let mut parts = vec![cell.method.clone(), describe(tuned), format!("seed {seed}")];
+    parts.retain(|part| !part.is_empty());
+    crate::text::plain(&crate::text::heading(column, &parts.join(", ")))
+}

@@ -1,0 +1,124 @@
+//! One pass over a comparison's cells: tuning, then the seeds.
+
+use std::collections::HashSet;
+
+use fl_core::{ErrorKind, Result};
+use fl_engine::Options;
+
+use super::store::{State, Store};
+use super::{Comparison, Progress, label};
+use crate::index::{self, Entry, Trial};
+use crate::results::Trace;
+use crate::study::Cell;
+
+pub(super) struct Session<'a> {
+    comparison: &'a Comparison<'a>,
+    options: &'a Options,
+    progress: &'a mut dyn Progress,
+    store: Store<'a>,
+    /// The runs made in this pass. Cells can share a run, which `--rerun` then makes once.
+    made: HashSet<String>,
+    done: usize,
+    total: usize,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(
+        comparison: &'a Comparison,
+        options: &'a Options,
+        progress: &'a mut dyn Progress,
+        total: usize,
+    ) -> Self {
+        Self {
+            store: Store::new(&comparison.folder, comparison.registry),
+            made: HashSet::new(),
+            done: 0,
+            comparison,
+            options,
+            progress,
+            total,
+        }
+    }
+
+    /// Tries every candidate on the first of `seeds`, and runs the best on the others.
+    pub fn cell(&mut self, column: &str, cell: &Cell, seeds: &[u64]) -> Result<index::Cell> {
+        let mut trials = Vec::new();
+        let mut best: Option<(usize, (f64, f64))> = None;
+        for (place, candidate) in cell.candidates.iter().enumerate() {
+            let (run, trace) = self.obtain(column, cell, place, seeds[0])?;
+            let merit = trace.and_then(|trace| trace.validation_merit());
+            if let Some(merit) = merit.filter(|&merit| best.is_none_or(|(_, best)| merit > best)) {
+                best = Some((place, merit));
+            }
+            trials.push(Trial {
+                tuned: candidate.tuned.clone(),
+                validation_accuracy: merit.map(|(accuracy, _)| accuracy),
+                run,
+            });
+        }
+        let chosen = best.map_or(0, |(place, _)| place);
+        let mut runs = vec![trials[chosen].run.clone()];
+        let is_hopeless = cell.is_tuned() && best.is_none();
+        for &seed in &seeds[1..] {
+            match is_hopeless {
+                true => self.done += 1,
+                false => runs.push(self.obtain(column, cell, chosen, seed)?.0),
+            }
+        }
+        let chosen = best.map(|(place, _)| trials[place].tuned.clone());
+        trials.retain(|_| cell.is_tuned());
+        Ok(index::Cell {
+            method: cell.method.clone(),
+            chosen: chosen.unwrap_or_default(),
+            runs,
+            trials,
+        })
+    }
+
+    /// One candidate's run under one seed, found or made, with its results if it finished.
+    fn obtain(
+        &mut self,
+        column: &str,
+        cell: &Cell,
+        candidate: usize,
+        seed: u64,
+    ) -> Result<(Entry, Option<Trace>)> {
+        let (comparison, candidate) = (self.comparison, &cell.candidates[candidate]);
+        let job = candidate.job(seed, comparison.registry)?;
+        self.done += 1;
+        let label = label(column, cell, &candidate.tuned, seed);
+        let label = format!("[{}/{}] {label}", self.done, self.total);
+
+        let _lock = self.store.lock(&job, self.options)?;
+        let again = comparison.rerun.contains(&cell.method) && !self.made.contains(&job.name);
+        let mut found = None;
+        match self.store.state(&job)? {
+            State::Absent => {}
+            _ if again => self.store.set_aside(&job)?,
+            State::Outdated(reason) => {
+                tracing::warn!("{} is made again: {reason}", job.name);
+                self.store.set_aside(&job)?;
+            }
+            State::Unfinished => {}
+            State::Ended(entry) => found = Some(entry),
+        }
+        let (entry, how) = match found {
+            Some(entry) if entry.is_by_another_build() => (entry, " (reused, from another build)"),
+            Some(entry) => (entry, " (reused)"),
+            None => {
+                self.progress.run_starts(&label);
+                self.made.insert(job.name.clone());
+                (self.store.run(&job, self.options, self.progress)?, "")
+            }
+        };
+        let trace = Trace::of_entry(&entry, &comparison.folder)?;
+        let result = match (&entry.error, trace.as_ref().and_then(Trace::accuracy)) {
+            (Some(error), _) if error.kind() == ErrorKind::Diverged => format!("diverged: {error}"),
+            (Some(error), _) => format!("cannot run: {error}"),
+            (None, Some(accuracy)) => format!("{:.2}%", accuracy * 100.0),
+            (None, None) => "done".into(),
+        };
+        self.progress.run_ends(&label, &(result + how));
+        Ok((entry, trace))
+    }
+}

@@ -1,0 +1,182 @@
+//! The numbers that are taken from a run.
+
+use super::Trace;
+use super::trace::Point;
+use crate::statistic::Unit;
+
+/// Measures that are shown together.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Group {
+    Accuracy,
+    Cost,
+    Variants,
+    Figures,
+    /// Drawn, and in the CSV file.
+    Phases,
+    /// Drawn, and in the CSV file.
+    Kinds,
+    /// In the CSV file alone.
+    Other,
+}
+
+impl Group {
+    /// The groups that have a table, with its title.
+    pub const TABLES: [(Self, &str); 4] = [
+        (Self::Accuracy, "Test accuracy, %"),
+        (Self::Cost, "Cost"),
+        (Self::Variants, "Test accuracy of each variant, %"),
+        (Self::Figures, "What the algorithms recorded, at the end"),
+    ];
+}
+
+pub struct Measure {
+    /// Its name in the CSV file.
+    pub key: String,
+    pub title: String,
+    pub group: Group,
+    pub unit: Unit,
+    /// An accuracy that methods are ranked by.
+    pub is_headline: bool,
+    /// It is not a number in a run that never reaches the target.
+    pub is_to_target: bool,
+}
+
+/// Measures of one group and unit, on their way into a list.
+struct Taker<'a>(&'a mut Vec<(Measure, f64)>, Group, Unit);
+
+impl Taker<'_> {
+    fn take(&mut self, key: &str, title: &str, value: Option<f64>) -> Option<&mut Measure> {
+        let measure = Measure {
+            key: key.into(),
+            title: title.into(),
+            group: self.1,
+            unit: self.2,
+            is_headline: false,
+            is_to_target: false,
+        };
+        Some(&mut self.0.push_mut((measure, value?)).0)
+    }
+
+    fn headline(&mut self, key: &str, title: &str, value: Option<f64>) {
+        if let Some(measure) = self.take(key, title, value) {
+            measure.is_headline = true;
+        }
+    }
+}
+
+/// Every measure that `run` has.
+pub(super) fn all(run: &Trace, target: Option<f64>) -> Vec<(Measure, f64)> {
+    let mut values = Vec::new();
+    accuracies(run, Taker(&mut values, Group::Accuracy, Unit::Percent));
+    costs(run, target, &mut values);
+    breakdowns(run, &mut values);
+    let (summary, mut other) = (&run.summary, Taker(&mut values, Group::Other, Unit::Plain));
+    other.take("test_loss", "", summary.test_loss);
+    other.take("test_perplexity", "", summary.test_perplexity);
+    other.take("validation_accuracy", "", summary.validation_accuracy);
+    other.take("bytes_down", "", Some(summary.bytes_down as f64));
+    other.take("bytes_up", "", Some(summary.bytes_up as f64));
+    values
+}
+
+fn accuracies(run: &Trace, mut taker: Taker) {
+    let summary = &run.summary;
+    if let Some(it) = &summary.continual {
+        taker.headline("average_accuracy", "Average", Some(it.average_accuracy));
+        taker.take("last_task_accuracy", "Last task", summary.test_accuracy);
+        taker.take(
+            "backward_transfer",
+            "Backward transfer",
+            Some(it.backward_transfer),
+        );
+        taker.take("forgetting", "Forgetting", Some(it.forgetting));
+    } else {
+        taker.headline("final_accuracy", "Final", summary.test_accuracy);
+        let best = run.best_round().and_then(|point| point.test_accuracy);
+        taker.headline("best_accuracy", "Best", best);
+    }
+    if let Some(it) = summary.personal {
+        taker.headline("personal_accuracy", "Personal", Some(it.mean));
+        taker.take("personal_weighted", "Weighted", Some(it.weighted));
+        taker.take("personal_worst_tenth", "Worst tenth", Some(it.worst_tenth));
+    }
+}
+
+fn costs(run: &Trace, target: Option<f64>, values: &mut Vec<(Measure, f64)>) {
+    type Cost = (&'static str, &'static str, Unit, fn(&Point) -> f64);
+    let mut costs: Vec<Cost> = vec![
+        ("rounds", "Rounds", Unit::Rounds, |it| it.round),
+        ("bytes", "Bytes", Unit::Bytes, |it| it.bytes),
+        ("seconds", "Time", Unit::Seconds, |it| it.seconds),
+    ];
+    if run.summary.simulated_seconds.is_some() {
+        costs.push(("simulated_seconds", "Simulated", Unit::Seconds, |it| {
+            it.simulated_seconds
+        }));
+    }
+    // With tasks, each round is scored on another problem.
+    if let Some(target) = target.filter(|_| !run.has_tasks()) {
+        let reached = run
+            .points
+            .iter()
+            .find(|it| it.test_accuracy >= Some(target));
+        let percent = (target * 1e6).round() / 1e4;
+        for (key, title, unit, cost) in &costs {
+            let (key, title) = (format!("{key}_to_target"), format!("{title} to {percent}%"));
+            let value = Some(reached.map_or(f64::NAN, cost));
+            if let Some(measure) = Taker(values, Group::Cost, *unit).take(&key, &title, value) {
+                measure.is_to_target = true;
+            }
+        }
+    }
+    for (key, title, unit, cost) in &costs[1..] {
+        let title = format!("{title} in all");
+        Taker(values, Group::Cost, *unit).take(key, &title, run.points.last().map(cost));
+    }
+}
+
+/// The measures whose names come from the run.
+fn breakdowns(run: &Trace, values: &mut Vec<(Measure, f64)>) {
+    let summary = &run.summary;
+    let mut taker = Taker(values, Group::Variants, Unit::Percent);
+    for (name, scores) in &summary.variants {
+        taker.take(&format!("variant.{name}"), name, Some(scores.test_accuracy));
+    }
+    (taker.1, taker.2) = (Group::Figures, Unit::Plain);
+    for (name, &value) in &summary.figures {
+        taker.take(&format!("figure.{name}"), name, Some(value));
+    }
+    for (side, phases) in [
+        ("client", &summary.client_seconds),
+        ("server", &summary.server_seconds),
+    ] {
+        for (phase, &seconds) in phases {
+            // Clients wait while others work, so in a stack of phases that time would count twice.
+            taker.1 = if phase == "wait" {
+                Group::Other
+            } else {
+                Group::Phases
+            };
+            let (key, title) = (
+                format!("{side}_seconds.{phase}"),
+                format!("{side}: {phase}"),
+            );
+            taker.take(&key, &title, Some(seconds));
+        }
+    }
+    taker.1 = Group::Kinds;
+    for (way, kinds, cloud) in [
+        (
+            "down",
+            &summary.bytes_down_by_kind,
+            summary.cloud_bytes_down,
+        ),
+        ("up", &summary.bytes_up_by_kind, summary.cloud_bytes_up),
+    ] {
+        let kinds = kinds.iter().map(|(kind, &bytes)| (&**kind, bytes));
+        for (kind, bytes) in kinds.chain(cloud.map(|bytes| ("cloud", bytes))) {
+            let (key, title) = (format!("bytes_{way}.{kind}"), format!("{way}: {kind}"));
+            taker.take(&key, &title, Some(bytes as f64));
+        }
+    }
+}

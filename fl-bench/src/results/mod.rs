@@ -1,0 +1,146 @@
+//! A comparison's runs, read back and measured.
+
+mod loose;
+mod measure;
+mod trace;
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use fl_core::{ErrorKind, Result};
+
+pub use loose::index_of_runs;
+pub use measure::{Group, Measure};
+pub use trace::{Point, Trace, config_of, rounds_of};
+
+use crate::index::{self, Entry, Index};
+use crate::statistic::Statistic;
+
+/// A target that is not given is this share of the best method's validation accuracy.
+const TARGET_SHARE: f64 = 0.95;
+
+pub struct Results {
+    pub columns: Vec<Column>,
+    pub notes: Vec<String>,
+}
+
+pub struct Column {
+    pub name: String,
+    pub target: Option<f64>,
+    pub rows: Vec<Row>,
+}
+
+/// One method in one column.
+pub struct Row {
+    pub cell: index::Cell,
+    /// The runs that finished.
+    pub runs: Vec<Trace>,
+    /// Every measure of each of them.
+    values: Vec<(Measure, f64)>,
+}
+
+impl Results {
+    /// Reads the runs of `index`, whose folders are relative to `root`.
+    pub fn read(index: Index, root: &Path) -> Result<Self> {
+        let (mut columns, mut notes, mut has_default) = (Vec::new(), index.notes, false);
+        for index::Column {
+            name,
+            target,
+            cells,
+        } in index.columns
+        {
+            let rows = cells.into_iter().map(|cell| Row::read(cell, root));
+            let mut rows = rows.collect::<Result<Vec<_>>>()?;
+            let default = default_target(&rows).filter(|_| target.is_none());
+            has_default |= default.is_some();
+            let target = target.or(default);
+            for row in &mut rows {
+                let values = row.runs.iter().flat_map(|run| measure::all(run, target));
+                row.values = values.collect();
+            }
+            columns.push(Column { name, target, rows });
+        }
+        if has_default {
+            notes.push(format!(
+                "The target is {}% of the best mean validation accuracy, rounded down; \
+                 --target sets another.",
+                TARGET_SHARE * 100.0
+            ));
+        }
+        Ok(Self { columns, notes })
+    }
+
+    /// Every method, in the order in which they first appear.
+    pub fn methods(&self) -> Vec<&str> {
+        let rows = self.columns.iter().flat_map(|column| &column.rows);
+        distinct(rows.map(|row| &*row.cell.method))
+    }
+}
+
+impl Column {
+    pub fn heading(&self, text: &str) -> String {
+        crate::text::heading(&self.name, text)
+    }
+}
+
+fn default_target(rows: &[Row]) -> Option<f64> {
+    let validation = |row: &Row| {
+        let runs = row.runs.iter().filter(|run| !run.has_tasks());
+        Statistic::of(runs.filter_map(|run| run.best_round()?.validation_accuracy))
+    };
+    let means = rows.iter().filter_map(validation).map(|it| it.mean);
+    let target = (means.reduce(f64::max)? * TARGET_SHARE * 100.0).floor() / 100.0;
+    (target > 0.0).then_some(target)
+}
+
+impl Row {
+    fn read(cell: index::Cell, root: &Path) -> Result<Self> {
+        let runs = cell.runs.iter().map(|entry| Trace::of_entry(entry, root));
+        Ok(Self {
+            runs: runs.filter_map(Result::transpose).collect::<Result<_>>()?,
+            values: Vec::new(),
+            cell,
+        })
+    }
+
+    /// A measure over the runs that have it.
+    pub fn statistic(&self, key: &str) -> Option<Statistic> {
+        let values = self.values.iter().filter(|(measure, _)| measure.key == key);
+        Statistic::of(values.map(|(_, value)| *value))
+    }
+
+    pub fn diverged(&self) -> usize {
+        let errors = self.cell.runs.iter().filter_map(|run| run.error.as_ref());
+        errors.filter(|it| it.kind() == ErrorKind::Diverged).count()
+    }
+
+    /// Whether another build made any run that this row, or its tuning, rests on.
+    pub fn is_by_another_build(&self) -> bool {
+        self.cell.entries().any(Entry::is_by_another_build)
+    }
+
+    /// What follows the row's name, or its number, wherever that is shown.
+    pub fn flag(&self) -> &'static str {
+        if self.is_by_another_build() {
+            " †"
+        } else {
+            ""
+        }
+    }
+}
+
+/// Each measure that any of `rows` has.
+pub fn measures_of<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Vec<&'a Measure> {
+    let values = rows.into_iter().flat_map(|row| &row.values);
+    let (mut measures, mut seen) = (Vec::from_iter(values.map(|it| &it.0)), HashSet::new());
+    measures.retain(|measure| seen.insert(&measure.key));
+    measures.sort_by_key(|measure| measure.group);
+    measures
+}
+
+/// `items` without repeats, in order.
+pub fn distinct<T: Clone + Eq + std::hash::Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut seen = HashSet::new();
+    let items = items.into_iter();
+    items.filter(|item| seen.insert(item.clone())).collect()
+}

@@ -1,0 +1,205 @@
+//! Reading a study's file, with a line for every mistake.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use fl_core::config::{Config, Setting as _, Value};
+use fl_core::{Error, Result};
+use toml::de::{DeTable, DeValue};
+
+use super::layer::{Assignment, Axis, Layer};
+use super::{Method, Seeds, Setting, Study, unknown};
+
+const KEYS: [&str; 6] = ["base", "seeds", "target", "vary", "settings", "methods"];
+
+struct File<'a> {
+    path: &'a Path,
+    /// The offset of each line's end.
+    breaks: Vec<usize>,
+}
+
+/// One key of the file.
+struct Node<'a> {
+    file: &'a File<'a>,
+    name: String,
+    offset: usize,
+    spans: &'a DeValue<'a>,
+    value: &'a Value,
+}
+
+/// Reads a study, or a config as the base of one.
+pub(super) fn read(path: &Path) -> Result<Study> {
+    let text = Config::read_text(path)?;
+    let config = Config::parse(&text, path)?;
+    if !(KEYS.iter()).any(|key| config.has_section(key) || config.get(key).is_some()) {
+        return Ok(Study::on(config));
+    }
+    let syntax = |cause| Error::reading(path, cause);
+    let breaks = text.match_indices('\n').map(|(at, _)| at).collect();
+    let top = Node {
+        file: &File { path, breaks },
+        name: String::new(),
+        offset: 0,
+        spans: &DeValue::Table(DeTable::parse(&text).map_err(syntax)?.into_inner()),
+        value: &Value::Table(text.parse().map_err(syntax)?),
+    };
+    let mut study = Study::on(Config::default());
+    for node in top.children()? {
+        match &*node.name {
+            "base" => study.base = Config::load(&node.parse::<PathBuf>()?)?,
+            "seeds" => study.seeds = node.seeds()?,
+            "target" => study.target = Some(node.accuracy()?),
+            "vary" => study.vary = node.axes()?,
+            "settings" => study.settings = node.each(Node::setting)?,
+            "methods" => study.methods = node.each(Node::method)?,
+            _ => return Err(node.stray("a study", &KEYS)),
+        }
+    }
+    Ok(study)
+}
+
+impl<'a> Node<'a> {
+    fn origin(&self) -> String {
+        let line = self.file.breaks.partition_point(|&at| at < self.offset) + 1;
+        format!("{}:{line}", self.file.path.display())
+    }
+
+    fn folder(&self) -> &Path {
+        self.file.path.parent().unwrap_or(Path::new(""))
+    }
+
+    fn error(&self, cause: impl Display) -> Error {
+        Error::input(cause).at(&self.name).at(self.origin())
+    }
+
+    fn stray(&self, within: &str, known: &[&str]) -> Error {
+        let cause = unknown("key", &self.name, known);
+        let cause = format!("{cause}. The keys of {within} are {}", known.join(", "));
+        Error::input(cause).at(self.origin())
+    }
+
+    fn parse<T: fl_core::config::Setting>(&self) -> Result<T> {
+        T::parse(self.value, self.folder()).map_err(|cause| self.error(cause))
+    }
+
+    /// The keys of this table, in the order of the file.
+    fn children(&self) -> Result<Vec<Node<'a>>> {
+        let DeValue::Table(table) = self.spans else {
+            return Err(self.error(format!("expected a table, found {}", self.value)));
+        };
+        let child = |(name, spans): (&'a toml::Spanned<_>, &'a toml::Spanned<DeValue>)| {
+            let (offset, name) = (name.span().start, format!("{}", name.get_ref()));
+            Node {
+                file: self.file,
+                value: &self.value[&name],
+                spans: spans.get_ref(),
+                name,
+                offset,
+            }
+        };
+        let mut children: Vec<_> = table.iter().map(child).collect();
+        children.sort_by_key(|child| child.offset);
+        Ok(children)
+    }
+
+    fn each<T>(&self, read: fn(&Self) -> Result<T>) -> Result<Vec<T>> {
+        self.children()?.iter().map(read).collect()
+    }
+
+    /// The keys of this table and of the tables in it for which `opens` holds, so that `local.lr`
+    /// means the same with quotes and without.
+    fn dotted(&self, opens: fn(&Self) -> bool) -> Result<Vec<Node<'a>>> {
+        let mut found = Vec::new();
+        let mut pending = self.children()?;
+        pending.reverse();
+        while let Some(node) = pending.pop() {
+            if node.value.as_table().is_none_or(|keys| keys.is_empty()) || !opens(&node) {
+                found.push(node);
+                continue;
+            }
+            for mut child in node.children()?.into_iter().rev() {
+                child.name = format!("{}.{}", node.name, child.name);
+                pending.push(child);
+            }
+        }
+        match found.iter().find(|node| node.name == "seed") {
+            Some(seed) => Err(seed.error("a study's seeds are listed in `seeds`")),
+            None => Ok(found),
+        }
+    }
+
+    fn assign(&self, value: &Value) -> Assignment {
+        Assignment {
+            key: self.name.clone(),
+            value: value.clone(),
+            origin: self.origin(),
+            folder: self.folder().into(),
+        }
+    }
+
+    fn layer(&self) -> Result<Layer> {
+        let keys = self.dotted(|node| !node.name.contains('.'))?;
+        Ok(Layer(keys.iter().map(|it| it.assign(it.value)).collect()))
+    }
+
+    /// This list, whose items must differ.
+    fn choices(&self) -> Result<&'a [Value]> {
+        let Some(values) = self.value.as_array().filter(|values| !values.is_empty()) else {
+            let found = self.value;
+            return Err(self.error(format!("expected a list of values, found {found}")));
+        };
+        let mut seen = std::collections::HashSet::new();
+        match values.iter().find(|value| !seen.insert(value.to_string())) {
+            Some(value) => Err(self.error(format!("{value} is listed twice"))),
+            None => Ok(values),
+        }
+    }
+
+    fn axes(&self) -> Result<Vec<Axis>> {
+        let axis = |node: &Self| Ok(node.choices()?.iter().map(|it| node.assign(it)).collect());
+        self.dotted(|_| true)?.iter().map(axis).collect()
+    }
+
+    fn seeds(&self) -> Result<Seeds> {
+        self.choices()?;
+        self.parse().map(Seeds::Listed)
+    }
+
+    fn accuracy(&self) -> Result<f64> {
+        match f64::parse(self.value, self.folder()) {
+            Ok(accuracy) if accuracy > 0.0 && accuracy <= 1.0 => Ok(accuracy),
+            _ => Err(self.error(format!(
+                "expected an accuracy above 0 and at most 1, found {}",
+                self.value
+            ))),
+        }
+    }
+
+    fn setting(&self) -> Result<Setting> {
+        let mut setting = Setting {
+            name: self.name.clone(),
+            ..Setting::default()
+        };
+        for node in self.children()? {
+            match &*node.name {
+                "set" => setting.set = node.layer()?,
+                "target" => setting.target = Some(node.accuracy()?),
+                _ => return Err(node.stray("a setting", &["set", "target"])),
+            }
+        }
+        Ok(setting)
+    }
+
+    fn method(&self) -> Result<Method> {
+        let (mut set, mut tune) = Default::default();
+        for node in self.children()? {
+            match &*node.name {
+                "set" => set = node.layer()?,
+                "tune" => tune = node.axes()?,
+                _ => return Err(node.stray("a method", &["set", "tune"])),
+            }
+        }
+        let name = self.name.clone();
+        Ok(Method { name, set, tune })
+    }
+}

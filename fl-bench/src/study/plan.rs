@@ -1,0 +1,248 @@
+//! From a study to its runs, every one of them checked before any starts.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use fl_core::config::Config;
+use fl_core::{Error, Registry, Result};
+use fl_engine::Experiment;
+use toml::Table;
+
+use super::layer::{Assignment, Layer};
+use super::{Method, Seeds, Setting, Study};
+use crate::text::{describe, heading, slug};
+
+/// The most runs in a study, counting every tuning candidate under every seed.
+const MAX_RUNS: usize = 100_000;
+/// The share of the training data that is held out when a study has no validation data.
+const VALIDATION: f64 = 0.1;
+
+/// A study's runs.
+pub(crate) struct Plan {
+    pub seeds: Vec<u64>,
+    pub columns: Vec<Column>,
+    /// No methods were named, so an algorithm that cannot run is left out, not an error.
+    pub is_survey: bool,
+    pub notes: Vec<String>,
+}
+
+pub(crate) struct Column {
+    /// Empty if the study has no settings and varies nothing.
+    pub name: String,
+    pub target: Option<f64>,
+    pub cells: Vec<Cell>,
+}
+
+/// One method in one column.
+pub(crate) struct Cell {
+    pub method: String,
+    /// One for each combination of the tuned values, so just one where nothing is tuned.
+    pub candidates: Vec<Candidate>,
+}
+
+pub(crate) struct Candidate {
+    /// The tuned keys' values.
+    pub tuned: Table,
+    config: Config,
+}
+
+/// One run.
+pub(crate) struct Job {
+    pub experiment: Experiment,
+    /// The name of its folder. Equal experiments have equal names, whichever cell they are in.
+    pub name: String,
+}
+
+impl Cell {
+    pub fn is_tuned(&self) -> bool {
+        self.candidates.iter().any(|it| !it.tuned.is_empty())
+    }
+}
+
+impl Candidate {
+    pub fn job(&self, seed: u64, registry: &Registry) -> Result<Job> {
+        let mut config = self.config.clone();
+        let value = i64::try_from(seed).map_err(|_| Error::input("a seed is too large"))?;
+        Layer::one("seed", value.into(), "seeds").apply(&mut config);
+        let experiment = Experiment::new(&config, registry)?;
+        let algorithm = slug(experiment.name_of("algorithm"));
+        let hash = blake3::hash(experiment.to_toml().as_bytes()).to_hex();
+        let name = format!("{algorithm}-seed{seed}-{}", &hash[..12]);
+        Ok(Job { experiment, name })
+    }
+}
+
+/// Checks experiments, reading and dividing each data set once.
+struct Checker<'a> {
+    registry: &'a Registry,
+    /// Whether each data set has validation rows of its own.
+    seen: HashMap<String, bool>,
+    held_out: bool,
+}
+
+impl Checker<'_> {
+    /// Checks `config`, and gives it validation data unless it has some or asks for none. Says
+    /// whether it then has any.
+    fn complete(&mut self, config: &mut Config) -> Result<bool> {
+        let experiment = Experiment::new(config, self.registry)?;
+        let keys = experiment.to_table();
+        let data = format!(
+            "{:?}",
+            ["data", "partition", "tasks"].map(|it| keys.get(it))
+        );
+        let has_its_own = match self.seen.entry(data) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(experiment.federation()?.data().validation.is_some()),
+        };
+        if !has_its_own && keys["data"].get("validation").is_none() {
+            let mut with = config.clone();
+            Layer::one("data.validation", VALIDATION.into(), "compare").apply(&mut with);
+            // A reader from another crate may not have the key.
+            if Experiment::new(&with, self.registry).is_ok() {
+                (*config, self.held_out) = (with, true);
+                return Ok(true);
+            }
+        }
+        Ok(has_its_own)
+    }
+}
+
+impl Study {
+    pub(crate) fn plan(&self, registry: &Registry) -> Result<Plan> {
+        let is_survey = self.methods.is_empty();
+        let (all, plain) = (Method::every_algorithm(registry), [Setting::default()]);
+        let methods = if is_survey { &all } else { &self.methods };
+        let settings = match &self.settings[..] {
+            [] => &plain[..],
+            settings => settings,
+        };
+        self.check_size(settings.len(), methods)?;
+        self.check_conflicts(methods)?;
+        let mut plan = Plan {
+            seeds: self.seeds()?,
+            columns: Vec::new(),
+            is_survey,
+            notes: Vec::new(),
+        };
+        let mut checker = Checker {
+            registry,
+            seen: HashMap::new(),
+            held_out: false,
+        };
+        for setting in settings {
+            for varied in Layer::grid(&self.vary) {
+                let mut config = self.base.clone();
+                setting.set.apply(&mut config);
+                varied.apply(&mut config);
+                let mut name = vec![setting.name.clone(), describe(&varied.table())];
+                name.retain(|part| !part.is_empty());
+                let name = name.join(", ");
+                let (mut cells, mut refusals) = (Vec::new(), Vec::new());
+                for method in methods {
+                    match self.cell(&config, method, &mut checker) {
+                        Ok(cell) => cells.push(cell),
+                        Err(cause) if is_survey => refusals.push((&method.name, cause)),
+                        Err(cause) => return Err(cause.at(&method.name)),
+                    }
+                }
+                for (method, cause) in refusals {
+                    if cells.is_empty() {
+                        return Err(cause);
+                    }
+                    plan.notes.push(Plan::left_out(&name, method, &cause));
+                }
+                plan.columns.push(Column {
+                    name,
+                    target: setting.target.or(self.target),
+                    cells,
+                });
+            }
+        }
+        if checker.held_out {
+            let note = format!("data.validation = {VALIDATION} is held out from training.");
+            plan.notes.insert(0, note);
+        }
+        Ok(plan)
+    }
+
+    fn cell(&self, column: &Config, method: &Method, checker: &mut Checker) -> Result<Cell> {
+        let mut candidates = Vec::new();
+        for tuned in Layer::grid(&method.tune) {
+            let mut config = column.clone();
+            method.set.apply(&mut config);
+            tuned.apply(&mut config);
+            (self.overrides)(&mut config)?;
+            if let (false, Some(it)) = (checker.complete(&mut config)?, tuned.0.first()) {
+                let cause = "tuning needs validation data; set data.validation above 0";
+                return Err(Error::input(cause).at(&it.origin));
+            }
+            let tuned = tuned.table();
+            candidates.push(Candidate { tuned, config });
+        }
+        let method = method.name.clone();
+        Ok(Cell { method, candidates })
+    }
+
+    fn seeds(&self) -> Result<Vec<u64>> {
+        let mut config = self.base.clone();
+        (self.overrides)(&mut config)?;
+        match &self.seeds {
+            Seeds::Listed(seeds) => Ok(seeds.clone()),
+            Seeds::Count(count) => {
+                let first = config.section("").key("seed", 0u64, None)?;
+                Ok((first..).take(*count).collect())
+            }
+        }
+    }
+
+    fn check_size(&self, settings: usize, methods: &[Method]) -> Result<()> {
+        let seeds = match &self.seeds {
+            Seeds::Count(count) => *count,
+            Seeds::Listed(seeds) => seeds.len(),
+        };
+        let candidates = methods.iter().map(|method| Layer::grid_len(&method.tune));
+        let candidates = candidates.fold(0, usize::saturating_add);
+        let factors = [seeds, settings, Layer::grid_len(&self.vary), candidates];
+        match factors.into_iter().fold(1, usize::saturating_mul) {
+            0 => Err(Error::input("a comparison needs a seed and a method")),
+            1..=MAX_RUNS => Ok(()),
+            _ => Err(Error::input(format!(
+                "seeds × columns × methods × tuned values must be at most {MAX_RUNS}"
+            ))),
+        }
+    }
+
+    /// Refuses a key that would silently undo what a row or a column is labelled with.
+    fn check_conflicts(&self, methods: &[Method]) -> Result<()> {
+        let mut flags = Config::default();
+        (self.overrides)(&mut flags)?;
+        let clash = |it: &Assignment, cause| Err(Error::input(cause).at(&it.key).at(&it.origin));
+        let tuned = || methods.iter().flat_map(|it| it.tune.iter().flatten());
+        let set = || methods.iter().flat_map(|method| &method.set.0);
+        let varied = || self.vary.iter().map(|axis| &axis[0]);
+        if let Some(it) = (varied().chain(tuned())).find(|it| flags.get(&it.key).is_some()) {
+            return clash(it, "the command line also sets this key".to_owned());
+        }
+        for it in set().chain(tuned()) {
+            if let Some(axis) = varied().find(|axis| axis.key == it.key) {
+                return clash(it, format!("this key is varied at {}", axis.origin));
+            }
+        }
+        if flags.get("algorithm.name").is_some() {
+            let cause = "a comparison's algorithms are named by --algorithms, or by its methods";
+            return Err(Error::input(cause).at("--algorithm"));
+        }
+        if flags.get("seed").is_some() && matches!(self.seeds, Seeds::Listed(_)) {
+            let cause = "this study lists its seeds; add --seeds N to replace them";
+            return Err(Error::input(cause).at("--seed"));
+        }
+        Ok(())
+    }
+}
+
+impl Plan {
+    /// The note for an algorithm that a survey goes without.
+    pub fn left_out(column: &str, method: &str, cause: &Error) -> String {
+        heading(column, &format!("{method} is left out: {cause}"))
+    }
+}

@@ -1,0 +1,176 @@
+//! Which tables a comparison has, and the notes under them.
+
+use super::{Table, Text};
+use crate::results::{Column, Group, Measure, Results, Row, measures_of};
+use crate::statistic::Statistic;
+use crate::text::describe;
+
+const ABSENT: &str = "–";
+
+/// With several columns, each headline measure across them; then each column in full.
+pub fn tables(results: &Results) -> Vec<Table> {
+    let mut tables = Vec::new();
+    let rows = results.columns.iter().flat_map(|column| &column.rows);
+    let headlines = measures_of(rows).into_iter().filter(|it| it.is_headline);
+    tables.extend(headlines.filter_map(|measure| across(results, measure)));
+    for column in &results.columns {
+        tables.extend(
+            Group::TABLES
+                .iter()
+                .filter_map(|it| within(column, it.0, it.1)),
+        );
+        tables.extend(choices(column));
+    }
+    tables
+}
+
+/// A paper's table: methods down, and across the columns where `measure` applies, if several.
+fn across(results: &Results, measure: &Measure) -> Option<Table> {
+    let applies = |column: &&Column| {
+        let mut finished = column.rows.iter().filter(|row| !row.runs.is_empty());
+        finished.clone().count() == 0 || finished.any(|row| row.statistic(&measure.key).is_some())
+    };
+    let columns = Vec::from_iter(results.columns.iter().filter(applies));
+    let line = |method: &str| {
+        let cells = columns.iter().map(|column| {
+            let Some(row) = column.rows.iter().find(|row| row.cell.method == method) else {
+                return ABSENT.to_owned().into();
+            };
+            let mut cell = value(column, row, measure);
+            match (trouble(row), row.runs.is_empty()) {
+                (Some(trouble), true) => cell.text = trouble,
+                (Some(trouble), false) => cell.text += &format!(", {trouble}"),
+                (None, _) => {}
+            }
+            cell.text += row.flag();
+            cell
+        });
+        Vec::from_iter([method.to_owned().into()].into_iter().chain(cells))
+    };
+    let names = columns.iter().map(|column| column.name.clone());
+    (columns.len() > 1).then(|| Table {
+        title: format!("{} accuracy, %", measure.title),
+        header: ["Method".into()].into_iter().chain(names).collect(),
+        names: 1,
+        rows: results.methods().into_iter().map(line).collect(),
+    })
+}
+
+/// One group of measures in one column, if any method has them.
+fn within(column: &Column, group: Group, title: &str) -> Option<Table> {
+    let mut measures = measures_of(&column.rows);
+    measures.retain(|measure| measure.group == group);
+    let is_main = group == Group::Accuracy;
+    let has = |row: &Row| measures.iter().any(|it| row.statistic(&it.key).is_some());
+    let rows = Vec::from_iter(column.rows.iter().filter(|row| is_main || has(row)));
+    let troubled = rows.iter().any(|row| trouble(row).is_some());
+    let line = |row: &&Row| {
+        let mut cells = vec![Text::from(format!("{}{}", row.cell.method, row.flag()))];
+        cells.extend(measures.iter().map(|measure| value(column, row, measure)));
+        cells.extend(troubled.then(|| trouble(row).unwrap_or_default().into()));
+        cells
+    };
+    let mut header = vec!["Method".to_owned()];
+    header.extend(measures.iter().map(|measure| measure.title.clone()));
+    header.extend(troubled.then(|| "Runs".into()));
+    (!rows.is_empty()).then(|| Table {
+        title: column.heading(title),
+        header,
+        names: 1,
+        rows: rows.iter().map(line).collect(),
+    })
+}
+
+fn choices(column: &Column) -> Option<Table> {
+    let line = |row: &Row| {
+        let chosen = match row.cell.chosen.is_empty() {
+            true => "none finished".into(),
+            false => describe(&row.cell.chosen),
+        };
+        let tried = row.cell.trials.len().to_string();
+        Vec::from([row.cell.method.clone(), chosen, tried].map(Text::from))
+    };
+    let tuned = column.rows.iter().filter(|row| !row.cell.trials.is_empty());
+    let rows: Vec<_> = tuned.map(line).collect();
+    (!rows.is_empty()).then(|| Table {
+        title: column.heading("Tuned on the first seed's validation data"),
+        header: ["Method", "Chosen", "Tried"].map(Into::into).into(),
+        names: 2,
+        rows,
+    })
+}
+
+fn value(column: &Column, row: &Row, measure: &Measure) -> Text {
+    let Some(statistic) = row.statistic(&measure.key) else {
+        let missed = measure.is_to_target && !row.runs.is_empty();
+        return String::from(if missed { "not reached" } else { ABSENT }).into();
+    };
+    let mut text = measure.unit.show(statistic);
+    if statistic.count < row.runs.len() {
+        text += &format!(" ({} of {})", statistic.count, row.runs.len());
+    }
+    // A mean over only the seeds that went well does not compete.
+    let whole = |row: &Row| {
+        let is_whole = |statistic: &Statistic| statistic.count == row.cell.runs.len();
+        Some(row.statistic(&measure.key).filter(is_whole)?.mean)
+    };
+    let means: Vec<f64> = column.rows.iter().filter_map(whole).collect();
+    let best = |mean| means.iter().all(|&it| it <= mean) && means.iter().any(|&it| it < mean);
+    let bold = measure.is_headline && whole(row).is_some_and(best);
+    Text { text, bold }
+}
+
+/// As in `1 of 3 diverged`.
+fn trouble(row: &Row) -> Option<String> {
+    let (seeds, diverged) = (row.cell.runs.len(), row.diverged());
+    let failed = seeds - diverged - row.runs.len();
+    let counts = [(diverged, "diverged"), (failed, "failed")].into_iter();
+    let phrases =
+        counts
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, verb)| match count == seeds {
+                true => verb.to_owned(),
+                false => format!("{count} of {seeds} {verb}"),
+            });
+    Some(Vec::from_iter(phrases).join(", ")).filter(|text| !text.is_empty())
+}
+
+/// What a reader needs to know to trust the tables.
+pub fn notes(results: &Results) -> Vec<String> {
+    let rows = || results.columns.iter().flat_map(|column| &column.rows);
+    let seeds = || rows().map(|row| row.cell.runs.len());
+    let mut notes = vec![match (seeds().min(), seeds().max()) {
+        (Some(least), Some(most)) if least < most => {
+            format!("Mean ± sample deviation over {least} to {most} seeds.")
+        }
+        (_, Some(count @ 2..)) => format!("Mean ± sample deviation over {count} seeds."),
+        _ => "One seed.".into(),
+    }];
+    if rows().any(|row| row.statistic("best_accuracy").is_some()) {
+        notes.push("Best is the test accuracy at the round of best validation accuracy.".into());
+    }
+    if rows().any(|row| row.statistic("personal_accuracy").is_some()) {
+        notes.push(
+            "Personal is each client's own model on its held-out rows: the mean over clients, \
+             then weighted by rows, then over the worst tenth."
+                .into(),
+        );
+    }
+    notes.extend(results.notes.iter().cloned());
+    for column in &results.columns {
+        for row in &column.rows {
+            let mut runs = row.cell.runs.iter();
+            if let Some((seed, error)) = runs.find_map(|it| Some((it.seed, it.error.as_ref()?))) {
+                notes.push(column.heading(&format!("{}, seed {seed}: {error}", row.cell.method)));
+            }
+        }
+    }
+    if rows().any(Row::is_by_another_build) {
+        notes.push(
+            "† Made by another build of fl, so it may not show the code as it is now. \
+             To make it again: fl compare --rerun METHOD"
+                .into(),
+        );
+    }
+    notes
+}

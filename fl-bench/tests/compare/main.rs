@@ -1,0 +1,7 @@
+//! Comparisons, from a study's file to the report, on the digits.
+
+mod desk;
+mod formats;
+mod measures;
+mod reuse;
+mod study;

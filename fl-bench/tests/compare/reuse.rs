@@ -1,0 +1,131 @@
+//! Running a comparison again.
+
+use std::fs;
+
+use fl_core::ErrorKind;
+
+use crate::desk::{Desk, Witness, edit};
+
+const TWO: &str = "
+seeds = [0, 1]
+methods.A = {}
+methods.B.set = { local.lr = 0.2 }
+";
+
+#[test]
+fn only_runs_whose_config_changed_are_made_again() {
+    let desk = Desk::new(TWO);
+    let (first, _) = desk.run();
+    assert_eq!(desk.run(), (first.clone(), vec![]));
+    desk.write_study(
+        &TWO.replace("0.2", "0.3")
+            .replace("methods.A", "methods.Renamed"),
+    );
+    assert_eq!(desk.run().1, ["B, seed 0", "B, seed 1"]);
+    desk.write_study(TWO);
+    assert_eq!(desk.run(), (first, vec![]));
+}
+
+#[test]
+fn a_run_on_other_data_is_made_again_and_the_old_one_is_kept() {
+    let desk = Desk::new("seeds = [0]\nmethods.A.set.data = { name = 'csv', path = 'a.csv' }");
+    let rows = |shift| String::from_iter((0..200).map(|x| format!("{}.5,{}\n", x + shift, x % 2)));
+    for (shift, trained) in [(0, 1), (0, 0), (7, 1)] {
+        desk.write("a.csv", &format!("x,label\n3.5,0\n{}", rows(shift)));
+        assert_eq!(desk.run().1.len(), trained);
+    }
+    assert_eq!(fs::read_dir(desk.path("out/replaced")).unwrap().count(), 1);
+}
+
+#[test]
+fn a_run_with_a_damaged_log_is_made_again() {
+    let desk = Desk::new(TWO);
+    desk.run();
+    fs::write(desk.runs(1)[0].path().join("rounds.jsonl"), "").unwrap();
+    assert_eq!(desk.run().1, ["B, seed 0"]);
+}
+
+#[test]
+fn an_interrupted_comparison_goes_on_to_the_same_models() {
+    let (broken, whole) = (Desk::new(TWO), Desk::new(TWO));
+    let mut witness = Witness {
+        stop_after: Some(6),
+        ..Witness::default()
+    };
+    let error = witness.watch(&broken.comparison().unwrap()).err().unwrap();
+    assert_eq!(error.kind(), ErrorKind::Interrupted);
+    assert!(
+        broken
+            .comparison()
+            .unwrap()
+            .dry_run()
+            .unwrap()
+            .contains("resume")
+    );
+
+    let mut witness = Witness::default();
+    witness.watch(&broken.comparison().unwrap()).unwrap();
+    assert_eq!(witness.rounds, 16 - 6);
+    whole.run();
+    let model = |desk: &Desk| fs::read(desk.runs(0)[1].path().join("model.safetensors")).unwrap();
+    assert_eq!(model(&broken), model(&whole));
+}
+
+#[test]
+fn another_builds_rows_are_flagged_everywhere_until_they_are_rerun() {
+    let desk = Desk::new(TWO);
+    desk.run();
+    edit(&desk.runs(1)[1], "run.json", |manifest| {
+        manifest["build"] = "older".into()
+    });
+    let (text, trained) = desk.run();
+    assert!(trained.is_empty() && text.contains("B †") && !text.contains("A †"));
+    for file in ["table.md", "report.html", "figures/accuracy-by-rounds.svg"] {
+        assert!(desk.read(&format!("out/{file}")).contains("B †"), "{file}");
+    }
+    assert!(desk.read("out/table.tex").contains(r"B \dag{}"));
+    assert_eq!(desk.csv()[1]["another_build"], "true");
+
+    let (mut comparison, mut witness) = (desk.comparison().unwrap(), Witness::default());
+    assert!(comparison.rerun("b2").is_err());
+    comparison.rerun("B").unwrap();
+    let report = witness.watch(&comparison).unwrap().report.unwrap();
+    assert_eq!(witness.trained, ["B, seed 0", "B, seed 1"]);
+    assert!(!report.text().contains('†'));
+}
+
+#[test]
+fn what_another_build_left_unfinished_starts_over() {
+    let desk = Desk::new(TWO);
+    desk.run();
+    let run = desk.runs(0).remove(0);
+    edit(&run, "run.json", |manifest| {
+        manifest["build"] = "older".into()
+    });
+    fs::remove_file(run.path().join("summary.json")).unwrap();
+    let mut witness = Witness::default();
+    witness.watch(&desk.comparison().unwrap()).unwrap();
+    assert_eq!(witness.rounds, 4);
+}
+
+#[test]
+fn shards_make_every_run_once_counted_from_0_or_from_1() {
+    for first in [0, 1] {
+        let desk = Desk::new(&format!(
+            "{TWO}methods.C.tune = {{ local.lr = [0.1, 0.3] }}"
+        ));
+        let mut trained = Vec::new();
+        for index in first..first + 3 {
+            let (mut comparison, mut witness) = (desk.comparison().unwrap(), Witness::default());
+            comparison.set_shard(format!("{index}/3").parse().unwrap());
+            assert!(witness.watch(&comparison).unwrap().report.is_none());
+            trained.push(witness.trained.len());
+        }
+        trained.sort();
+        assert_eq!(trained, [1, 2, 4]);
+        assert!(desk.run().1.is_empty());
+    }
+    for wrong in ["4/3", "0/0", "1", "-1/2"] {
+        assert!(wrong.parse::<fl_bench::Shard>().is_err());
+    }
+}

@@ -1,0 +1,62 @@
+//! `fl partition`.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use fl_core::{Error, Registry, Result};
+use fl_engine::{Experiment, write_atomically};
+
+use crate::flags::Overrides;
+use crate::terminal;
+
+/// The clients that are listed unless all are asked for.
+const LISTED: usize = 30;
+
+#[derive(Args)]
+pub struct Partition {
+    /// The experiment, as TOML
+    config: Option<PathBuf>,
+    /// Where the picture goes
+    #[arg(long, value_name = "FILE", default_value = "runs/partition.svg")]
+    svg: PathBuf,
+    /// Save each client's rows as JSON, for `partition.name = "file"` or for Python
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    /// List every client, not just the first 30
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+impl Partition {
+    pub fn execute(self, registry: &Registry) -> Result<()> {
+        let config = self.overrides.config(self.config.as_deref())?;
+        let federation = Experiment::new(&config, registry)?.federation()?;
+        federation.data().notes.iter().for_each(terminal::note);
+        if config.get("tasks.clients").is_some() {
+            terminal::note("each task has a split of its own; this is the first task's");
+        }
+        if let Some(path) = &self.save {
+            let json = fl_data::partition_json(federation.data(), &federation.split())?;
+            // Runs may rest on the split that is there.
+            if std::fs::read(path).is_ok_and(|there| there != json.as_bytes()) {
+                let cause = "this file holds something else; remove it, or choose another --save";
+                return Err(Error::input(cause).at(path.display()));
+            }
+            write(path, &json, "the split")?;
+        }
+        let holdings = federation.holdings();
+        let limit = if self.all { usize::MAX } else { LISTED };
+        terminal::say(fl_bench::split_table(&holdings, limit).trim_end());
+        write(&self.svg, &fl_bench::split_svg(&holdings)?, "the picture")
+    }
+}
+
+fn write(path: &Path, text: &str, what: &str) -> Result<()> {
+    let folder = path.parent().unwrap_or(Path::new(""));
+    std::fs::create_dir_all(folder).map_err(|cause| Error::writing(path, cause))?;
+    write_atomically(path, text.as_bytes())?;
+    terminal::note(format!("{what} is in {}", path.display()));
+    Ok(())
+}

@@ -1,0 +1,49 @@
+//! `fl report`.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use fl_core::{Error, Result};
+
+use crate::terminal;
+
+#[derive(Args)]
+pub struct Report {
+    /// The folders of finished runs, or that of one comparison
+    #[arg(value_name = "DIR", required = true)]
+    dirs: Vec<PathBuf>,
+    /// Where to write [default: DIR if there is one, else runs/report]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Count rounds, bytes and time to this test accuracy, from 0 to 1
+    #[arg(long, value_name = "ACCURACY", value_parser = accuracy)]
+    target: Option<f64>,
+}
+
+impl Report {
+    pub fn execute(self) -> Result<()> {
+        let report = fl_bench::Report::read(&self.dirs, self.target)?;
+        let out = self.out.unwrap_or_else(|| match &self.dirs[..] {
+            [only] => only.clone(),
+            _ => "runs/report".into(),
+        });
+        report.write(&out)?;
+        show(&report, &out);
+        Ok(())
+    }
+}
+
+/// Prints a report's tables, and says where the rest of it is.
+pub(super) fn show(report: &fl_bench::Report, folder: &Path) {
+    terminal::say(report.text());
+    let page = folder.join("report.html");
+    terminal::say(format!(
+        "Open {}; beside it are figures/ and table.{{csv,md,tex}}.",
+        page.display()
+    ));
+}
+
+pub(super) fn accuracy(text: &str) -> Result<f64> {
+    let accuracy = text.parse().ok().filter(|&it| it > 0.0 && it <= 1.0);
+    accuracy.ok_or_else(|| Error::input("expected a number above 0 and at most 1, as in 0.9"))
+}
