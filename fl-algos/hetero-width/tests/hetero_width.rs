@@ -1,6 +1,6 @@
 //! The width schemes' claims. Their known answers are among the CLI's tests.
 
-use fl_core::Slice;
+use fl_core::{ClientId, NormStatistics, Params, Slice};
 use fl_testing::{Finished, Trial, conformance};
 
 const NAMES: [&str; 3] = ["heterofl", "fedrolex", "fed-dropout"];
@@ -134,6 +134,56 @@ fn dynamic_widths_are_drawn_by_their_shares_each_round() {
 }
 
 #[test]
+fn a_narrow_network_is_scored_as_its_clients_train_it() {
+    // With one full batch, round 2's training loss is that of the model after round 1.
+    let keys = [
+        "algorithm.widths=[0.25]",
+        "local.batch_size=full",
+        "partition.clients=1",
+    ];
+    let trial = trial("heterofl").set(&keys).set(&["model.hidden=[32, 32]"]);
+    let run = trial.set(&["rounds=1"]).run();
+    let (saved, federation) = (&run.saved, run.saved.federation().unwrap());
+    let score = |rows| {
+        saved
+            .score(&saved.narrow(0.25).unwrap(), rows, 0)
+            .unwrap()
+            .loss()
+    };
+    let trained = trial.run().rounds[1].train_loss.unwrap();
+    assert!((score(&federation.clients(0)[0]) - trained).abs() < 1e-5);
+    let reported = run.summary.variants["width_0.25"].test_loss;
+    assert_eq!(reported, score(federation.test(0).unwrap()));
+}
+
+#[test]
+fn each_width_is_scored_with_statistics_of_its_own() {
+    let run = trial("heterofl")
+        .set(&STATIC)
+        .set(&["local.shuffle=false"])
+        .run();
+    let (saved, federation) = (&run.saved, run.saved.federation().unwrap());
+    let loss = |model: &Params| {
+        saved
+            .score(model, federation.test(0).unwrap(), 0)
+            .unwrap()
+            .loss()
+    };
+    for width in [1.0, 0.5] {
+        let (mut model, mut sums) = (saved.narrow(width).unwrap(), NormStatistics::default());
+        for (client, rows) in federation.clients(0).iter().enumerate() {
+            let mut local = saved.local(rows, 0, ClientId::new(client));
+            sums.add(&local.norm_statistics(&model).unwrap()).unwrap();
+        }
+        sums.apply(&mut model).unwrap();
+        let reported = run.summary.variants[&format!("width_{width}")].test_loss;
+        assert!((loss(&model) - reported).abs() < 1e-5, "{width}");
+    }
+    let stale = loss(&saved.narrow(0.5).unwrap());
+    assert!((stale - run.summary.variants["width_0.5"].test_loss).abs() > 1e-3);
+}
+
+#[test]
 fn static_statistics_stay_out_of_training() {
     let trial = trial("fedrolex")
         .set(&STATIC)
@@ -162,6 +212,14 @@ fn the_statistics_pass_can_take_fewer_clients() {
 }
 
 #[test]
+fn accuracy_among_own_classes_is_reported_apart_and_is_the_easier() {
+    let trial = trial("heterofl").set(&SKEWED);
+    assert!(trial.run().summary.figures.is_empty());
+    let summary = trial.set(&["partition.holdout=0.2"]).run().summary;
+    assert!(summary.figures["own_classes_accuracy"] > summary.personal.unwrap().mean + 0.05);
+}
+
+#[test]
 fn what_cannot_work_is_refused_with_the_reason() {
     for (key, reason) in [
         ("algorithm.widths=[1, 0]", "above 0 and at most 1"),
@@ -173,4 +231,7 @@ fn what_cannot_work_is_refused_with_the_reason() {
     ] {
         trial("fedrolex").set(&[key]).assert_refused(reason);
     }
+    trial("fedavg")
+        .set(&STATIC[..3])
+        .assert_refused("no statistics pass");
 }

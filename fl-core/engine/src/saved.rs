@@ -71,6 +71,11 @@ impl SavedRun {
         &self.global
     }
 
+    /// The network of this width within the global one, with the full one's norm statistics.
+    pub fn narrow(&self, width: f64) -> Result<Params> {
+        self.experiment.algorithm.narrowed(&self.global, width)
+    }
+
     /// Threads for further work.
     pub fn pool(&self) -> &Pool {
         &self.pool
@@ -104,6 +109,24 @@ impl SavedRun {
         Ok(data)
     }
 
+    /// The rows of a new file that belong to `task`, as that task sees them.
+    pub fn unseen_rows(&self, path: &Path, task: usize) -> Result<Rows> {
+        let data = self.unseen(path)?;
+        let Some((stream, _)) = &self.experiment.tasks else {
+            return Ok(Rows::all(data));
+        };
+        let tasks = stream.tasks(&self.manifest.schema, &self.experiment.stream("tasks"))?;
+        let own = |row: &u32| tasks[task].includes(data.class(*row as usize));
+        let rows: Vec<u32> = (0..data.len() as u32).filter(own).collect();
+        if rows.is_empty() {
+            return Err(Error::reading(
+                path,
+                format!("it has no rows of task {task}"),
+            ));
+        }
+        Ok(Rows::new(tasks[task].view(data), rows))
+    }
+
     /// Scores `params`, of any width, on `rows` with the head of `task`.
     pub fn score(&self, params: &Params, rows: &Rows, task: usize) -> Result<Score> {
         crate::round::score(&self.pool, &self.model, params, rows, task)
@@ -119,12 +142,13 @@ impl SavedRun {
 
     /// The model that `client` is evaluated with, from its state in the last checkpoint.
     pub fn personal_model(&self, client: ClientId) -> Result<Params> {
+        self.personal_models()?(client)
+    }
+
+    /// As [`personal_model`](Self::personal_model), reading the data and the checkpoint only once.
+    pub fn personal_models(&self) -> Result<impl Fn(ClientId) -> Result<Params>> {
         let federation = self.federation()?;
-        if client.index() >= federation.population() {
-            let count = federation.population();
-            let cause = format!("there is no {client}: the {count} clients are numbered from 0");
-            return Err(Error::input(cause));
-        }
+        let count = federation.population();
         let Options { device, stop, .. } = &self.options;
         let (experiment, model) = (self.experiment.clone(), self.model.clone());
         let host = Host::new(experiment, federation, model, device, stop.clone())?;
@@ -133,8 +157,15 @@ impl SavedRun {
             let cause = "the last round's checkpoint, which holds the clients' models, is gone";
             return Err(Error::input(cause).at(self.folder.path().display()));
         };
-        let state = checkpoint.states.get(client);
-        let state = state.map(|state| state.read()).transpose()?;
-        host.personal_model(state.as_ref().map(|bytes| &bytes[..]), &self.global)
+        Ok(move |client: ClientId| {
+            if client.index() >= count {
+                let cause =
+                    format!("there is no {client}: the {count} clients are numbered from 0");
+                return Err(Error::input(cause));
+            }
+            let state = checkpoint.states.get(client);
+            let state = state.map(|state| state.read()).transpose()?;
+            host.personal_model(state.as_ref().map(|bytes| &bytes[..]), &self.global)
+        })
     }
 }

@@ -79,15 +79,7 @@ impl<C: Client> Exchanges<C> {
             client.train(request.open()?, context).map(Parcel::new)
         });
         all.route::<Params, Score>(EVALUATE, None, |client, global, context| {
-            let personal = client.personal_model(&global.open()?);
-            let Visit {
-                local,
-                holdout,
-                round,
-                ..
-            } = &*context.0;
-            let score = local.model().score(&personal, holdout, round.task());
-            score.map(Parcel::new)
+            client.evaluate(&global.open()?, context).map(Parcel::new)
         });
         C::exchanges(&mut all);
         all

@@ -3,7 +3,7 @@
 use super::clients::Clients;
 use super::{AnyClient, Parcel, decode, encode};
 use crate::{Algorithm, Capabilities, Cohort, Evaluation, LocalConfig, Member, Model, Params};
-use crate::{Result, Round, Server, Setup, Stream};
+use crate::{Error, Result, Round, Server, Setup, Stream};
 
 /// The engine's side of a [`Cohort`], which documents these methods.
 #[allow(missing_docs)]
@@ -75,10 +75,18 @@ pub trait AnyAlgorithm: Send + Sync {
     fn stage_count(&self, setup: &Setup) -> usize;
     /// See [`Algorithm::capabilities`].
     fn declared(&self) -> Capabilities;
+    /// See [`Algorithm::narrow`].
+    fn narrowed(&self, global: &Params, width: f64) -> Result<Params>;
 }
 
 impl<A: Algorithm> AnyAlgorithm for A {
     fn start(&self, setup: &Setup) -> Result<Box<dyn AnyServer>> {
+        if !self.capabilities().static_norm && setup.has_static_norm()? {
+            return Err(Error::input(
+                "it makes no statistics pass, without which static norm cannot be evaluated; \
+                 set model.norm to \"batch\" or \"group\"",
+            ));
+        }
         Ok(Box::new(self.server(setup)?))
     }
 
@@ -96,6 +104,10 @@ impl<A: Algorithm> AnyAlgorithm for A {
 
     fn declared(&self) -> Capabilities {
         self.capabilities()
+    }
+
+    fn narrowed(&self, global: &Params, width: f64) -> Result<Params> {
+        self.narrow(global, width)
     }
 }
 
