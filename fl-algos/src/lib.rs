@@ -11,4 +11,10 @@ pub fn register(registry: &mut Registry) {
     fl_fedopt::register(registry);
     fl_hetero_width::register(registry);
     fl_pi_fed::register(registry);
+    fl_moon::register(registry);
+    fl_ditto::register(registry);
+    fl_personal_layers::register(registry);
+    fl_local::register(registry);
+    fl_robust::register(registry);
+    fl_compression::register(registry);
 }

@@ -1,5 +1,6 @@
 //! A small run in a temporary folder.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -85,6 +86,32 @@ impl Trial {
                 .iter()
                 .for_each(|it| ok(trial.config.assign(it)))
         })
+    }
+
+    /// With the data, model and starting weights of `fixtures/make.py`, which also computes known
+    /// answers for [`Finished::assert_matches`]: three clients and a convnet of 54 values.
+    #[must_use]
+    pub fn tiny(&self) -> Self {
+        let file = |name| {
+            Path::new(env!("CARGO_MANIFEST_DIR"))
+                .join("fixtures")
+                .join(name)
+        };
+        let data = format!("data.path={}", file("rows.npz").display());
+        let start = format!("model.init={}", file("start.safetensors").display());
+        let rows = [
+            "data.name=npz",
+            &data,
+            "data.test=0",
+            "data.scale=none",
+            "data.channels=first",
+        ];
+        let model = ["model.name=convnet", "model.channels=[3]", &start];
+        let local = ["local.batch_size=4", "local.lr=0.3", "local.shuffle=false"];
+        self.set(&rows)
+            .set(&["partition.name=natural"])
+            .set(&model)
+            .set(&local)
     }
 
     /// On this many workers.
@@ -232,6 +259,32 @@ impl Finished {
         let tensors = (0..difference.entries().len()).map(|index| difference.values(index));
         let largest = tensors.map(|values| values.iter().fold(0.0, |a, b| b.abs().max(a)));
         largest.fold(0.0, f32::max)
+    }
+
+    /// Checks its models against a known answer, within 2e-5. `json` lists the global model and then
+    /// any clients' personal ones, each as its tensors' values by name.
+    #[track_caller]
+    pub fn assert_matches(&self, json: &str) {
+        let models: Vec<BTreeMap<String, Vec<f32>>> =
+            serde_json::from_str(json).expect("a list of models");
+        assert!(!models.is_empty(), "there is no model to match");
+        for (place, expected) in models.iter().enumerate() {
+            let found = match place.checked_sub(1) {
+                None => self.model().clone(),
+                Some(client) => self.personal_model(client),
+            };
+            for (index, entry) in found.entries().iter().enumerate() {
+                let (found, expected) = (found.values(index), &expected[entry.name()]);
+                let close = found
+                    .iter()
+                    .zip(expected)
+                    .all(|(a, b)| (a - b).abs() < 2e-5);
+                assert!(
+                    close && found.len() == expected.len(),
+                    "model {place}: {entry:?} is {found:?}, not {expected:?}"
+                );
+            }
+        }
     }
 
     /// Checks that `other` has the same model, byte for byte, and the same logs, times aside.
