@@ -1,6 +1,8 @@
 //! The commands, a module each.
 
 mod compare;
+mod eval;
+mod generate;
 mod list;
 mod partition;
 mod report;
@@ -25,6 +27,10 @@ enum Command {
     Run(run::Start),
     /// Go on from a run's last checkpoint, or extend a finished run
     Resume(run::Resume),
+    /// Score a finished run's model: at any width, on any task, by client, or on a new file
+    Eval(eval::Eval),
+    /// Continue a prompt with a finished run's language model
+    Generate(generate::Generate),
     /// Show everything that can be selected by name, or the keys of one name or section
     List(list::List),
     /// Run several methods over several seeds, then tabulate and plot them
@@ -42,6 +48,8 @@ impl Cli {
         match self.command {
             Command::Run(command) => command.execute(registry),
             Command::Resume(command) => command.execute(registry),
+            Command::Eval(command) => command.execute(registry),
+            Command::Generate(command) => command.execute(registry),
             Command::List(command) => command.execute(registry),
             Command::Compare(command) => command.execute(registry),
             Command::Report(command) => command.execute(),

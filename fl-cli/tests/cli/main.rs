@@ -6,3 +6,4 @@ mod manual;
 mod mistakes;
 mod running;
 mod support;
+mod using;
