@@ -7,6 +7,7 @@ use fl_core::{Error, Result};
 use fl_engine::{RoundRecord, RunFolder, Summary};
 
 use crate::index::Entry;
+use crate::statistic::Statistic;
 
 pub struct Trace {
     pub seed: u64,
@@ -60,11 +61,13 @@ impl Trace {
             let cloud = [round.cloud_bytes_down, round.cloud_bytes_up];
             let bytes = [round.bytes_down, round.bytes_up].into_iter();
             let bytes = bytes.chain(cloud.into_iter().flatten());
+            // After a task, the mean over all so far: tuning must not reward forgetting.
+            let tasks = Statistic::of(round.task_validation_accuracies).map(|it| it.mean);
             last = Point {
                 round: round.round as f64,
                 test_accuracy: round.test_accuracy,
                 personal_accuracy: round.personal.map(|personal| personal.mean),
-                validation_accuracy: round.validation_accuracy,
+                validation_accuracy: tasks.or(round.validation_accuracy),
                 validation_loss: round.validation_loss,
                 bytes: last.bytes + bytes.map(|bytes| bytes as f64).sum::<f64>(),
                 seconds: last.seconds + round.seconds,

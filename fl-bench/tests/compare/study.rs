@@ -98,6 +98,23 @@ fn tuning_goes_by_validation_data_and_not_by_test_data() {
 }
 
 #[test]
+fn with_tasks_tuning_counts_the_earlier_ones_too() {
+    let desk = Desk::new(&format!(
+        "{TUNED}set.tasks = {{ name = 'split', count = 2 }}"
+    ));
+    desk.run();
+    let trial = &desk.cell(0)["trials"][1];
+    let rounds = desk.folder(&trial["run"]).rounds().unwrap();
+    let [first, second] = rounds[7].task_validation_accuracies[..] else {
+        panic!("two tasks have two scores");
+    };
+    assert_ne!(first, second);
+    assert_eq!(Some(second), rounds[7].validation_accuracy);
+    let score = trial["validation_accuracy"].as_f64().unwrap();
+    assert!((score - (first + second) / 2.0).abs() < 1e-12);
+}
+
+#[test]
 fn with_no_methods_every_algorithm_that_can_run_is_one() {
     let desk = Desk::new("seeds = [0]\nvary = { partition.clients = [5, 6] }");
     let (text, _) = desk.run();

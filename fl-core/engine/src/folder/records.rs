@@ -116,6 +116,9 @@ pub struct RoundRecord {
     /// After a task's last round, the test accuracy on each task so far.
     #[serde(skip_serializing_if = "is_default")]
     pub task_accuracies: Vec<f64>,
+    /// The same on the validation data.
+    #[serde(skip_serializing_if = "is_default")]
+    pub task_validation_accuracies: Vec<f64>,
     /// The figures of further models, such as narrower ones.
     #[serde(skip_serializing_if = "is_default")]
     pub variants: BTreeMap<String, Scores>,

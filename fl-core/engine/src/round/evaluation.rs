@@ -71,8 +71,11 @@ pub(super) fn evaluate(
         for (task, rows) in tasks[..now].iter().enumerate() {
             let score = on(global, &rows.test, task)?;
             record.task_accuracies.extend(score.map(|it| it.accuracy()));
+            let score = on(global, &rows.validation, task)?;
+            (record.task_validation_accuracies).extend(score.map(|it| it.accuracy()));
         }
         record.task_accuracies.extend(record.test_accuracy);
+        (record.task_validation_accuracies).extend(record.validation_accuracy);
     }
     if host.experiment.split.holdout > 0.0 {
         by_client(stage, global, ledger)?;
