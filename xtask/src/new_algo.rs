@@ -39,18 +39,15 @@ pub fn run(name: &str) -> Result {
     for (file, lines) in [
         (
             "Cargo.toml",
-            &[
-                ("\"fl-algos/fedavg\",", member),
-                ("fl-fedavg = ", dependency),
-            ][..],
+            &[("\"fl-algos/", member), ("fl-", dependency)][..],
         ),
-        ("fl-algos/Cargo.toml", &[("fl-fedavg.", uses)]),
-        ("fl-algos/src/lib.rs", &[("fl_fedavg::", call)]),
+        ("fl-algos/Cargo.toml", &[("fl-", uses)]),
+        ("fl-algos/src/lib.rs", &[("fl_", call)]),
     ] {
         let mut text = read(&root.join(file))?;
-        for (model, line) in lines {
-            let lost = || format!("{file} has no line like `{model}` to add one beside");
-            text = insert(&text, model, line).ok_or_else(lost)?;
+        for (stem, line) in lines {
+            let lost = || format!("{file} has no line that starts with `{stem}` to add one after");
+            text = insert(&text, stem, line).ok_or_else(lost)?;
         }
         files.push((root.join(file), text));
     }
@@ -130,17 +127,12 @@ fn rename(text: &str, name: &str) -> String {
     renamed.replace("Template", &camel)
 }
 
-/// Adds `line` at the end of the run of lines that begin as the one holding `model` does.
-fn insert(text: &str, model: &str, line: &str) -> Option<String> {
-    let stem = &line[..line.find("fl")? + "fl-".len()];
+/// Adds `line` after the first run of lines that start with `stem`.
+fn insert(text: &str, stem: &str, line: &str) -> Option<String> {
     let mut lines: Vec<&str> = text.split_inclusive('\n').collect();
-    let first = lines
-        .iter()
-        .position(|it| it.trim_start().starts_with(model))?;
-    let run = lines[first..]
-        .iter()
-        .take_while(|it| it.starts_with(stem))
-        .count();
+    let is_like = |line: &&str| line.trim_start().starts_with(stem);
+    let first = lines.iter().position(is_like)?;
+    let run = lines[first..].iter().copied().take_while(is_like).count();
     let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let line = format!("{line}{ending}");
     lines.insert(first + run, &line);
