@@ -7,6 +7,42 @@ use fl_engine::Experiment;
 
 use crate::support::{Desk, root};
 
+// The tutorial's crate stands outside the workspace. Its code and tests are compiled here, where
+// that does not mean compiling burn again.
+#[path = "../../../docs/tutorial/src/feddyn.rs"]
+mod feddyn;
+#[path = "../../../docs/tutorial/src/gated.rs"]
+mod gated;
+
+fn read(path: &str) -> String {
+    std::fs::read_to_string(root().join(path)).unwrap()
+}
+
+/// The code blocks of a page that are in `language`.
+fn blocks(page: &str, language: &str) -> Vec<String> {
+    let (page, fence) = (read(page), format!("```{language}\n"));
+    let blocks = page.split(&fence).skip(1);
+    let blocks: Vec<_> = blocks.map(|it| it.split("```").next().unwrap().into()).collect();
+    assert!(!blocks.is_empty());
+    blocks
+}
+
+#[test]
+fn the_tutorial_quotes_the_code_that_is_tested() {
+    let code = ["main", "feddyn", "gated"].map(|name| read(&format!("docs/tutorial/src/{name}.rs")));
+    for block in blocks("docs/adding-an-algorithm.md", "rust") {
+        assert!(code.iter().any(|code| code.contains(&block)), "{block}");
+    }
+}
+
+#[test]
+fn the_example_config_is_valid() {
+    for block in blocks("docs/running.md", "toml") {
+        let config = Config::parse(&block, Path::new("running.md")).unwrap();
+        Experiment::new(&config, &fl_cli::registry()).unwrap();
+    }
+}
+
 fn toml_files(folder: &Path, found: &mut Vec<PathBuf>) {
     for path in std::fs::read_dir(folder)
         .unwrap()
