@@ -122,7 +122,7 @@ impl HeldOut {
 
 /// The rows of the training files that were held out, counted from 0. A run saves it, and `file`
 /// partitions go by it, so that a row has one number here and in Python.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Withheld {
     pub rows: u32,
     pub test: Vec<u32>,
@@ -132,28 +132,39 @@ pub struct Withheld {
 impl Withheld {
     pub const ARTIFACT: &str = "held_out.json";
 
-    /// Draws the test rows first, so that asking for validation rows leaves them as they are.
-    pub fn draw(plan: &Plan, rows: usize, stream: &Stream) -> Result<Self> {
-        let count = |share: f64| ((share * rows as f64).round() as usize).max((share > 0.0).into());
-        let (test, validation) = (count(plan.test), count(plan.validation));
-        if test + validation >= rows {
-            return Err(Error::input(format!(
-                "holding out {} of {rows} rows leaves none to train on; lower data.test or \
-                 data.validation",
-                test + validation
-            )));
+    /// Holds out the shares of the training file number `file`, leaving it a row to train on. The
+    /// test rows are drawn first, so that asking for validation rows leaves them as they are.
+    pub fn draw(plan: &Plan, rows: usize, file: usize, stream: &Stream) -> Self {
+        // The first file gives a row however small the share, so that no part is empty.
+        let least = |share: f64| usize::from(file == 0 && share > 0.0);
+        let count = |share: f64| ((share * rows as f64).round() as usize).max(least(share));
+        let spare = rows.saturating_sub(1);
+        let test = count(plan.test).min(spare);
+        let validation = count(plan.validation).min(spare - test);
+        let mut stream = stream.purpose("held out");
+        if file > 0 {
+            stream = stream.index(file);
         }
-        let drawn = stream.purpose("held out").sample(rows, test + validation);
+        let drawn = stream.sample(rows, test + validation);
         let sorted = |rows: &[usize]| {
             let mut rows: Vec<u32> = rows.iter().map(|&row| row as u32).collect();
             rows.sort_unstable();
             rows
         };
-        Ok(Self {
+        Self {
             rows: rows as u32,
             test: sorted(&drawn[..test]),
             validation: sorted(&drawn[test..]),
-        })
+        }
+    }
+
+    /// Adds the next file's rows, and gives the numbers that its training rows now have.
+    pub fn append(&mut self, file: &Self) -> Vec<u32> {
+        let start = self.rows;
+        self.rows += file.rows;
+        self.test.extend(file.test.iter().map(|row| start + row));
+        (self.validation).extend(file.validation.iter().map(|row| start + row));
+        file.kept().iter().map(|row| start + row).collect()
     }
 
     pub fn is_empty(&self) -> bool {

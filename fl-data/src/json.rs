@@ -22,9 +22,22 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
     serde_json::from_reader(BufReader::new(file)).map_err(|cause| Error::reading(path, cause))
 }
 
+pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+    serde_json::to_vec(value).map_err(Error::failed)
+}
+
+/// Reads what each client [encoded](encode).
+pub fn summaries<T: DeserializeOwned>(summaries: &[Vec<u8>]) -> Result<Vec<T>> {
+    let read = |(client, bytes): (usize, &Vec<u8>)| {
+        let damaged = |cause| format!("client {client}: its summary is damaged: {cause}");
+        serde_json::from_slice(bytes).map_err(|cause| Error::input(damaged(cause)))
+    };
+    summaries.iter().enumerate().map(read).collect()
+}
+
 /// Adds `value` to a run's artifacts.
 pub fn save(artifacts: &mut Artifacts, name: &str, value: &impl Serialize) -> Result<()> {
-    let mut bytes = serde_json::to_vec(value).map_err(Error::failed)?;
+    let mut bytes = encode(value)?;
     bytes.push(b'\n');
     artifacts.insert(name.into(), bytes);
     Ok(())

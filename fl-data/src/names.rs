@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use unicode_normalization::UnicodeNormalization;
+
 /// Distinct names, numbered in order of first appearance.
 #[derive(Clone, Debug, Default)]
 pub struct Names {
@@ -68,6 +70,24 @@ pub fn canonical(name: &str) -> Cow<'_, str> {
         Some(value) => (value + 0.0).to_string().into(),
         None => name.into(),
     }
+}
+
+/// One encoding for each accented letter, which macOS and others write differently.
+pub fn composed(name: &str) -> String {
+    match name.is_ascii() {
+        true => name.into(),
+        false => name.nfc().collect(),
+    }
+}
+
+/// A name without what people vary by accident: case, spacing, width and a final full stop.
+pub fn loose(name: &str) -> String {
+    let lower = match name.is_ascii() {
+        true => name.to_ascii_lowercase(),
+        false => name.nfkc().flat_map(char::to_lowercase).collect(),
+    };
+    let words: Vec<_> = lower.trim_end_matches('.').split_whitespace().collect();
+    words.join(" ")
 }
 
 /// Sorts names, by value if all are numbers.

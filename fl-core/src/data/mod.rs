@@ -6,4 +6,4 @@ mod source;
 
 pub use dataset::{Dataset, InMemory, Input, PADDING, Schema};
 pub use rows::Rows;
-pub use source::{Artifacts, Data, Owners, Partitioner, Pool, Source, Task, TaskStream};
+pub use source::{Artifacts, Data, Owners, Partitioner, Pool, Sites, Source, Task, TaskStream};

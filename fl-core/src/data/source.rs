@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Dataset, Schema};
-use crate::{Error, Result, Stream};
+use crate::{ClientId, Error, Result, Stream};
 
 /// Files that a run keeps in its folder, by name: a vocabulary, or fitted scaling.
 pub type Artifacts = BTreeMap<String, Vec<u8>>;
@@ -39,6 +39,38 @@ pub trait Source: Send + Sync {
         let cause = "this run's kind of data cannot be read from another file";
         Err(Error::reading(path, cause))
     }
+
+    /// How clients read files of their own, if this kind of data has a file for each client.
+    fn sites(&self) -> Option<&dyn Sites> {
+        None
+    }
+}
+
+/// Data of which each client holds a file that nobody else may read.
+///
+/// Each summarises its file, the coordinator merges the summaries, and each then prepares its rows
+/// as agreed. [`Source::load`] takes the same steps over all the files, so a simulation trains on
+/// the same numbers. `stream` is always the one that `load` gets.
+pub trait Sites: Send + Sync {
+    /// What the others must know of `client`'s file to agree on classes, scaling and vocabulary.
+    /// The same file gives the same bytes, wherever it lies.
+    fn summarise(&self, path: &Path, client: ClientId, stream: &Stream) -> Result<Vec<u8>>;
+
+    /// Merges a summary for each client, in order. They have crossed a network, so check them.
+    ///
+    /// The result has no training rows. Its artifacts are the agreement, and it has test or
+    /// validation rows where the config names a file of them.
+    fn agree(&self, summaries: &[Vec<u8>], stream: &Stream) -> Result<Data>;
+
+    /// Reads `client`'s file, and no other, as the `agreed` artifacts say. Its test and validation
+    /// rows are the shares that the config holds out of it.
+    fn load_site(
+        &self,
+        path: &Path,
+        client: ClientId,
+        agreed: &Artifacts,
+        stream: &Stream,
+    ) -> Result<Data>;
 }
 
 /// All that a [`Source`] read. The three sets have one schema.

@@ -11,10 +11,10 @@ use super::layout::{Layout, Role};
 use super::number::{self, Decimal};
 use super::records::{Next, Records};
 use super::sniff::Form;
-use super::{Case, Csv};
+use super::{Csv, Spelling};
 use crate::dense::{Missing, Samples};
 use crate::files::quoted;
-use crate::names::canonical;
+use crate::names::{canonical, composed, loose};
 use crate::{decode, limits};
 
 /// What has been seen in all the files so far.
@@ -22,7 +22,7 @@ use crate::{decode, limits};
 pub struct Seen {
     pub missing: usize,
     pub dropped: usize,
-    /// Each name's first spelling, by its column and its lower case.
+    /// Each name's first spelling, by its column and its [`loose`] form.
     spellings: HashMap<(usize, String), String>,
 }
 
@@ -39,6 +39,12 @@ pub struct Cells<'a> {
 
 /// What is wrong with a cell, to follow the cell in a message.
 type Checked<T> = std::result::Result<T, Cow<'static, str>>;
+
+/// What is wrong with a name that is spelt nearly as `first` is.
+pub fn respelled(first: &str) -> String {
+    let first = quoted(first);
+    format!("may be another spelling of {first}; set data.spelling to \"keep\" or \"merge\"")
+}
 
 impl Cells<'_> {
     /// Appends the rows. `located` is from [`Layout::locate`].
@@ -173,6 +179,9 @@ impl Cells<'_> {
         if cell.contains(&b'\n') {
             Err("runs over several lines; close its quote, or list the column in data.ignore")?;
         }
+        if cell.iter().any(|&it| it.is_ascii_control() && it != b'\t') {
+            Err("holds a control character")?;
+        }
         let text = decode::text(cell);
         if let Cow::Owned(_) = text {
             self.into.note(decode::LEGACY);
@@ -189,23 +198,24 @@ impl Cells<'_> {
         match number::parse(text.as_bytes()) {
             Some(_) if text.bytes().all(|it| it.is_ascii_digit()) => Ok(canonical(text).into()),
             Some(number) if number.value.is_finite() => Ok((number.value + 0.0).to_string()),
-            _ => match self.csv.case {
-                Some(Case::Keep) => Ok(text.into()),
-                Some(Case::Lower) => Ok(text.to_lowercase()),
+            _ => match self.csv.spelling {
+                Some(Spelling::Keep) => Ok(composed(text)),
+                Some(Spelling::Merge) => Ok(loose(text)),
                 None => {
-                    let first = self.seen.spellings.entry((column, text.to_lowercase()));
-                    match first.or_insert_with(|| text.into()) {
-                        first if first == text => Ok(text.into()),
-                        first => Err(format!(
-                            "differs from {} only in case; set data.case to \"keep\" or \"lower\"",
-                            quoted(first)
-                        ))?,
+                    let (first, name) = (
+                        self.seen.spellings.entry((column, loose(text))),
+                        composed(text),
+                    );
+                    match first.or_insert_with(|| name.clone()) {
+                        first if *first == name => Ok(name),
+                        first => Err(respelled(first))?,
                     }
                 }
             },
         }
     }
 
+    #[inline]
     fn value(&mut self, number: number::Spelled) -> Checked<f32> {
         match self.decimal.value(number).map(|value| value as f32) {
             Some(value) if value.is_finite() => Ok(value),

@@ -62,7 +62,7 @@ impl Role {
 }
 
 /// The columns of the first file. A run saves it, to read new files alike.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Layout {
     /// Whether the names are a header's, and not indices.
     pub named: bool,
@@ -185,16 +185,21 @@ impl Layout {
 
     /// For each column of a file, the column here that it is. Headers may come in any order, and
     /// only a training file needs the client.
-    pub fn locate(&self, form: &Form, training: bool) -> Result<Vec<Option<usize>>> {
+    pub fn locate(
+        &self,
+        header: Option<&[String]>,
+        columns: usize,
+        training: bool,
+    ) -> Result<Vec<Option<usize>>> {
         let all = 0..self.columns.len();
         let needed = |&column: &usize| match self.columns[column].1 {
             Role::Client => training,
             role => role != Role::Ignored,
         };
-        let Some(header) = form.header.as_ref().filter(|_| self.named) else {
+        let Some(header) = header.filter(|_| self.named) else {
             let spare = self.find(Role::Client).filter(|_| !training);
             let without: Vec<_> = all.clone().map(Some).filter(|it| *it != spare).collect();
-            return match form.columns {
+            return match columns {
                 count if count == all.len() => Ok(all.map(Some).collect()),
                 count if count == without.len() => Ok(without),
                 count => Err(Error::input(format!(

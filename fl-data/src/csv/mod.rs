@@ -4,13 +4,14 @@ mod cells;
 mod layout;
 mod number;
 mod records;
+mod sites;
 mod sniff;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cells::{Cells, Seen};
-use fl_core::data::{Artifacts, Data, Dataset, Source};
+use fl_core::data::{Artifacts, Data, Dataset, Sites, Source};
 use fl_core::{Error, Result, Stream};
 use layout::{ColumnKey, Layout, Role};
 use number::Decimal;
@@ -20,8 +21,8 @@ use sniff::Form;
 use crate::dense::{self, Column, Dense, Missing, Reader, Samples};
 use crate::files::{self, listed, quoted};
 use crate::holdout::Parts;
+use crate::json;
 use crate::names::Names;
-use crate::{json, names};
 
 fl_core::choice! {
     /// What sets fields apart.
@@ -62,12 +63,12 @@ fl_core::choice! {
 }
 
 fl_core::choice! {
-    /// What becomes of labels and categories that differ only in case.
-    pub enum Case {
+    /// What becomes of labels and categories that are spelt nearly alike.
+    pub enum Spelling {
         /// They stay apart.
         Keep = "keep",
-        /// All are put in lower case.
-        Lower = "lower",
+        /// They become one, in lower case.
+        Merge = "merge",
     }
 }
 
@@ -97,8 +98,9 @@ fl_core::settings! {
         header: Option<bool> = None;
         /// The lines above the table. Inferred by default.
         skip: Option<usize> = None;
-        /// What becomes of labels or categories that differ only in case. Refused by default.
-        case: Option<Case> = None;
+        /// What becomes of labels or categories that differ only in case, spacing, the width of
+        /// letters or a final full stop. Refused by default.
+        spelling: Option<Spelling> = None;
     }
 }
 
@@ -112,9 +114,12 @@ impl Source for Csv {
     fn load(&self, stream: &Stream) -> Result<Data> {
         let files = Parts::whole(files::required(&self.path)?);
         let mut tables = Tables::new(self, None);
-        let mut data = self.dense.load(&mut tables, files, stream)?;
-        json::save(&mut data.artifacts, Layout::ARTIFACT, &tables.layout)?;
-        Ok(data)
+        let data = self.dense.load(&mut tables, files, stream)?;
+        tables.conclude(data)
+    }
+
+    fn sites(&self) -> Option<&dyn Sites> {
+        Some(self)
     }
 
     fn load_unseen(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
@@ -127,7 +132,7 @@ impl Source for Csv {
 struct Tables<'a> {
     csv: &'a Csv,
     layout: Option<Layout>,
-    /// Whether the layout is a finished run's.
+    /// Whether the layout was settled elsewhere: by a finished run, or among clients.
     restored: bool,
     seen: Seen,
 }
@@ -140,6 +145,36 @@ impl<'a> Tables<'a> {
             layout,
             seen: Seen::default(),
         }
+    }
+
+    /// Saves and notes what each column turned out to be.
+    fn conclude(self, mut data: Data) -> Result<Data> {
+        let mut layout = self
+            .layout
+            .ok_or_else(|| Error::failed("no table was read"))?;
+        for (_, role) in &mut layout.columns {
+            if *role == Role::Unknown {
+                *role = Role::Number;
+            }
+        }
+        json::save(&mut data.artifacts, Layout::ARTIFACT, &layout)?;
+        for (what, roles) in [
+            ("Label", &[Role::Label][..]),
+            ("Client", &[Role::Client]),
+            ("Numeric", &[Role::Number]),
+            ("One-hot", &[Role::Text, Role::Categorical]),
+            ("Ignored", &[Role::Ignored]),
+        ] {
+            let columns = listed(layout.having(roles));
+            data.notes.extend(match layout.having(roles).count() {
+                0 => None,
+                1 => Some(format!("{what} column: {columns}.")),
+                _ => Some(format!("{what} columns: {columns}.")),
+            });
+        }
+        data.notes
+            .push(format!("Classes: {}.", listed(&data.class_names)));
+        Ok(data)
     }
 
     fn label_name(&self) -> Option<&str> {
@@ -173,7 +208,8 @@ impl<'a> Tables<'a> {
                 categories: matches!(role, Role::Text | Role::Categorical).then(Names::default),
             }));
         }
-        let located = layout.locate(&form, training).map_err(within)?;
+        let located = layout.locate(form.header.as_deref(), form.columns, training);
+        let located = located.map_err(within)?;
         let cells = Cells {
             csv,
             path,
@@ -205,6 +241,7 @@ impl Reader for Tables<'_> {
         let names = files::distinct_names(&paths);
         for (path, name) in paths.iter().zip(&names) {
             self.read_file(path, training, (paths.len() > 1).then_some(name), into)?;
+            into.end_file(path)?;
         }
         let named = (self.layout.as_ref()).is_some_and(|it| it.find(Role::Client).is_some());
         if training && !named && paths.len() > 1 {
@@ -226,15 +263,13 @@ impl Reader for Tables<'_> {
         if dropped > 0 {
             samples.note(format!("Dropped {dropped} row(s) with missing values."));
         }
-        let Some(layout) = self.layout.as_mut().filter(|_| !self.restored) else {
+        let Some(layout) = self.layout.as_ref().filter(|_| !self.restored) else {
             return Ok(());
         };
-        let inputs = layout.columns.iter_mut().filter(|it| it.1.is_input());
+        let inputs = layout.columns.iter().filter(|it| it.1.is_input());
         for ((name, role), column) in inputs.zip(&samples.columns) {
             let count = column.categories.as_ref().map_or(0, |it| it.list().len());
-            if *role == Role::Unknown {
-                *role = Role::Number;
-            } else if *role == Role::Text && count > 20.max(samples.len() / 2) {
+            if *role == Role::Text && count > 20.max(samples.len() / 2) {
                 return Err(Error::input(format!(
                     "column {} has {count} different texts in {} rows, as names and ids do; add \
                      it to data.ignore or data.categorical",
@@ -243,26 +278,6 @@ impl Reader for Tables<'_> {
                 )));
             }
         }
-        let mut classes = samples.labels.names.list().to_vec();
-        names::sort(&mut classes);
-        for (what, roles) in [
-            ("Label", &[Role::Label][..]),
-            ("Client", &[Role::Client]),
-            ("Numeric", &[Role::Number]),
-            ("One-hot", &[Role::Text, Role::Categorical]),
-            ("Ignored", &[Role::Ignored]),
-        ] {
-            let plural = if layout.having(roles).count() > 1 {
-                "s"
-            } else {
-                ""
-            };
-            let columns = listed(layout.having(roles));
-            if !columns.is_empty() {
-                samples.note(format!("{what} column{plural}: {columns}."));
-            }
-        }
-        samples.note(format!("Classes: {}.", listed(classes)));
         Ok(())
     }
 

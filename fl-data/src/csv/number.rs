@@ -16,11 +16,13 @@ const POWERS: [f64; 16] = [
 ];
 
 /// Reads a number with either mark. It may be infinite or NaN.
+#[inline]
 pub fn parse(cell: &[u8]) -> Option<Spelled> {
     short(cell).or_else(|| any(cell))
 }
 
 /// Up to 15 digits and one mark. Digits and power are exact as floats, so their quotient is right.
+#[inline]
 fn short(cell: &[u8]) -> Option<Spelled> {
     let digits = cell.strip_prefix(b"-").unwrap_or(cell);
     if digits.len() > 15 {
@@ -102,6 +104,7 @@ impl Decimal {
     }
 
     /// The value of `number`, or `None` if its mark is not that of the file.
+    #[inline]
     pub fn value(&mut self, number: Spelled) -> Option<f64> {
         let Some(mark) = number.mark else {
             return Some(number.value);
@@ -113,6 +116,7 @@ impl Decimal {
         (self.given && number.doubtful).then(|| (number.value * 1000.0).round())
     }
 
+    #[inline]
     pub fn is_certain(&self) -> bool {
         self.certain
     }

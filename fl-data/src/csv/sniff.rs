@@ -51,6 +51,37 @@ fn is_number(cell: &str) -> bool {
     number::parse(cell.as_bytes()).is_some()
 }
 
+/// The cells up to the last that is not empty.
+fn used(row: &[String]) -> usize {
+    row.iter()
+        .rposition(|cell| !cell.is_empty())
+        .map_or(0, |last| last + 1)
+}
+
+/// A name for each of `columns` columns, from the first of `rows`, which mostly have `cells` cells.
+fn names(rows: &[Row], cells: usize, columns: usize) -> Result<Row> {
+    let mut names = rows[0].clone();
+    // NumPy's `savetxt` writes the header as a comment.
+    if let Some(name) = names[0].strip_prefix("# ") {
+        names[0] = name.into();
+    }
+    let count = used(&names);
+    if count != columns && names.len() != cells {
+        // R's `write.table` gives no name to its first column, which numbers the rows.
+        let numbered =
+            (rows[1..].iter().zip(1..)).all(|(row, n): (_, usize)| row[0] == n.to_string());
+        if !numbered || count + 1 != columns {
+            return Err(Error::input(format!(
+                "its header has {count} names, but its rows have {columns} fields; if that line \
+                 is a title, set data.skip"
+            )));
+        }
+        names.insert(0, String::new());
+    }
+    names.resize(columns, String::new());
+    Ok(names)
+}
+
 impl Csv {
     /// `label` is the name of the label's column, if that is known.
     pub(super) fn form(&self, file: &Sampled, label: Option<&str>) -> Result<Form> {
@@ -76,27 +107,30 @@ impl Csv {
             Some(_) => 0,
             None => rows.iter().position(is_full).unwrap_or(0),
         };
-        let has_header = match self.header {
+        let inferred = self.has_header(&rows[title..], label);
+        let mut has_header = match self.header {
+            Some(true) if title > 0 => inferred.unwrap_or(true),
             Some(given) => given,
-            None => self.has_header(&rows[title..], label)?,
+            None => inferred?,
         };
-        // With no header to end the title, a short row that has numbers may be data.
         if !has_header {
+            // With no header to end the title, a short row that has numbers may be data.
             let is_words = |row: &&Row| !row.iter().any(|cell| is_number(cell));
             title = rows[..title].iter().take_while(is_words).count();
-        }
-        let used = |row: &Row| row.iter().rposition(|cell| !cell.is_empty());
-        let columns = rows[title..].iter().filter_map(used).max();
-        let columns = columns.map_or(0, |last| last + 1).min(cells);
-        let header = has_header.then(|| {
-            let mut names = rows[title].clone();
-            // NumPy's `savetxt` writes the header as a comment.
-            if let Some(name) = names[0].strip_prefix("# ") {
-                names[0] = name.into();
+            // And a last row of several words may be a header of the wrong length.
+            if title > 0 && self.header.unwrap_or(filled(&rows[title - 1]) > 1) {
+                (has_header, title) = (true, title - 1);
             }
-            names.resize(columns, String::new());
-            names
-        });
+        }
+        let columns = rows[title..]
+            .iter()
+            .map(|row| used(row))
+            .max()
+            .unwrap_or(0)
+            .min(cells);
+        let header = has_header
+            .then(|| names(&rows[title..], cells, columns))
+            .transpose()?;
         Ok(Form {
             delimiter,
             title,

@@ -4,6 +4,7 @@ use fl_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::samples::{Samples, Values};
+use super::summary::{Statistics, Summary};
 use crate::files::{listed, quoted};
 use crate::{limits, names};
 
@@ -65,61 +66,63 @@ pub struct Fitted {
 impl Fitted {
     pub const ARTIFACT: &str = "preprocessing.json";
 
-    /// Fits on the rows `train`, and notes in `samples` what a user should check.
-    pub fn new(samples: &mut Samples, train: &[u32], scale: Scale, fill: Missing) -> Result<Self> {
-        let classes = classes(samples, train)?;
-        let eight_bit = matches!(samples.values, Values::Bytes(_));
-        let white = (eight_bit && samples.is_image()).then(|| samples.white.unwrap_or(255));
-        let summaries = match (&samples.values, scale, white) {
-            (Values::Floats(values), ..) => summarise(values, &samples.shape, train),
-            (Values::Bytes(values), Scale::Standard, _)
-            | (Values::Bytes(values), Scale::Unit, None) => {
-                summarise(values, &samples.shape, train)
-            }
-            _ => vec![Summary::EMPTY; samples.shape[0]],
-        };
-        let feature = |(index, summary): (usize, &Summary)| {
-            let present = || column(samples, train, index);
-            if let Some(all) = (samples.columns.get(index)).and_then(|it| it.categories.as_ref()) {
-                let mut seen = vec![false; all.list().len()];
-                present().for_each(|id| seen[id as usize] = true);
-                let names = all.list().iter().zip(seen).filter(|(_, seen)| *seen);
-                let mut categories: Vec<_> = names.map(|(name, _)| name.clone()).collect();
+    /// Fits on `summary`, and notes in `samples` what a user should check.
+    pub fn new(
+        summary: Summary,
+        samples: &mut Samples,
+        scale: Scale,
+        fill: Missing,
+    ) -> Result<Self> {
+        let white = (summary.eight_bit && samples.is_image()).then(|| samples.white.unwrap_or(255));
+        let feature = |column: &Statistics| {
+            if let Some(categories) = &column.categories {
+                let mut categories = Vec::from_iter(categories.iter().cloned());
                 names::sort(&mut categories);
                 return Feature::Category { categories };
             }
-            let (subtract, divide) = match (scale, white) {
-                (Scale::Unit, Some(white)) => (0.0, white.into()),
-                _ if summary.count == 0 => (0.0, 1.0),
-                (Scale::Unit, None) => (summary.least, summary.most - summary.least),
-                (Scale::Standard, _) => (summary.mean() as f32, summary.deviation() as f32),
+            let (mean, deviation) = (column.mean as f32, (column.squares / column.count).sqrt());
+            let (subtract, divide) = match (scale, white, column.range) {
+                (Scale::Unit, Some(white), _) => (0.0, white.into()),
+                (Scale::Unit, None, Some((least, most))) => (least, most - least),
+                (Scale::Standard, ..) => (mean, deviation as f32),
                 _ => (0.0, 1.0),
             };
             Feature::Number {
                 subtract,
-                // A constant column has no spread to divide by.
+                // A constant or empty column has no spread to divide by.
                 divide: if divide.is_normal() { divide } else { 1.0 },
-                fill: match fill {
-                    Missing::Median => median(present().collect()),
-                    Missing::Zero => 0.0,
-                    _ => summary.mean() as f32,
-                },
+                fill: if fill == Missing::Zero { 0.0 } else { mean },
             }
         };
-        let fitted = Self {
-            features: summaries.iter().enumerate().map(feature).collect(),
-            shape: samples.shape.clone(),
-            eight_bit,
-            classes,
-            scale,
-        };
-        limits::values(1, &fitted.input_shape())?;
-        let empty = (samples.columns.iter().zip(&summaries)).filter(|(_, it)| it.count == 0);
+        let empty =
+            (samples.columns.iter().zip(&summary.features)).filter(|(_, it)| it.count == 0.0);
         let empty = listed(empty.map(|(column, _)| &column.name));
         if !empty.is_empty() {
             samples.note(format!("No training row has a value for {empty}."));
         }
+        let untrained = summary.classes.iter().filter(|(_, trained)| !**trained);
+        let untrained = listed(untrained.map(|(name, _)| name));
+        if !untrained.is_empty() {
+            samples.note(format!("No training row has the label {untrained}."));
+        }
+        let fitted = Self {
+            features: summary.features.iter().map(feature).collect(),
+            classes: classes(summary.classes.into_keys().collect())?,
+            shape: summary.shape,
+            eight_bit: summary.eight_bit,
+            scale,
+        };
+        limits::values(1, &fitted.input_shape())?;
         Ok(fitted)
+    }
+
+    /// Takes the medians of the rows `train`, which no summary gives, in place of the means.
+    pub fn fill_with_medians(&mut self, samples: &Samples, train: &[u32]) {
+        for (index, feature) in self.features.iter_mut().enumerate() {
+            if let Feature::Number { fill, .. } = feature {
+                *fill = median(samples.column(train, index).collect());
+            }
+        }
     }
 
     /// The shape of a row as a model gets it.
@@ -183,14 +186,11 @@ impl Fitted {
     }
 }
 
-/// The classes of all the rows, in order.
-fn classes(samples: &mut Samples, train: &[u32]) -> Result<Vec<String>> {
-    let mut classes = samples.labels.names.list().to_vec();
+/// Sorts the classes, unless they cannot be classes.
+fn classes(mut classes: Vec<String>) -> Result<Vec<String>> {
     let fractional = |name: &&String| names::value(name).is_some_and(|it| it.fract() != 0.0);
     let count = classes.len();
-    if let Some(example) = classes.iter().find(fractional)
-        && count > 20.min(samples.len() / 2)
-    {
+    if let Some(example) = classes.iter().find(fractional).filter(|_| count > 20) {
         return Err(Error::input(format!(
             "the labels look like measurements, not classes: there are {count}, such as {example}"
         )));
@@ -199,27 +199,8 @@ fn classes(samples: &mut Samples, train: &[u32]) -> Result<Vec<String>> {
         let cause = format!("{count} classes pass the limit of {}", limits::CLASSES);
         return Err(Error::input(cause));
     }
-    let mut trained = vec![false; count];
-    for &row in train {
-        trained[samples.labels.of_row[row as usize] as usize] = true;
-    }
-    let untrained = (classes.iter().zip(trained)).filter(|(_, trained)| !trained);
-    let untrained = listed(untrained.map(|(name, _)| name));
-    if !untrained.is_empty() {
-        samples.note(format!("No training row has the label {untrained}."));
-    }
     names::sort(&mut classes);
     Ok(classes)
-}
-
-/// The values of a table's column that are not missing.
-fn column<'a>(samples: &'a Samples, rows: &'a [u32], index: usize) -> impl Iterator<Item = f32> {
-    let width = samples.width();
-    let value = move |&row: &u32| match &samples.values {
-        Values::Bytes(values) => values[row as usize * width + index].into(),
-        Values::Floats(values) => values[row as usize * width + index],
-    };
-    rows.iter().map(value).filter(|value| !value.is_nan())
 }
 
 fn median(mut values: Vec<f32>) -> f32 {
@@ -229,64 +210,4 @@ fn median(mut values: Vec<f32>) -> f32 {
         0 => 0.0,
         _ => rank((count - 1) / 2).midpoint(rank(count / 2)) as f32,
     }
-}
-
-/// Sums of distances from the first value, which lose no precision to a large mean.
-#[derive(Clone, Copy)]
-struct Summary {
-    count: usize,
-    first: f64,
-    sum: f64,
-    squares: f64,
-    least: f32,
-    most: f32,
-}
-
-impl Summary {
-    const EMPTY: Self = Self {
-        count: 0,
-        first: 0.0,
-        sum: 0.0,
-        squares: 0.0,
-        least: f32::INFINITY,
-        most: f32::NEG_INFINITY,
-    };
-
-    fn add(&mut self, value: f32) {
-        if value.is_nan() {
-            return;
-        }
-        if self.count == 0 {
-            self.first = value.into();
-        }
-        let distance = f64::from(value) - self.first;
-        self.count += 1;
-        self.sum += distance;
-        self.squares += distance * distance;
-        self.least = self.least.min(value);
-        self.most = self.most.max(value);
-    }
-
-    fn mean(&self) -> f64 {
-        self.first + self.sum / self.count.max(1) as f64
-    }
-
-    fn deviation(&self) -> f64 {
-        let count = self.count.max(1) as f64;
-        let variance = self.squares / count - (self.sum / count).powi(2);
-        variance.max(0.0).sqrt()
-    }
-}
-
-/// A summary for each index of the first axis: each column, or each channel.
-fn summarise<T: Copy + Into<f32>>(values: &[T], shape: &[usize], rows: &[u32]) -> Vec<Summary> {
-    let width: usize = shape.iter().product();
-    let mut summaries = vec![Summary::EMPTY; shape[0]];
-    for &row in rows {
-        let spans = values[row as usize * width..][..width].chunks_exact(width / shape[0]);
-        for (summary, span) in summaries.iter_mut().zip(spans) {
-            span.iter().for_each(|&value| summary.add(value.into()));
-        }
-    }
-    summaries
 }

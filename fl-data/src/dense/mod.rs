@@ -1,8 +1,12 @@
 //! The one path that all rows of numbers take: read, hold out, fit on the rest, and scale.
+//!
+//! Rows are held out and summarised file by file, so that clients who each read only their own
+//! file arrive at the same numbers as one process that reads them all.
 
 mod dataset;
 mod fit;
 mod samples;
+mod summary;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,10 +16,11 @@ use dataset::Store;
 use fit::Fitted;
 pub use fit::{Missing, Scale};
 use fl_core::data::{Artifacts, Data, Dataset, Owners};
-use fl_core::{Error, Result, Stream};
+use fl_core::{ClientId, Error, Result, Stream};
 pub use samples::{Column, Samples};
+pub use summary::Summary;
 
-use crate::holdout::{HeldOut, Parts, Withheld};
+use crate::holdout::{HeldOut, Parts, Plan, Withheld};
 use crate::json;
 
 fl_core::settings! {
@@ -61,7 +66,67 @@ fn append(reader: &mut impl Reader, paths: &[PathBuf], into: &mut Samples) -> Re
     Ok((start as u32..into.len() as u32).collect())
 }
 
+/// Reads the files for testing and validation, which are the last.
+fn append_rest(
+    reader: &mut impl Reader,
+    plan: &Plan,
+    into: &mut Samples,
+) -> Result<Parts<Vec<u32>>> {
+    let test = append(reader, &plan.files.test, into)?;
+    let validation = append(reader, &plan.files.validation, into)?;
+    reader.finish(into)?;
+    Ok(Parts {
+        train: Vec::new(),
+        validation,
+        test,
+    })
+}
+
+/// Makes sets of these `rows` of `samples`.
+fn assemble(
+    mut samples: Samples,
+    fitted: Fitted,
+    rows: Parts<Vec<u32>>,
+    augment: Augment,
+) -> Result<Data> {
+    if samples.len() > 0 && !fitted.suits(&samples) {
+        let cause = "it is damaged: its features are not those of the data";
+        return Err(Error::reading(Fitted::ARTIFACT.as_ref(), cause));
+    }
+    fitted.renumber(&mut samples)?;
+    let mut artifacts = Artifacts::new();
+    json::save(&mut artifacts, Fitted::ARTIFACT, &fitted)?;
+    let (notes, class_names) = (std::mem::take(&mut samples.notes), fitted.classes.clone());
+    let store = Store::new(samples, fitted, augment);
+    let select = |rows: Vec<u32>| (!rows.is_empty()).then(|| store.select(rows));
+    let mut data = Data::new(store.select(rows.train));
+    (data.test, data.validation) = (select(rows.test), select(rows.validation));
+    (data.class_names, data.artifacts, data.notes) = (class_names, artifacts, notes);
+    Ok(data)
+}
+
 impl Dense {
+    fn scale(&self, samples: &Samples) -> Scale {
+        self.scale.unwrap_or(match samples.is_image() {
+            true => Scale::Unit,
+            false => Scale::Standard,
+        })
+    }
+
+    /// Fits on `summary`, with any classes and kinds of column that only `samples` shows.
+    fn fit(&self, mut summary: Summary, samples: &mut Samples, fill: Missing) -> Result<Fitted> {
+        let scale = self.scale(samples);
+        summary.absorb(Summary::new(samples, &[], scale))?;
+        summary.add_labels(samples);
+        if self.scale.is_none() && !(summary.eight_bit && samples.is_image()) {
+            let scale = scale.name();
+            samples.note(format!(
+                "The scale is {scale:?}, fitted on the training rows."
+            ));
+        }
+        Fitted::new(summary, samples, scale, fill)
+    }
+
     /// Loads data that comes as `files`, unless `test` or `validation` say otherwise.
     pub fn load(
         &self,
@@ -71,46 +136,109 @@ impl Dense {
     ) -> Result<Data> {
         let plan = self.held_out.plan(files)?;
         let mut samples = Samples::default();
-        let rows = append(reader, &plan.files.train, &mut samples)?.len();
+        let count = append(reader, &plan.files.train, &mut samples)?.len();
         let owners = std::mem::take(&mut samples.owners);
-        let mut test = append(reader, &plan.files.test, &mut samples)?;
-        let mut validation = append(reader, &plan.files.validation, &mut samples)?;
-        reader.finish(&mut samples)?;
-
-        let withheld = Withheld::draw(&plan, rows, stream)?;
-        let train = withheld.kept();
-        test.extend(&withheld.test);
-        validation.extend(&withheld.validation);
-        let mut artifacts = Artifacts::new();
-        if !withheld.is_empty() {
-            json::save(&mut artifacts, Withheld::ARTIFACT, &withheld)?;
+        let mut ends = std::mem::take(&mut samples.file_ends);
+        if ends.is_empty() {
+            ends.push(count);
         }
+        let mut rows = append_rest(reader, &plan, &mut samples)?;
 
-        let scale = self.scale.unwrap_or(match samples.is_image() {
-            true => Scale::Unit,
-            false => Scale::Standard,
-        });
-        let fitted = Fitted::new(&mut samples, &train, scale, reader.missing());
-        let fitted = fitted.map_err(|cause| cause.at(plan.files.train[0].display()))?;
-        fitted.renumber(&mut samples)?;
-        json::save(&mut artifacts, Fitted::ARTIFACT, &fitted)?;
-        if self.scale.is_none() && !(fitted.eight_bit && samples.is_image()) {
-            let scale = scale.name();
-            samples.note(format!(
-                "The scale is {scale:?}, fitted on the training rows."
-            ));
+        let (mut withheld, mut summary) = (Withheld::default(), None::<Summary>);
+        for (file, end) in ends.into_iter().enumerate() {
+            let count = end - withheld.rows as usize;
+            let train = withheld.append(&Withheld::draw(&plan, count, file, stream));
+            let own = Summary::new(&samples, &train, self.scale(&samples));
+            match &mut summary {
+                Some(summary) => summary.absorb(own)?,
+                None => summary = Some(own),
+            }
+            rows.train.extend(train);
         }
+        rows.test.extend(&withheld.test);
+        rows.validation.extend(&withheld.validation);
 
-        let owners = (owners.of_row.len() == rows).then(|| {
-            let of_row = train.iter().map(|&row| owners.of_row[row as usize]);
+        let summary = summary.ok_or_else(|| Error::failed("no file was read"))?;
+        let fitted = self.fit(summary, &mut samples, reader.missing());
+        let mut fitted = fitted.map_err(|cause| cause.at(plan.files.train[0].display()))?;
+        if reader.missing() == Missing::Median {
+            fitted.fill_with_medians(&samples, &rows.train);
+        }
+        let owners = (owners.of_row.len() == count).then(|| {
+            let of_row = rows.train.iter().map(|&row| owners.of_row[row as usize]);
             Owners::new(of_row.collect(), owners.names.list().into())
         });
-        let (notes, class_names) = (std::mem::take(&mut samples.notes), fitted.classes.clone());
-        let store = Store::new(samples, fitted, reader.augment());
-        let select = |rows: Vec<u32>| (!rows.is_empty()).then(|| store.select(rows));
-        let mut data = Data::new(store.select(train));
-        (data.test, data.validation, data.owners) = (select(test), select(validation), owners);
-        (data.class_names, data.artifacts, data.notes) = (class_names, artifacts, notes);
+        let mut data = assemble(samples, fitted, rows, reader.augment())?;
+        data.owners = owners;
+        if !withheld.is_empty() {
+            json::save(&mut data.artifacts, Withheld::ARTIFACT, &withheld)?;
+        }
+        Ok(data)
+    }
+
+    /// Reads the one file of `client`, and holds out its share.
+    fn read_site(
+        &self,
+        reader: &mut impl Reader,
+        (path, client): (&Path, ClientId),
+        samples: &mut Samples,
+        stream: &Stream,
+    ) -> Result<Parts<Vec<u32>>> {
+        let count = append(reader, &[path.into()], samples)?.len();
+        reader.finish(samples)?;
+        if samples.owners.names.list().len() > 1 {
+            return Err(Error::reading(path, "it must hold one client's rows alone"));
+        }
+        let plan = self.held_out.plan(Parts::default())?;
+        let withheld = Withheld::draw(&plan, count, client.index(), stream);
+        Ok(Parts {
+            train: withheld.kept(),
+            validation: withheld.validation,
+            test: withheld.test,
+        })
+    }
+
+    /// See [`Sites::summarise`](fl_core::data::Sites::summarise).
+    pub fn summarise(
+        &self,
+        reader: &mut impl Reader,
+        site: (&Path, ClientId),
+        stream: &Stream,
+    ) -> Result<Summary> {
+        let mut samples = Samples::default();
+        let rows = self.read_site(reader, site, &mut samples, stream)?;
+        let mut summary = Summary::new(&samples, &rows.train, self.scale(&samples));
+        summary.add_labels(&samples);
+        Ok(summary)
+    }
+
+    /// See [`Sites::agree`](fl_core::data::Sites::agree).
+    pub fn agree(&self, reader: &mut impl Reader, summaries: Vec<Summary>) -> Result<Data> {
+        if reader.missing() == Missing::Median {
+            let cause = "a median needs all the rows in one place; use \"mean\"";
+            return Err(Error::input(cause).at("data.missing"));
+        }
+        let summary = Summary::merge(summaries)?;
+        let mut samples = Samples::of_shape(&summary.shape, summary.eight_bit)?;
+        let rows = append_rest(reader, &self.held_out.plan(Parts::default())?, &mut samples)?;
+        let fitted = self.fit(summary, &mut samples, reader.missing())?;
+        assemble(samples, fitted, rows, reader.augment())
+    }
+
+    /// See [`Sites::load_site`](fl_core::data::Sites::load_site).
+    pub fn load_site(
+        &self,
+        reader: &mut impl Reader,
+        site: (&Path, ClientId),
+        agreed: &Artifacts,
+        stream: &Stream,
+    ) -> Result<Data> {
+        let fitted: Fitted = json::restore(agreed, Fitted::ARTIFACT)?;
+        let mut samples = Samples::of_shape(&fitted.shape, fitted.eight_bit)?;
+        let rows = self.read_site(reader, site, &mut samples, stream)?;
+        let data = assemble(samples, fitted, rows, reader.augment());
+        let mut data = data.map_err(|cause| cause.at(site.0.display()))?;
+        data.artifacts.clone_from(agreed);
         Ok(data)
     }
 }
@@ -122,20 +250,16 @@ pub fn load_unseen(
     saved: &Artifacts,
 ) -> Result<Arc<dyn Dataset>> {
     let fitted: Fitted = json::restore(saved, Fitted::ARTIFACT)?;
-    let mut samples = Samples::default();
-    match fitted.eight_bit {
-        true => samples.bytes(0, &fitted.shape).map(drop)?,
-        false => samples.floats(0, &fitted.shape).map(drop)?,
-    }
-    let rows = append(reader, &[path.into()], &mut samples)?;
+    let mut samples = Samples::of_shape(&fitted.shape, fitted.eight_bit)?;
+    let rows = Parts {
+        train: append(reader, &[path.into()], &mut samples)?,
+        ..Parts::default()
+    };
     reader.finish(&mut samples)?;
-    if !fitted.suits(&samples) {
-        let cause = "it is damaged: its features are not those of the data";
-        return Err(Error::reading(Fitted::ARTIFACT.as_ref(), cause));
-    }
-    (fitted.renumber(&mut samples)).map_err(|cause| cause.at(path.display()))?;
-    for note in &samples.notes {
+    let data = assemble(samples, fitted, rows, Augment::None);
+    let data = data.map_err(|cause| cause.at(path.display()))?;
+    for note in &data.notes {
         tracing::info!("{note}");
     }
-    Ok(Store::new(samples, fitted, Augment::None).select(rows))
+    Ok(data.train)
 }

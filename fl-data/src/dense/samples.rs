@@ -1,5 +1,7 @@
 //! Rows as the files hold them, before anything is fitted.
 
+use std::path::Path;
+
 use fl_core::{Error, Result};
 
 use crate::limits;
@@ -37,6 +39,8 @@ pub struct Samples {
     pub labels: Tags,
     /// Empty if the files name no clients.
     pub owners: Tags,
+    /// Where the rows of each file end, if a file may be a client's.
+    pub file_ends: Vec<usize>,
     /// Empty unless the rows are those of a table.
     pub columns: Vec<Column>,
     /// The value of a white pixel, if it is not 255.
@@ -45,6 +49,16 @@ pub struct Samples {
 }
 
 impl Samples {
+    /// No rows yet, but only those of this shape and type may follow.
+    pub fn of_shape(shape: &[usize], eight_bit: bool) -> Result<Self> {
+        let mut samples = Self::default();
+        match eight_bit {
+            true => samples.bytes(0, shape).map(drop)?,
+            false => samples.floats(0, shape).map(drop)?,
+        }
+        Ok(samples)
+    }
+
     pub fn len(&self) -> usize {
         self.labels.of_row.len()
     }
@@ -56,6 +70,25 @@ impl Samples {
 
     pub fn is_image(&self) -> bool {
         self.shape.len() == 3
+    }
+
+    /// The values of a table's column in these `rows` that are not missing.
+    pub fn column(&self, rows: &[u32], index: usize) -> impl Iterator<Item = f32> {
+        let width = self.width();
+        let value = move |&row: &u32| match &self.values {
+            Values::Bytes(values) => values[row as usize * width + index].into(),
+            Values::Floats(values) => values[row as usize * width + index],
+        };
+        rows.iter().map(value).filter(|value| !value.is_nan())
+    }
+
+    /// Marks the end of a file that may be a client's, and so must not vanish for want of rows.
+    pub fn end_file(&mut self, path: &Path) -> Result<()> {
+        if self.file_ends.last().unwrap_or(&0) == &self.len() {
+            return Err(Error::reading(path, "it holds no rows"));
+        }
+        self.file_ends.push(self.len());
+        Ok(())
     }
 
     /// Adds a note, unless an earlier file gave the same.

@@ -7,14 +7,15 @@ use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fl_core::data::{Artifacts, Data, Dataset, Source};
-use fl_core::{Error, Result, Stream};
+use fl_core::data::{Artifacts, Data, Dataset, Sites, Source};
+use fl_core::{ClientId, Error, Result, Stream};
 use npy::Array;
 use zip::ZipArchive;
 
 use crate::dense::{self, Augment, Dense, Reader, Samples};
 use crate::files::{self, damaged, listed, quoted};
 use crate::holdout::Parts;
+use crate::json;
 use crate::names::canonical;
 
 type Archive = ZipArchive<BufReader<File>>;
@@ -57,6 +58,31 @@ impl Source for Npz {
     fn load_unseen(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
         dense::load_unseen(&mut &*self, path, saved)
     }
+
+    fn sites(&self) -> Option<&dyn Sites> {
+        Some(self)
+    }
+}
+
+impl Sites for Npz {
+    fn summarise(&self, path: &Path, client: ClientId, stream: &Stream) -> Result<Vec<u8>> {
+        json::encode(&self.dense.summarise(&mut &*self, (path, client), stream)?)
+    }
+
+    fn agree(&self, summaries: &[Vec<u8>], _: &Stream) -> Result<Data> {
+        self.dense.agree(&mut &*self, json::summaries(summaries)?)
+    }
+
+    fn load_site(
+        &self,
+        path: &Path,
+        client: ClientId,
+        agreed: &Artifacts,
+        stream: &Stream,
+    ) -> Result<Data> {
+        self.dense
+            .load_site(&mut &*self, (path, client), agreed, stream)
+    }
 }
 
 impl Reader for &Npz {
@@ -67,6 +93,7 @@ impl Reader for &Npz {
             let owner = (paths.len() > 1).then_some(&*name);
             let read = self.read_file(path, training, owner, into);
             read.map_err(|cause| Error::reading(path, cause))?;
+            into.end_file(path)?;
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod bleu;
 mod corpus;
+mod tokens;
 mod vocabulary;
 mod windows;
 
@@ -11,16 +12,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use bleu::bleu;
-pub use corpus::{Corpus, Tokens};
-use fl_core::data::{Artifacts, Data, Dataset, Source};
-use fl_core::{Error, Result, Stream};
+pub use corpus::Corpus;
+use fl_core::data::{Artifacts, Data, Dataset, Sites, Source};
+use fl_core::{ClientId, Error, Result, Stream};
 use serde_json::{Map, Value};
+pub use tokens::Tokens;
 pub use vocabulary::{Vocabulary, words};
 
 use crate::decode::{self, Lines};
 use crate::download::Checksum;
 use crate::files::{self, listed, quoted};
-use crate::holdout::{HeldOut, Parts};
+use crate::holdout::{HeldOut, Parts, Plan};
+use crate::json;
 use crate::named::Location;
 
 /// Visits each line of a file. An error gets the line's place.
@@ -69,6 +72,12 @@ impl Text {
         Ok(())
     }
 
+    fn read_site(&self, path: &Path) -> Result<(Corpus, Plan)> {
+        let mut corpus = Corpus::default();
+        self.read(path, &mut corpus)?;
+        Ok((corpus, self.held_out.plan(Parts::whole(path))?))
+    }
+
     /// Adds a line of JSON Lines, whose client is `default` unless it names one.
     fn record(&self, line: &str, default: Option<&str>, corpus: &mut Corpus) -> Result<()> {
         if line.trim().is_empty() {
@@ -101,6 +110,31 @@ impl Source for Text {
 
     fn load_unseen(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
         (self.tokens).load_unseen(path, saved, |path, into| self.read(path, into))
+    }
+
+    fn sites(&self) -> Option<&dyn Sites> {
+        Some(self)
+    }
+}
+
+impl Sites for Text {
+    fn summarise(&self, path: &Path, _: ClientId, _: &Stream) -> Result<Vec<u8>> {
+        let (corpus, plan) = self.read_site(path)?;
+        json::encode(&self.tokens.summarise(&corpus, &plan)?)
+    }
+
+    fn agree(&self, summaries: &[Vec<u8>], _: &Stream) -> Result<Data> {
+        let (summaries, plan) = (
+            json::summaries(summaries)?,
+            self.held_out.plan(Parts::default())?,
+        );
+        self.tokens
+            .agree(summaries, &plan, |path, into| self.read(path, into))
+    }
+
+    fn load_site(&self, path: &Path, _: ClientId, agreed: &Artifacts, _: &Stream) -> Result<Data> {
+        let (corpus, plan) = self.read_site(path)?;
+        self.tokens.load_site(&corpus, &plan, agreed)
     }
 }
 

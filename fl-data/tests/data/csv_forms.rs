@@ -38,6 +38,8 @@ fn every_way_to_save_a_table_reads_alike() {
         PLAIN.lines().map(quote).collect(),
         format!("\u{feff}{PLAIN}"),
         format!("# {PLAIN}"),
+        PLAIN.replacen('\n', ",\n", 1),
+        "size weight kind\n1 1.5 -20 café\n2 0.25 300 tea\n3 7 4.125 café\n".into(),
         format!("Drinks sold\nin,2024\nby hand,,\n\n{PLAIN}"),
         format!("Drinks sold\n{body}"),
         PLAIN
@@ -133,6 +135,14 @@ fn a_broken_table_is_refused_with_its_place() {
         read("a,a,y\n1,2,0\n", ""),
         &["columns 0 and 1 are both \"a\""],
     );
+    for keys in ["", "header = true", "skip = 0"] {
+        for header in ["a,y", "a,b,c,y"] {
+            refused(
+                read(format!("{header}\n5,2,0\n3,4,1\n5,6,1\n"), keys),
+                &["its rows have 3 fields"],
+            );
+        }
+    }
     refused(read("", ""), &["no rows"]);
     refused(read("a,y\n", ""), &["no rows"]);
     refused(read("1\n2\n", ""), &["one column"]);
@@ -182,6 +192,11 @@ fn a_folder_or_a_pattern_gives_a_client_for_each_file() {
         );
     }
     refused(folder.load(&format!("{RAW}; path = '*.tsv'")), &["no file"]);
+    folder.write("[d]/site.11.csv", "a,b,y\n");
+    refused(
+        folder.load(&format!("{RAW}; path = '[d]'")),
+        &["site.11.csv", "no rows"],
+    );
     folder.write("[d]/site.11.csv", "a,y\n1,0\n");
     refused(
         folder.load(&format!("{RAW}; path = '[d]'")),

@@ -63,7 +63,10 @@ fn cells_that_are_neither_numbers_nor_categories_are_refused() {
         (["many", "1"], "column of text"),
         (["?", "$5.00"], "amount"),
         (["?", "2024-01-31"], "date"),
-        (["Male", "male"], "data.case"),
+        (["Male", "male"], "data.spelling"),
+        (["low", "low."], "data.spelling"),
+        (["low", "ｌｏｗ"], "data.spelling"),
+        (["low", "\u{1b}[0m"], "control character"),
     ] {
         let text = format!("a,y\n{},0\n{},1\n", cells[0], cells[1]);
         refused(read(text, ""), &["a.csv:3: column \"a\"", cause]);
@@ -85,13 +88,17 @@ fn categories_are_one_hot_in_sorted_order() {
         column("a,y\nred,0\n?,1\nblue,1\n", ""),
         [0., 1., 0., 0., 1., 0.]
     );
+    assert_eq!(column("a,y\né,0\ne\u{301},1\n", ""), [1., 1.]);
     let numbered = "a,y\n10,0\n9,1\n10.0,1\n";
     assert_eq!(
         column(numbered, "categorical = ['a']"),
         [0., 1., 1., 0., 0., 1.]
     );
-    assert_eq!(column("a,y\nM,0\nm,1\n", "case = 'lower'"), [1., 1.]);
-    assert_eq!(column("a,y\nM,0\nm,1\n", "case = 'keep'"), [1., 0., 0., 1.]);
+    assert_eq!(column("a,y\nM,0\nm,1\n", "spelling = 'merge'"), [1., 1.]);
+    assert_eq!(
+        column("a,y\nM,0\nm,1\n", "spelling = 'keep'"),
+        [1., 0., 0., 1.]
+    );
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod leaf;
 mod named;
 mod npz;
 mod partitions;
+mod sites;
 mod support;
 mod tasks;
 mod text;

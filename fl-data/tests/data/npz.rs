@@ -6,12 +6,12 @@ use fl_core::data::{Data, Input};
 use crate::support::{Folder, classes, inputs, refused};
 
 pub const COMPRESSED: &[u8] = include_bytes!("fixtures/compressed.npz");
+pub const ARRAYS: &[u8] = include_bytes!("fixtures/arrays.npz");
 pub const RAW: &str = "name = 'npz'; path = 'a.npz'; scale = 'none'; test = 0";
 const TABLE: [[f32; 3]; 2] = [[0., 1., 2.], [3., 4., 100.]];
 
 fn read(keys: &str) -> Result<Data> {
-    (Folder::new().write("a.npz", include_bytes!("fixtures/arrays.npz")))
-        .load(&format!("{RAW}; {keys}"))
+    (Folder::new().write("a.npz", ARRAYS)).load(&format!("{RAW}; {keys}"))
 }
 
 fn x(name: &str) -> Vec<Vec<f32>> {

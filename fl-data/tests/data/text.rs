@@ -5,7 +5,7 @@ use fl_data::{Vocabulary, bleu, words};
 
 use crate::support::{Folder, inputs, noted, refused};
 
-fn labels(rows: &Arc<dyn Dataset>, row: usize) -> Vec<u32> {
+pub fn labels(rows: &Arc<dyn Dataset>, row: usize) -> Vec<u32> {
     let mut labels = vec![0; rows.schema().label_len()];
     rows.labels(row, &mut labels);
     labels
@@ -103,7 +103,7 @@ fn each_role_that_speaks_is_a_client() {
     assert_eq!(data.owners.unwrap().names, ["KING", "All"]);
     noted(
         &folder.load(&format!("{keys}; min_tokens = 4")).unwrap(),
-        "1 of 2 clients",
+        "Only 1 of 2 clients",
     );
     refused(
         folder.load(&format!("{keys}; min_tokens = 99")),

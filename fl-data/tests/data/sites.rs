@@ -1,0 +1,180 @@
+//! Clients that each read only their own file.
+
+use std::sync::Arc;
+
+use fl_core::data::{Data, Dataset};
+use fl_core::{ClientId, ErrorKind, Result, Stream};
+
+use crate::npz::ARRAYS;
+use crate::support::{Folder, inputs, refused};
+use crate::text::labels;
+
+fn rows(data: Option<&Arc<dyn Dataset>>) -> Vec<(Vec<f32>, Vec<u32>)> {
+    let all = |data| {
+        inputs(data)
+            .into_iter()
+            .zip((0..).map(move |row| labels(data, row)))
+    };
+    data.into_iter().flat_map(all).collect()
+}
+
+fn summaries(folder: &Folder, keys: &str, files: &[&str]) -> Result<Vec<Vec<u8>>> {
+    let source = folder.source(keys)?;
+    let summarise = |(client, file): (usize, &&str)| {
+        (source.sites().unwrap()).summarise(
+            &folder.path(file),
+            ClientId::new(client),
+            &Stream::new(0),
+        )
+    };
+    files.iter().enumerate().map(summarise).collect()
+}
+
+fn agree(folder: &Folder, keys: &str, summaries: &[Vec<u8>]) -> Result<Data> {
+    folder
+        .source(keys)?
+        .sites()
+        .unwrap()
+        .agree(summaries, &Stream::new(0))
+}
+
+/// The clients, with no `path` in their config, get what one process gives each from the folder.
+#[track_caller]
+fn assert_same_as_one_process(folder: &Folder, keys: &str, files: &[&str]) {
+    let whole = folder.load(&format!("{keys}; path = 'd'")).unwrap();
+    let agreed = agree(folder, keys, &summaries(folder, keys, files).unwrap()).unwrap();
+    assert!(agreed.train.is_empty());
+    assert_eq!(
+        (agreed.train.schema(), &agreed.class_names),
+        (whole.train.schema(), &whole.class_names)
+    );
+    assert!(
+        agreed
+            .artifacts
+            .iter()
+            .all(|(name, bytes)| whole.artifacts[name] == *bytes)
+    );
+
+    let (source, all) = (folder.source(keys).unwrap(), rows(Some(&whole.train)));
+    let (mut test, mut validation) = (rows(agreed.test.as_ref()), rows(agreed.validation.as_ref()));
+    for (client, own) in folder
+        .split(&whole, "name = 'natural'", 0)
+        .unwrap()
+        .iter()
+        .enumerate()
+    {
+        let (path, id) = (folder.path(files[client]), ClientId::new(client));
+        let site = source
+            .sites()
+            .unwrap()
+            .load_site(&path, id, &agreed.artifacts, &Stream::new(0))
+            .unwrap();
+        assert_eq!(
+            rows(Some(&site.train)),
+            Vec::from_iter(own.iter().map(|&row| all[row as usize].clone()))
+        );
+        test.extend(rows(site.test.as_ref()));
+        validation.extend(rows(site.validation.as_ref()));
+    }
+    assert!(!test.is_empty());
+    assert_eq!(
+        (test, validation),
+        (rows(whole.test.as_ref()), rows(whole.validation.as_ref()))
+    );
+}
+
+const TABLES: [&str; 3] = ["d/0.csv", "d/1.csv", "d/2.csv"];
+
+/// Tables that differ in their order of columns, their classes, and the columns that they fill.
+fn tables() -> Folder {
+    let (folder, mut random) = (Folder::new(), Stream::new(3));
+    let mut body = |row: fn(f64, usize) -> String| -> String {
+        (0..17).map(|n| row(random.uniform() * 9.0, n)).collect()
+    };
+    folder.write(
+        TABLES[0],
+        format!(
+            "a,b,c,label\n{}",
+            body(|x, n| format!("{x},?,?,{}\n", n % 2))
+        ),
+    );
+    let second = body(|x, n| format!("{};{};{x};{n}\n", n % 3, ["z", "k"][n % 2]));
+    folder.write(TABLES[1], format!("label;c;b;a\n{second}"));
+    folder.write(
+        TABLES[2],
+        format!("a,b,c,label\n{}", body(|x, _| format!("?,{x},m,7\n"))),
+    );
+    folder.write("test.csv", "a,b,c,label\n1,?,new,9\n");
+    folder
+}
+
+#[test]
+fn clients_with_tables_of_their_own_get_the_numbers_of_a_simulation() {
+    for keys in ["validation = 0.2", "scale = 'unit'", "test = 'test.csv'"] {
+        assert_same_as_one_process(&tables(), &format!("name = 'csv'; {keys}"), &TABLES);
+    }
+}
+
+#[test]
+fn so_do_clients_with_arrays_or_text() {
+    let folder = Folder::new();
+    folder.write("d/0.npz", ARRAYS).write("d/1.npz", ARRAYS);
+    for x in ["f4", "first"] {
+        assert_same_as_one_process(
+            &folder,
+            &format!("name = 'npz'; x = '{x}'"),
+            &["d/0.npz", "d/1.npz"],
+        );
+    }
+    let folder = Folder::new();
+    folder
+        .write("d/0.txt", "to be or not to be")
+        .write("d/1.txt", "that is the question");
+    for test in ["0.2", "'d/0.txt'"] {
+        let keys = format!("name = 'text'; length = 4; vocabulary = 7; test = {test}");
+        assert_same_as_one_process(&folder, &keys, &["d/0.txt", "d/1.txt"]);
+    }
+}
+
+#[test]
+fn what_clients_cannot_agree_on_is_refused_with_the_client() {
+    let with = |table: &str, keys: &str| {
+        let (folder, keys) = (tables(), format!("name = 'csv'; {keys}"));
+        agree(
+            &folder,
+            &keys,
+            &summaries(folder.write(TABLES[2], table), &keys, &TABLES)?,
+        )
+    };
+    refused(with("a,b,c,label\nx,1,k,0\n", ""), &["client 2", "\"a\""]);
+    refused(
+        with("a,c,label\n1,k,0\n", ""),
+        &["client 2", "no column \"b\""],
+    );
+    refused(
+        with("a,b,c,label\n1,1,K,0\n", ""),
+        &["client 2", "spelling"],
+    );
+    refused(
+        with("a,b,c,label\n1,1,k,0\n", "missing = 'median'"),
+        &["data.missing"],
+    );
+    refused(with("client,a,label\np,1,0\nq,1,0\n", ""), &["one client"]);
+    refused(agree(&tables(), "name = 'csv'", &[]), &["no clients"]);
+}
+
+#[test]
+fn a_damaged_summary_never_panics() {
+    let (folder, keys) = (tables(), "name = 'csv'; test = 'test.csv'");
+    let (sound, mut random) = (summaries(&folder, keys, &TABLES).unwrap(), Stream::new(0));
+    for round in 0..1000 {
+        let mut changed = sound.clone();
+        let bytes = &mut changed[round % 3];
+        let at = random.below(bytes.len());
+        bytes[at] = bytes[random.below(bytes.len())];
+        match agree(&folder, keys, &changed) {
+            Ok(data) => assert_eq!(rows(data.test.as_ref()).len(), 1),
+            Err(error) => assert_eq!(error.kind(), ErrorKind::Input, "{error}"),
+        }
+    }
+}
