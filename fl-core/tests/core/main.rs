@@ -1,5 +1,6 @@
 //! Tests of fl-core.
 
+mod kernels;
 mod networks;
 mod params;
 mod slicing;

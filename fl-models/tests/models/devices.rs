@@ -14,7 +14,7 @@ fn cases() -> Vec<(&'static str, &'static str, Schema)> {
             images([1, 12, 14], 7),
         ),
         ("lenet", "", images([1, 17, 20], 10)),
-        ("cnn", "", images([3, 9, 6], 4)),
+        ("cnn", "", images([3, 21, 18], 4)),
         (
             "convnet",
             "channels = [5, 19, 9]; dropout = 0.1",
@@ -29,6 +29,12 @@ fn cases() -> Vec<(&'static str, &'static str, Schema)> {
             "convnet",
             "channels = [3, 8]; norm = 'none'",
             images([1, 8, 8], 4),
+        ),
+        // Enough channels for Winograd's method, in whole and in partial tiles.
+        (
+            "convnet",
+            "channels = [32, 40]; norm = 'group'",
+            images([1, 18, 22], 4),
         ),
         (
             "resnet18",

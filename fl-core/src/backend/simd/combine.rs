@@ -1,7 +1,9 @@
-use super::{Kernel, LANES, Lanes, dispatch};
+use super::{Kernel, LANES, Lanes, dispatch, prefetch};
 
 /// The most vectors that are summed in registers at once.
 const MOST: usize = 10;
+/// The values in a cache line.
+const LINE: usize = 16;
 
 /// Lists of terms, each term a coefficient and the offset of the values that it multiplies.
 #[derive(Default)]
@@ -11,39 +13,48 @@ pub(crate) struct Lists {
     len: usize,
     /// Where each list's terms end, and the offset that its sum goes to.
     lists: Vec<(usize, usize)>,
-    last_source: usize,
-    last_target: usize,
 }
 
 impl Lists {
     pub(crate) fn clear(&mut self) {
-        (self.len, self.last_source, self.last_target) = (0, 0, 0);
+        self.len = 0;
         self.lists.clear();
     }
 
-    /// Adds a list from `count` candidate terms, leaving out those whose coefficient is zero.
+    /// Adds a list, leaving out the terms whose coefficient is zero.
     #[inline(always)]
     pub(crate) fn push(
         &mut self,
         target: usize,
-        count: usize,
-        term: impl Fn(usize) -> (usize, f32),
+        terms: impl ExactSizeIterator<Item = (usize, f32)>,
     ) {
+        let count = terms.len();
         if self.terms.len() < self.len + count {
             self.terms.resize(self.len + count, (0, 0.0));
         }
-        let (mut len, mut last_source) = (self.len, self.last_source);
-        for index in 0..count {
+        let (free, mut kept) = (&mut self.terms[self.len..], 0);
+        for (source, coefficient) in terms {
             // Writing every term and keeping some avoids a branch that cannot be predicted.
-            let (source, coefficient) = term(index);
-            self.terms[len] = (source, coefficient);
-            len += usize::from(coefficient.to_bits() << 1 != 0);
-            last_source = last_source.max(source);
+            free[kept] = (source, coefficient);
+            kept += usize::from(coefficient.to_bits() << 1 != 0);
         }
-        (self.len, self.last_source, self.last_target) =
-            (len, last_source, self.last_target.max(target));
-        self.lists.push((len, target));
+        self.len += kept;
+        self.lists.push((self.len, target));
     }
+}
+
+/// What the next call of [`combine`] will need, which this one fetches into the cache.
+#[derive(Clone, Copy)]
+pub(crate) enum Upcoming {
+    Nothing,
+    /// So many rows of the source, from this offset on and this far apart.
+    Source {
+        rows: usize,
+        first: usize,
+        stride: usize,
+    },
+    /// The sums this far beyond the present ones.
+    Out(usize),
 }
 
 /// Where the sums of [`combine`] go: each value becomes `value + factor × sum`, plus `shift`'s.
@@ -67,68 +78,141 @@ impl<'a> From<&'a mut [f32]> for Sums<'a> {
 ///
 /// For each list and each `[from, to]` of `vectors`, it sums coefficient × the vector at
 /// `source[offset + from..]` over the terms, and adds that to the vector at `target + to`.
-pub(crate) fn combine(out: Sums<'_>, lists: &Lists, source: &[f32], vectors: &[[usize; 2]]) {
-    let fits = |&[from, to]: &[usize; 2]| {
-        lists.last_source + from + LANES <= source.len()
-            && lists.last_target + to + LANES <= out.values.len()
-    };
+pub(crate) fn combine(
+    out: Sums<'_>,
+    lists: &Lists,
+    source: &[f32],
+    vectors: &[[usize; 2]],
+    upcoming: Upcoming,
+) {
+    let last_source = lists.terms[..lists.len]
+        .iter()
+        .fold(0, |last, term| last.max(term.0));
+    let last_target = lists.lists.iter().fold(0, |last, list| last.max(list.1));
+    let [from, to] = vectors
+        .iter()
+        .fold([0, 0], |[a, b], &[from, to]| [a.max(from), b.max(to)]);
     assert!(
-        vectors.iter().all(fits)
-            && out
-                .shift
-                .is_none_or(|shift| shift.len() == out.values.len())
+        last_source + from + LANES <= source.len() && last_target + to + LANES <= out.values.len()
     );
-    dispatch(Combine {
-        out,
-        lists,
-        source,
-        vectors,
-    });
-}
-
-struct Combine<'a> {
-    out: Sums<'a>,
-    lists: &'a Lists,
-    source: &'a [f32],
-    vectors: &'a [[usize; 2]],
-}
-
-impl Kernel for Combine<'_> {
-    #[inline(always)]
-    fn run(mut self, lanes: impl Lanes) {
-        let mut vectors = self.vectors;
-        while !vectors.is_empty() {
-            vectors = match vectors.len() {
-                MOST.. => self.some::<_, MOST>(lanes, vectors),
-                8.. => self.some::<_, 8>(lanes, vectors),
-                5.. => self.some::<_, 5>(lanes, vectors),
-                3.. => self.some::<_, 3>(lanes, vectors),
-                _ => self.some::<_, 1>(lanes, vectors),
-            };
-        }
+    assert!(
+        out.shift
+            .is_none_or(|shift| shift.len() == out.values.len())
+    );
+    let (mut out, mut vectors) = (out, vectors);
+    while let Some(&[from, to]) = vectors.first() {
+        let is_next = |&(index, vector): &(usize, &[usize; 2])| {
+            *vector == [from + index * LANES, to + index * LANES]
+        };
+        let adjacent = vectors
+            .iter()
+            .take(MOST)
+            .enumerate()
+            .take_while(is_next)
+            .count();
+        let some = Chunk {
+            out: &mut out,
+            lists,
+            source,
+            vectors,
+            upcoming,
+        };
+        vectors = match (adjacent, vectors.len()) {
+            (MOST, _) => some.of::<MOST, true>(),
+            (8.., _) => some.of::<8, true>(),
+            (5.., _) => some.of::<5, true>(),
+            (_, 8..) => some.of::<8, false>(),
+            (_, 5..) => some.of::<5, false>(),
+            (_, 4) => some.of::<4, false>(),
+            (_, 2..) => some.of::<2, false>(),
+            _ => some.of::<1, true>(),
+        };
     }
 }
 
-impl Combine<'_> {
-    /// Does the first `N` vectors for every list, and returns the rest.
+/// The first few vectors, for every list.
+struct Chunk<'a, 'b, 'v> {
+    out: &'a mut Sums<'b>,
+    lists: &'a Lists,
+    source: &'a [f32],
+    vectors: &'v [[usize; 2]],
+    upcoming: Upcoming,
+}
+
+impl<'v> Chunk<'_, '_, 'v> {
+    /// Does `N` vectors, and returns the rest. Offsets are constants if they are `ADJACENT`.
+    fn of<const N: usize, const ADJACENT: bool>(self) -> &'v [[usize; 2]] {
+        let rest = &self.vectors[N..];
+        match self.out.shift {
+            Some(_) => dispatch(Fixed::<N, ADJACENT, true>(self)),
+            None => dispatch(Fixed::<N, ADJACENT, false>(self)),
+        }
+        rest
+    }
+}
+
+struct Fixed<'a, 'b, 'v, const N: usize, const ADJACENT: bool, const SHIFTED: bool>(
+    Chunk<'a, 'b, 'v>,
+);
+
+impl<const N: usize, const ADJACENT: bool, const SHIFTED: bool> Kernel
+    for Fixed<'_, '_, '_, N, ADJACENT, SHIFTED>
+{
     #[inline(always)]
-    fn some<'v, L: Lanes, const N: usize>(
-        &mut self,
-        lanes: L,
-        vectors: &'v [[usize; 2]],
-    ) -> &'v [[usize; 2]] {
-        let Some((&now, later)) = vectors.split_first_chunk::<N>() else {
-            return &[];
-        };
-        let (source, out, factor) = (
-            self.source.as_ptr(),
-            self.out.values.as_mut_ptr(),
-            lanes.splat(self.out.factor),
+    fn run(self, lanes: impl Lanes) {
+        let Chunk {
+            out,
+            lists,
+            source,
+            vectors,
+            upcoming,
+        } = self.0;
+        let [from, to] = vectors[0];
+        let mut offsets = [[0; 2]; N];
+        for (index, (offsets, vector)) in offsets.iter_mut().zip(&vectors[..N]).enumerate() {
+            *offsets = if ADJACENT {
+                [index * LANES; 2]
+            } else {
+                [vector[0].wrapping_sub(from), vector[1].wrapping_sub(to)]
+            };
+        }
+        let (source, shift) = (
+            source.as_ptr().wrapping_add(from),
+            out.shift.unwrap_or_default().as_ptr().wrapping_add(to),
         );
-        let mut start = 0;
-        for &(end, target) in &self.lists.lists {
-            let terms = &self.lists.terms[std::mem::replace(&mut start, end)..end];
-            if terms.is_empty() && self.out.shift.is_none() {
+        let (factor, out) = (
+            lanes.splat(out.factor),
+            out.values.as_mut_ptr().wrapping_add(to),
+        );
+        let fetch = |start: *const f32| {
+            (0..(N * LANES).div_ceil(LINE))
+                .for_each(|line| prefetch(start.wrapping_add(line * LINE)))
+        };
+        let (terms, mut start) = (&lists.terms[..], 0);
+        for (index, &(end, target)) in lists.lists.iter().enumerate() {
+            let (out, shift) = (out.wrapping_add(target), shift.wrapping_add(target));
+            match upcoming {
+                Upcoming::Nothing => {}
+                Upcoming::Source {
+                    rows,
+                    first,
+                    stride,
+                } => {
+                    let mut row = index;
+                    while row < rows {
+                        fetch(source.wrapping_add(first + row * stride));
+                        row += lists.lists.len();
+                    }
+                }
+                Upcoming::Out(distance) => {
+                    fetch(out.wrapping_add(distance));
+                    if SHIFTED {
+                        fetch(shift.wrapping_add(distance));
+                    }
+                }
+            }
+            let terms = &terms[std::mem::replace(&mut start, end)..end];
+            if terms.is_empty() && !SHIFTED {
                 continue;
             }
             let mut sums = [lanes.splat(0.0); N];
@@ -136,20 +220,19 @@ impl Combine<'_> {
             unsafe {
                 for &(offset, coefficient) in terms {
                     let (row, coefficient) = (source.add(offset), lanes.splat(coefficient));
-                    for (sum, [from, _]) in sums.iter_mut().zip(now) {
-                        *sum = lanes.mul_add(coefficient, lanes.load(row.add(from)), *sum);
+                    for (sum, [from, _]) in sums.iter_mut().zip(offsets) {
+                        *sum = lanes.mul_add(coefficient, lanes.load(row.wrapping_add(from)), *sum);
                     }
                 }
-                for (sum, [_, to]) in sums.into_iter().zip(now) {
+                for (sum, [_, to]) in sums.into_iter().zip(offsets) {
                     let mut value =
-                        lanes.add(lanes.load(out.add(target + to)), lanes.mul(sum, factor));
-                    if let Some(shift) = self.out.shift {
-                        value = lanes.add(value, lanes.load(shift.as_ptr().add(target + to)));
+                        lanes.add(lanes.load(out.wrapping_add(to)), lanes.mul(sum, factor));
+                    if SHIFTED {
+                        value = lanes.add(value, lanes.load(shift.wrapping_add(to)));
                     }
-                    lanes.store(out.add(target + to), value);
+                    lanes.store(out.wrapping_add(to), value);
                 }
             }
         }
-        later
     }
 }

@@ -1,4 +1,4 @@
-//! The three matrix kernels under the CPU's operations, on plain slices.
+//! The matrix kernels under the CPU's operations, on plain slices.
 //!
 //! Each checks its bounds once and then runs unchecked. The order of every sum follows from the
 //! shapes alone, so neither threads nor addresses change a result.
@@ -6,17 +6,22 @@
 mod combine;
 mod dots;
 mod product;
+mod sandwich;
 mod transpose;
 
-pub(crate) use combine::{Lists, Sums, combine};
+pub(crate) use combine::{Lists, Sums, Upcoming, combine};
 pub(crate) use dots::dots;
 pub(crate) use product::{Left, Offsets, Right, product};
+pub(crate) use sandwich::{Constant, Square, sandwich};
 pub(crate) use transpose::transpose;
 
 /// The values in a vector.
 pub(crate) const LANES: usize = 8;
 
-/// Runs `work` compiled for the widest vectors that this CPU has. Mark the closure `#[inline(always)]`.
+/// Runs `work` compiled for the widest vectors that this CPU has.
+///
+/// Mark the closure `#[inline(always)]`, and `move` its scalars into it: a loop that reads one through
+/// a reference is often left unvectorised.
 #[inline(always)]
 pub(crate) fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     pulp::Arch::new().dispatch(work)
@@ -31,7 +36,8 @@ trait Lanes: Copy {
     fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// `a * b + c`.
     fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
-    fn sum(self, a: Self::Vector) -> f32;
+    /// The sum of the lanes of each.
+    fn sums(self, vectors: [Self::Vector; 4]) -> [f32; 4];
 
     /// # Safety
     ///
@@ -103,8 +109,11 @@ impl Lanes for pulp::x86::V3 {
     }
 
     #[inline(always)]
-    fn sum(self, a: Self::Vector) -> f32 {
-        pulp::Simd::reduce_sum_f32s(self, a)
+    fn sums(self, vectors: [Self::Vector; 4]) -> [f32; 4] {
+        let ([a, b, c, d], avx) = (bytemuck::cast(vectors), self.avx);
+        let halves = avx._mm256_hadd_ps(avx._mm256_hadd_ps(a, b), avx._mm256_hadd_ps(c, d));
+        let [low, high] = bytemuck::cast(halves);
+        bytemuck::cast(self.sse._mm_add_ps(low, high))
     }
 }
 
@@ -141,7 +150,7 @@ impl Lanes for Portable {
     }
 
     #[inline(always)]
-    fn sum(self, a: Self::Vector) -> f32 {
-        a.iter().sum()
+    fn sums(self, vectors: [Self::Vector; 4]) -> [f32; 4] {
+        vectors.map(|[a, b, c, d, e, f, g, h]| ((a + b) + (c + d)) + ((e + f) + (g + h)))
     }
 }

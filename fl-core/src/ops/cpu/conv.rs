@@ -1,8 +1,9 @@
 use burn::tensor::Tensor;
 
 use super::math::{activate, add_sums, before_activation, floor, plain_channel_sums};
-use super::pool::larger_of_four;
+use super::pool::{larger_of_four, pool};
 use super::result;
+use super::winograd::Winograd;
 use crate::backend::Array;
 use crate::backend::simd::{LANES, Left, Offsets, Right, product, transpose, vectorized};
 use crate::nn::{Pass, Weight};
@@ -43,7 +44,7 @@ impl Geometry {
         self.run().next_multiple_of(LANES)
     }
 
-    fn output_size(&self) -> [usize; 2] {
+    pub(super) fn output_size(&self) -> [usize; 2] {
         self.size
             .map(|size| self.window.output_size(size) / self.pool)
     }
@@ -193,24 +194,30 @@ pub(crate) fn conv(
     pass: &mut Pass,
 ) -> Tensor<4> {
     let ([rows, inputs, height, width], [outputs, ..]) = (x.dims(), pass.shape::<4>(weight));
-    let pool = if after == After::ReluPool { 2 } else { 1 };
     let geometry = Geometry {
         rows,
         inputs,
         outputs,
         window,
         size: [height, width],
-        pool,
+        pool: if after == After::ReluPool { 2 } else { 1 },
     };
     let (weight, bias) = (pass.operand(weight), bias.map(|bias| pass.operand(bias)));
     let (scale, floor) = (pass.scale, floor(after != After::Nothing));
     let (x, node) = Array::of(x);
     let (x, kernel) = (geometry.pad(&x), geometry.channel_last(&weight.values()));
     let ([height, width], mut corners) = (geometry.output_size(), None);
+    let winograd = Winograd::new(geometry, &kernel);
     let y = Array::new([rows, outputs, height, width], |y| {
-        match after {
-            After::ReluPool => corners = Some(geometry.multiply_and_pool(y, &x, &kernel)),
-            _ => geometry.multiply(y, outputs, &x, &geometry.patches(), &kernel),
+        match (&winograd, after) {
+            (None, After::ReluPool) => corners = Some(geometry.multiply_and_pool(y, &x, &kernel)),
+            (None, _) => geometry.multiply(y, outputs, &x, &geometry.patches(), &kernel),
+            (Some(winograd), After::ReluPool) => {
+                let mut unpooled = Floats::zeros(4 * y.len());
+                winograd.forward(&mut unpooled, &x);
+                corners = Some(pool(y, &unpooled, [rows, outputs, 2 * height, 2 * width]));
+            }
+            (Some(winograd), _) => winograd.forward(y, &x),
         }
         match &bias {
             Some(bias) => activate(y, &bias.values(), scale, floor),
@@ -222,13 +229,17 @@ pub(crate) fn conv(
     result(y, node, trained, pass, move |dy, y, needed| {
         let changed = (scale != 1.0 || after != After::Nothing)
             .then(|| before_activation(dy, y, scale, floor));
-        let backward = geometry.backward(changed.as_deref().unwrap_or(dy), corners.as_deref());
+        let g = changed.as_deref().unwrap_or(dy);
         if let Some(bias) = bias {
-            bias.add_gradient(|gradient| {
-                add_sums(gradient, &plain_channel_sums(backward.g, outputs))
-            });
+            bias.add_gradient(|gradient| add_sums(gradient, &plain_channel_sums(g, outputs)));
         }
-        weight.add_gradient(|gradient| backward.to_weights(gradient, &x));
+        let backward = geometry.backward(g, corners);
+        if let Some(winograd) = winograd.filter(|_| !backward.is_sparse()) {
+            let [sums, dx] = winograd.backward(g, &x);
+            weight.add_gradient(|gradient| geometry.add_kernels(gradient, &sums));
+            return needed.then(|| geometry.crop(&dx));
+        }
+        weight.add_gradient(|gradient| geometry.add_kernels(gradient, &backward.to_kernels(&x)));
         needed.then(|| geometry.crop(&backward.to_inputs(&kernel)))
     })
 }

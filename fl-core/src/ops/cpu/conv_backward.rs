@@ -4,7 +4,9 @@
 //! of it is zero, only the rest is visited.
 
 use super::conv::Geometry;
-use crate::backend::simd::{LANES, Left, Lists, Offsets, Right, combine, product, transpose};
+use crate::backend::simd::{
+    LANES, Left, Lists, Offsets, Right, Upcoming, combine, product, transpose,
+};
 use crate::params::Floats;
 
 /// The sparse kernel takes its input in pieces of about this many values, which stay in the cache.
@@ -13,25 +15,53 @@ const PIECE: usize = 8 << 10;
 pub(super) struct Backward<'a> {
     geometry: Geometry,
     /// The gradient of each output, before bias and ReLU.
-    pub(super) g: &'a [f32],
-    /// If the output was pooled, the corner that each value came from.
-    corners: Option<&'a [u8]>,
+    g: &'a [f32],
+    /// The corner that each value came from, 0 if none was pooled. It is empty if `g` is dense.
+    corners: Vec<u8>,
     patches: Vec<usize>,
-    is_sparse: bool,
 }
 
 impl Geometry {
-    pub(super) fn backward<'a>(self, g: &'a [f32], corners: Option<&'a [u8]>) -> Backward<'a> {
+    pub(super) fn backward(self, g: &[f32], corners: Option<Vec<u8>>) -> Backward<'_> {
         // A sample decides, at a stride that no usual number of channels shares a factor with.
         let sample = g.iter().step_by(101);
-        let is_sparse =
-            corners.is_some() || 3 * sample.clone().filter(|&&g| g != 0.0).count() < sample.len();
+        let is_sparse = || 3 * sample.clone().filter(|&&g| g != 0.0).count() < sample.len();
+        let corners = corners.unwrap_or_else(|| vec![0; if is_sparse() { g.len() } else { 0 }]);
         Backward {
             geometry: self,
             g,
             corners,
             patches: self.patches(),
-            is_sparse,
+        }
+    }
+
+    /// Adds kernels whose channel is last, and whose lines may be padded, to ones in PyTorch's layout.
+    pub(super) fn add_kernels(&self, gradient: &mut [f32], sums: &[f32]) {
+        let (side, run) = (self.window.side, self.run());
+        let line = sums.len() / (self.outputs * side);
+        let (mut close, mut turned) = (vec![0.0; side * run], vec![0.0; side * run]);
+        for (gradient, mut sums) in gradient
+            .chunks_mut(side * run)
+            .zip(sums.chunks(side * line))
+        {
+            if line != run {
+                close
+                    .chunks_mut(run)
+                    .zip(sums.chunks(line))
+                    .for_each(|(to, from)| to.copy_from_slice(&from[..run]));
+                sums = &close;
+            }
+            transpose(
+                sums,
+                self.inputs,
+                [side * side, self.inputs],
+                &mut turned,
+                side * side,
+            );
+            gradient
+                .iter_mut()
+                .zip(&turned)
+                .for_each(|(gradient, sum)| *gradient += sum);
         }
     }
 
@@ -46,43 +76,16 @@ impl Geometry {
 }
 
 impl Backward<'_> {
-    /// Adds to `gradient`, which has PyTorch's layout.
-    pub(super) fn to_weights(&self, gradient: &mut [f32], x: &[f32]) {
-        let Geometry {
-            inputs,
-            outputs,
-            window,
-            ..
-        } = self.geometry;
-        let (side, run) = (window.side, self.geometry.run());
-        let (sums, line) = if self.is_sparse {
-            (self.sparse_weights(x), self.geometry.padded_run())
+    pub(super) fn is_sparse(&self) -> bool {
+        !self.corners.is_empty()
+    }
+
+    /// The gradient of the kernels, for [`Geometry::add_kernels`].
+    pub(super) fn to_kernels(&self, x: &[f32]) -> Floats {
+        if self.is_sparse() {
+            self.sparse_weights(x)
         } else {
-            (self.dense_weights(x), run)
-        };
-        let (mut close, mut turned) = (vec![0.0; side * run], vec![0.0; side * run]);
-        for (gradient, mut sums) in gradient
-            .chunks_mut(side * run)
-            .zip(sums.chunks(sums.len() / outputs))
-        {
-            if line != run {
-                close
-                    .chunks_mut(run)
-                    .zip(sums.chunks(line))
-                    .for_each(|(to, from)| to.copy_from_slice(&from[..run]));
-                sums = &close;
-            }
-            transpose(
-                sums,
-                inputs,
-                [side * side, inputs],
-                &mut turned,
-                side * side,
-            );
-            gradient
-                .iter_mut()
-                .zip(&turned)
-                .for_each(|(gradient, sum)| *gradient += sum);
+            self.dense_weights(x)
         }
     }
 
@@ -128,24 +131,22 @@ impl Backward<'_> {
         let (mut sums, mut lists) = (Floats::zeros(outputs * size), Lists::default());
         let vectors: Vec<_> = geometry.vectors().collect();
         let piece = (PIECE * self.patches.len() / x.len()).max(96);
-        for (index, patches) in self.patches.chunks(piece).enumerate() {
-            let values = index * piece * outputs..;
-            let (g, corners) = (
-                &self.g[values.clone()],
-                self.corners.map(|corners| &corners[values]),
-            );
+        for (patches, g, corners) in self.pieces(piece) {
             lists.clear();
             for output in 0..outputs {
-                lists.push(output * size, patches.len(), |position| {
-                    let at = position * outputs + output;
-                    (
-                        patches[position]
-                            + corners.map_or(0, |corners| shifts[usize::from(corners[at] & 3)]),
-                        g[at],
-                    )
-                });
+                let values = g.chunks_exact(outputs).zip(corners.chunks_exact(outputs));
+                let term = |(start, (g, corners)): (&usize, (&[f32], &[u8]))| {
+                    (start + shifts[usize::from(corners[output] & 3)], g[output])
+                };
+                lists.push(output * size, patches.iter().zip(values).map(term));
             }
-            combine((&mut sums[..]).into(), &lists, x, &vectors);
+            combine(
+                (&mut sums[..]).into(),
+                &lists,
+                x,
+                &vectors,
+                Upcoming::Nothing,
+            );
         }
         sums
     }
@@ -155,7 +156,7 @@ impl Backward<'_> {
         let geometry = &self.geometry;
         let (outputs, side, run) = (geometry.outputs, geometry.window.side, geometry.run());
         let mut dx = geometry.padded_zeros();
-        if self.is_sparse {
+        if self.is_sparse() {
             self.sparse_inputs(&mut dx, kernel);
             return dx;
         }
@@ -191,27 +192,38 @@ impl Backward<'_> {
             .vectors()
             .map(|[input, kernel]| [kernel, input])
             .collect();
-        let (mut lists, piece) = (Lists::default(), (PIECE / outputs).max(64));
-        for (index, patches) in self.patches.chunks(piece).enumerate() {
+        let (mut lists, mut own) = (Lists::default(), Vec::new());
+        for (patches, g, corners) in self.pieces((PIECE / outputs).max(64)) {
             lists.clear();
             // Corner by corner, so that one list's sum seldom lands on the last one's.
             for (corner, shift) in (0..).zip(&geometry.corners()[..geometry.pool.pow(2)]) {
-                for (position, start) in (index * piece..).zip(patches) {
-                    let values = position * outputs..(position + 1) * outputs;
-                    let (g, corners) = (
-                        &self.g[values.clone()],
-                        self.corners.map(|corners| &corners[values]),
+                own.clear();
+                own.extend(
+                    g.iter()
+                        .zip(corners)
+                        .map(|(&g, &chosen)| if chosen == corner { g } else { 0.0 }),
+                );
+                for (start, own) in patches.iter().zip(own.chunks_exact(outputs)) {
+                    lists.push(
+                        start + shift,
+                        own.iter()
+                            .enumerate()
+                            .map(|(output, &g)| (output * size, g)),
                     );
-                    lists.push(start + shift, outputs, |output| {
-                        let is_chosen = corners.is_none_or(|corners| corners[output] == corner);
-                        (
-                            output * size,
-                            f32::from_bits(g[output].to_bits() * u32::from(is_chosen)),
-                        )
-                    });
                 }
             }
-            combine(dx.into(), &lists, &padded, &vectors);
+            combine(dx.into(), &lists, &padded, &vectors, Upcoming::Nothing);
         }
+    }
+
+    /// The patches, gradients and corners of so many positions at a time.
+    fn pieces(&self, positions: usize) -> impl Iterator<Item = (&[usize], &[f32], &[u8])> {
+        let values = positions * self.geometry.outputs;
+        let pieces = self
+            .patches
+            .chunks(positions)
+            .zip(self.g.chunks(values))
+            .zip(self.corners.chunks(values));
+        pieces.map(|((patches, g), corners)| (patches, g, corners))
     }
 }

@@ -1,9 +1,13 @@
+use std::ops::Range;
+
 use burn::tensor::Tensor;
 
 use super::math::{activate, add_sums, before_activation, floor, plain_channel_sums};
 use super::result;
 use crate::backend::Array;
-use crate::backend::simd::{LANES, Left, Lists, Offsets, Right, Sums, combine, dots, product};
+use crate::backend::simd::{
+    LANES, Left, Lists, Offsets, Right, Sums, Upcoming, combine, dots, product,
+};
 use crate::nn::{Pass, Weight};
 
 /// Up to this many rows, packing the weights would cost more than it saves.
@@ -70,7 +74,7 @@ impl Shape {
         (0..self.inputs).step_by(LANES).map(|at| [at, at]).collect()
     }
 
-    fn blocks(self) -> impl Iterator<Item = std::ops::Range<usize>> {
+    fn blocks(self) -> impl Iterator<Item = Range<usize>> {
         let step = (BLOCK / self.inputs).max(16);
         (0..self.outputs)
             .step_by(step)
@@ -110,12 +114,25 @@ impl Shape {
         for block in self.blocks() {
             lists.clear();
             for (row, g) in g.chunks(outputs).enumerate() {
-                let g = &g[block.clone()];
-                lists.push(row * inputs, g.len(), |at| {
-                    ((block.start + at) * inputs, g[at])
-                });
+                lists.push(
+                    row * inputs,
+                    block
+                        .clone()
+                        .map(|output| output * inputs)
+                        .zip(g[block.clone()].iter().copied()),
+                );
             }
-            combine(dx.into(), &lists, weights, &vectors);
+            combine(
+                dx.into(),
+                &lists,
+                weights,
+                &vectors,
+                Upcoming::Source {
+                    rows: block.len().min(outputs - block.end),
+                    first: block.end * inputs,
+                    stride: inputs,
+                },
+            );
         }
     }
 
@@ -143,13 +160,23 @@ impl Shape {
                 .zip(shift.unwrap_or_default())
                 .for_each(|(value, shift)| *value += shift);
         }
-        let (mut lists, vectors) = (Lists::default(), self.vectors());
+        // The weights of a stretch of inputs that are zero in every row have no gradient.
+        let is_zero = |at: usize| {
+            x.chunks(inputs)
+                .all(|row| row[at..][..LANES].iter().all(|&x| x == 0.0))
+        };
+        let (mut lists, all) = (Lists::default(), self.vectors());
+        let stretches = all
+            .chunks(5)
+            .filter(|stretch| shift.is_some() || !stretch.iter().all(|&[at, _]| is_zero(at)));
+        let vectors: Vec<_> = stretches.flatten().copied().collect();
         for block in self.blocks() {
             lists.clear();
-            for output in block {
-                lists.push(output * inputs, rows, |row| {
-                    (row * inputs, g[row * outputs + output])
-                });
+            for output in block.clone() {
+                lists.push(
+                    output * inputs,
+                    (0..rows).map(|row| (row * inputs, g[row * outputs + output])),
+                );
             }
             combine(
                 Sums {
@@ -160,6 +187,7 @@ impl Shape {
                 &lists,
                 x,
                 &vectors,
+                Upcoming::Out(block.len() * inputs),
             );
         }
     }

@@ -137,7 +137,7 @@ pub(super) fn activate(y: &mut [f32], bias: &[f32], scale: f32, floor: f32) {
     let bias = tiled(bias);
     vectorized(
         #[inline(always)]
-        || {
+        move || {
             for y in y.chunks_mut(bias.len()) {
                 y.iter_mut()
                     .zip(&bias)
@@ -150,10 +150,11 @@ pub(super) fn activate(y: &mut [f32], bias: &[f32], scale: f32, floor: f32) {
 /// The gradient before [`activate`], from that after it.
 pub(super) fn before_activation(dy: &[f32], y: &[f32], scale: f32, floor: f32) -> Floats {
     let mut gradient = Floats::zeros(dy.len());
+    let values = &mut gradient[..];
     vectorized(
         #[inline(always)]
-        || {
-            for ((gradient, &dy), &y) in gradient.iter_mut().zip(dy).zip(y) {
+        move || {
+            for ((gradient, &dy), &y) in values.iter_mut().zip(dy).zip(y) {
                 *gradient = if y <= floor { 0.0 } else { dy * scale };
             }
         },

@@ -14,6 +14,7 @@ mod norm;
 mod pointwise;
 mod pool;
 mod softmax;
+mod winograd;
 
 pub(super) use attention::attention;
 use burn::tensor::Tensor;

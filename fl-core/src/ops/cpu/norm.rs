@@ -66,7 +66,7 @@ impl Moments {
         let [mean, gain, shift] = [&self.mean[..], &gain, shift].map(tiled);
         vectorized(
             #[inline(always)]
-            || {
+            move || {
                 for (y, x) in y.chunks_mut(mean.len()).zip(x.chunks(mean.len())) {
                     for ((y, x), ((mean, gain), shift)) in
                         y.iter_mut().zip(x).zip(mean.iter().zip(&gain).zip(&shift))

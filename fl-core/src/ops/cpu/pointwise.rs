@@ -14,7 +14,7 @@ use crate::ops::Mask;
 fn fill(out: &mut [f32], [a, b]: [&[f32]; 2], f: impl Fn(u32, f32, f32) -> f32) {
     vectorized(
         #[inline(always)]
-        || {
+        move || {
             for (index, (out, (&a, &b))) in out.iter_mut().zip(a.iter().zip(b)).enumerate() {
                 *out = f(index as u32, a, b);
             }
@@ -36,7 +36,7 @@ fn pointwise<const D: usize>(
             y,
             [&x, &x],
             #[inline(always)]
-            |index, x, _| value(index, x),
+            move |index, x, _| value(index, x),
         )
     });
     result(y, node, false, pass, move |dy, _, _| {
@@ -45,7 +45,7 @@ fn pointwise<const D: usize>(
                 dx,
                 [&x, dy],
                 #[inline(always)]
-                |index, x, dy| slope(index, x) * dy,
+                move |index, x, dy| slope(index, x) * dy,
             )
         }))
     })
@@ -65,7 +65,7 @@ pub(crate) fn dropout<const D: usize>(x: Tensor<D>, mask: Mask, pass: &mut Pass)
         x,
         pass,
         #[inline(always)]
-        |index, x| x * mask.factor(index),
+        move |index, x| x * mask.factor(index),
         #[inline(always)]
         move |index, _| mask.factor(index),
     )

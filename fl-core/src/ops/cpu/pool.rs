@@ -21,48 +21,56 @@ pub(super) fn larger_of_four(candidates: [&[f32]; 4], largest: &mut [f32], chose
     }
 }
 
+/// Where the first corner of each 2×2 square is, and how far all four are from it.
+fn squares(
+    [rows, channels, height, width]: [usize; 4],
+) -> (impl Iterator<Item = usize>, [usize; 4]) {
+    let (half_height, line) = (height / 2, width * channels);
+    let lines = (0..rows * half_height)
+        .map(move |at| (at / half_height * height + at % half_height * 2) * line);
+    let starts = lines
+        .flat_map(move |start| (0..width / 2).map(move |across| start + 2 * across * channels));
+    (starts, [0, channels, line, line + channels])
+}
+
+/// Pools `x`, of this shape, into `y`. Returns which corner each value came from.
+pub(super) fn pool(y: &mut [f32], x: &[f32], shape: [usize; 4]) -> Vec<u8> {
+    let (mut corners, channels, (starts, [a, b, c, d])) =
+        (vec![0; y.len()], shape[1], squares(shape));
+    let outputs = y.chunks_mut(channels).zip(corners.chunks_mut(channels));
+    vectorized(
+        #[inline(always)]
+        move || {
+            for ((y, corners), start) in outputs.zip(starts) {
+                larger_of_four(
+                    [
+                        &x[start + a..],
+                        &x[start + b..],
+                        &x[start + c..],
+                        &x[start + d..],
+                    ],
+                    y,
+                    corners,
+                );
+            }
+        },
+    );
+    corners
+}
+
 pub(crate) fn max_pool(x: Tensor<4>, pass: &mut Pass) -> Tensor<4> {
     let (shape @ [rows, channels, height, width], (x, node)) = (x.dims(), Array::of(x));
-    let (half_height, half_width, line) = (height / 2, width / 2, width * channels);
-    let shifts = [0, channels, line, line + channels];
-    let squares = move || {
-        let lines = (0..rows * half_height)
-            .map(move |at| (at / half_height * height + at % half_height * 2) * line);
-        lines
-            .flat_map(move |start| (0..half_width).map(move |across| start + 2 * across * channels))
-    };
-    let mut corners = vec![0; rows * half_height * half_width * channels];
-    let y = Array::new([rows, channels, half_height, half_width], |y| {
-        let x = &x[..];
-        vectorized(
-            #[inline(always)]
-            || {
-                for ((y, corners), start) in y
-                    .chunks_mut(channels)
-                    .zip(corners.chunks_mut(channels))
-                    .zip(squares())
-                {
-                    let [a, b, c, d] = shifts;
-                    larger_of_four(
-                        [
-                            &x[start + a..],
-                            &x[start + b..],
-                            &x[start + c..],
-                            &x[start + d..],
-                        ],
-                        y,
-                        corners,
-                    );
-                }
-            },
-        );
+    let mut corners = Vec::new();
+    let y = Array::new([rows, channels, height / 2, width / 2], |y| {
+        corners = pool(y, &x, shape)
     });
     result(y, node, false, pass, move |dy, _, _| {
+        let (starts, shifts) = squares(shape);
         Some(Array::new(shape, |dx| {
             for ((dy, corners), start) in dy
                 .chunks(channels)
                 .zip(corners.chunks(channels))
-                .zip(squares())
+                .zip(starts)
             {
                 for (channel, (&dy, &corner)) in dy.iter().zip(corners).enumerate() {
                     dx[start + shifts[usize::from(corner & 3)] + channel] = dy;
