@@ -8,7 +8,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use fl_core::{Error, ErrorKind, Registry, Result};
-use fl_engine::{Observer, Options, RunFolder};
+use fl_engine::{Observer, Options, Pool, RunFolder};
 
 use session::Session;
 pub use shard::Shard;
@@ -181,6 +181,8 @@ impl<'a> Comparison<'a> {
     /// Makes the runs that the folder lacks, and writes the report. After an interrupt or a crash,
     /// the same call goes on from the last checkpoint.
     pub fn run(&self, options: &Options, progress: &mut dyn Progress) -> Result<Outcome> {
+        // Wrong options are refused here, or each run would be blamed for them.
+        Pool::new(options.workers, &options.device)?;
         let shares = self.shares();
         let count = |share: &Share| share.cell.candidates.len() + share.seeds.len() - 1;
         let mut session = Session::new(self, options, progress, shares.iter().map(count).sum());

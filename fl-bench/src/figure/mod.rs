@@ -29,7 +29,7 @@ const LINE: u32 = 34;
 /// About the width of a letter.
 const LETTER: u32 = 13;
 /// The most letters in a label.
-const LABEL: usize = 40;
+pub const LABEL: usize = 40;
 const FAINT: RGBColor = RGBColor(226, 226, 226);
 
 /// Okabe and Ito's colours, which people with colour blindness can tell apart, without the yellow.

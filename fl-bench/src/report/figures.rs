@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use fl_core::Result;
 
-use crate::figure::{Axis, Bars, Grid, Line, Lines, Stacks};
+use crate::figure::{Axis, Bars, Grid, LABEL, Line, Lines, Stacks};
 use crate::results::{Column, Group, Point, Results, Row, measures_of};
 use crate::statistic::{Statistic, Unit};
-use crate::text::slug;
+use crate::text::{shorten, slug};
 
 pub struct Figure {
     /// The stem of its file.
@@ -63,20 +63,17 @@ fn curve(
 
 /// A row's name in a figure, which is seen without the notes under the table.
 fn name(row: &Row) -> String {
-    let mut name = row.cell.method.clone();
+    let mut marks = row.flag().to_owned();
     if row.runs.len() < row.cell.runs.len() {
-        name += &format!(" ({} of {})", row.runs.len(), row.cell.runs.len());
+        marks = format!(" ({} of {}){marks}", row.runs.len(), row.cell.runs.len());
     }
-    name + row.flag()
+    shorten(&row.cell.method, LABEL - marks.chars().count()) + &marks
 }
 
 impl Gallery<'_> {
     fn add(&mut self, name: &str, caption: impl Into<String>, svg: String) {
         // Names that differ can have one slug.
-        let stem = slug(&format!(
-            "{} {name}",
-            crate::text::shorten(&self.column.name, 36)
-        ));
+        let stem = slug(&format!("{} {name}", shorten(&self.column.name, 36)));
         let stem = stem[..stem.len().min(72)]
             .trim_end_matches(['-', '.'])
             .to_owned();

@@ -6,6 +6,7 @@ use fl_core::{Error, Result};
 use fl_engine::RunFolder;
 use toml::{Table, Value};
 
+use super::distinct;
 use super::trace::{config_of, unfinished};
 use crate::index::{Cell, Column, Entry, Index};
 use crate::text::describe;
@@ -16,57 +17,61 @@ const PROBLEM: [&str; 4] = ["data", "partition", "tasks", "corruption"];
 const NEUTRAL: [&str; 2] = ["checkpoint", "log"];
 const ALGORITHM: &str = "algorithm.name";
 
+/// A run's keys but for the seed, as in `local.lr`, and the run.
+type Run = (Table, Entry);
+
 /// Runs that differ in nothing but the seed make one row, named by what sets it apart.
 pub fn index_of_runs(folders: &[PathBuf]) -> Result<Index> {
-    let runs = folders
-        .iter()
-        .map(|path| read(path))
-        .collect::<Result<Vec<_>>>()?;
-    let configs: Vec<&Table> = runs.iter().map(|(keys, _)| keys).collect();
-    let mut columns: Vec<Column> = Vec::new();
-    for (keys, entry) in &runs {
-        let mut apart = keys.clone();
-        apart.retain(|key, _| key != ALGORITHM && sets_apart(key, keys, &configs));
-        let is_problem = |(key, _): &(String, Value)| PROBLEM.contains(&section(key));
-        let (problem, method): (Table, Table) = apart.into_iter().partition(is_problem);
-        let name = describe(&problem);
-        let place = columns.iter().position(|column| column.name == name);
-        let column = match place {
-            Some(place) => &mut columns[place],
-            None => columns.push_mut(Column {
-                name,
-                target: None,
-                cells: Vec::new(),
-            }),
-        };
-        let mut name = keys
-            .get(ALGORITHM)
-            .and_then(Value::as_str)
-            .unwrap_or_default()
-            .to_owned();
-        if !method.is_empty() {
-            name = format!("{name}, {}", describe(&method));
+    let runs = folders.iter().map(|path| read(path));
+    let runs = runs.collect::<Result<Vec<_>>>()?;
+    let all = Vec::from_iter(&runs);
+    let problem = |run: &Run| difference(run, &all, |key| PROBLEM.contains(&section(key)));
+    let problems = Vec::from_iter(runs.iter().map(problem));
+    let names = distinct(&problems);
+    let column = |&name: &&String| {
+        let members = runs.iter().zip(&problems).filter(|(_, it)| *it == name);
+        let is_nameless = name.is_empty() && names.len() > 1;
+        Column {
+            name: if is_nameless { "Defaults" } else { name }.into(),
+            target: None,
+            cells: cells(&Vec::from_iter(members.map(|(run, _)| run))),
+        }
+    };
+    Ok(Index::new(names.iter().map(column).collect(), Vec::new()))
+}
+
+fn cells(runs: &[&Run]) -> Vec<Cell> {
+    let mut cells: Vec<Cell> = Vec::new();
+    for run @ (keys, entry) in runs {
+        let algorithm = keys.get(ALGORITHM).and_then(Value::as_str);
+        let mut name = algorithm.unwrap_or_default().to_owned();
+        let apart = difference(run, runs, |key| key != ALGORITHM);
+        if !apart.is_empty() {
+            name = format!("{name}, {apart}");
         }
         // One seed twice is not two samples, so the second gets a row of its own.
         let has_seed = |cell: &Cell| cell.runs.iter().any(|run| run.seed == entry.seed);
-        if column
-            .cells
-            .iter()
-            .any(|cell| cell.method == name && has_seed(cell))
-        {
+        if cells.iter().any(|it| it.method == name && has_seed(it)) {
             name = format!("{name} ({})", entry.folder.display());
         }
-        match column.cells.iter_mut().find(|cell| cell.method == name) {
+        match cells.iter_mut().find(|cell| cell.method == name) {
             Some(cell) if has_seed(cell) => {}
             Some(cell) => cell.runs.push(entry.clone()),
-            None => column.cells.push(Cell {
+            None => cells.push(Cell {
                 method: name,
                 runs: vec![entry.clone()],
                 ..Cell::default()
             }),
         }
     }
-    Ok(Index::new(columns, Vec::new()))
+    cells
+}
+
+/// Describes those of a run's keys that `count` and that set it apart from `others`.
+fn difference((keys, _): &Run, others: &[&Run], count: impl Fn(&str) -> bool) -> String {
+    let mut apart = keys.clone();
+    apart.retain(|key, _| count(key) && sets_apart(key, keys, others));
+    describe(&apart)
 }
 
 fn section(key: &str) -> &str {
@@ -75,15 +80,14 @@ fn section(key: &str) -> &str {
 
 /// Whether another run has another value for `key`. Keys that come with a section's name do not
 /// count where the name itself differs.
-fn sets_apart(key: &str, ours: &Table, all: &[&Table]) -> bool {
+fn sets_apart(key: &str, ours: &Table, all: &[&Run]) -> bool {
     let name = format!("{}.name", section(key));
     let is_comparable = |theirs: &Table| key == name || theirs.get(&name) == ours.get(&name);
     all.iter()
-        .any(|theirs| is_comparable(theirs) && theirs.get(key) != ours.get(key))
+        .any(|(theirs, _)| is_comparable(theirs) && theirs.get(key) != ours.get(key))
 }
 
-/// A finished run, and its keys but for the seed, as in `local.lr`.
-fn read(path: &Path) -> Result<(Table, Entry)> {
+fn read(path: &Path) -> Result<Run> {
     let folder = RunFolder::open(path)?;
     let (Some(manifest), Some(_)) = (folder.manifest()?, folder.summary()?) else {
         return Err(unfinished(&folder));

@@ -8,6 +8,8 @@ use crate::statistic::Unit;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Group {
     Accuracy,
+    /// These are not a number in a run that never reaches the target.
+    ToTarget,
     Cost,
     Variants,
     Figures,
@@ -21,9 +23,10 @@ pub enum Group {
 
 impl Group {
     /// The groups that have a table, with its title.
-    pub const TABLES: [(Self, &str); 4] = [
+    pub const TABLES: [(Self, &str); 5] = [
         (Self::Accuracy, "Test accuracy, %"),
-        (Self::Cost, "Cost"),
+        (Self::ToTarget, "Cost of reaching the target"),
+        (Self::Cost, "Cost of the whole run"),
         (Self::Variants, "Test accuracy of each variant, %"),
         (Self::Figures, "What the algorithms recorded, at the end"),
     ];
@@ -37,8 +40,6 @@ pub struct Measure {
     pub unit: Unit,
     /// An accuracy that methods are ranked by.
     pub is_headline: bool,
-    /// It is not a number in a run that never reaches the target.
-    pub is_to_target: bool,
 }
 
 /// Measures of one group and unit, on their way into a list.
@@ -52,7 +53,6 @@ impl Taker<'_> {
             group: self.1,
             unit: self.2,
             is_headline: false,
-            is_to_target: false,
         };
         Some(&mut self.0.push_mut((measure, value?)).0)
     }
@@ -124,14 +124,11 @@ fn costs(run: &Trace, target: Option<f64>, values: &mut Vec<(Measure, f64)>) {
         for (key, title, unit, cost) in &costs {
             let (key, title) = (format!("{key}_to_target"), format!("{title} to {percent}%"));
             let value = Some(reached.map_or(f64::NAN, cost));
-            if let Some(measure) = Taker(values, Group::Cost, *unit).take(&key, &title, value) {
-                measure.is_to_target = true;
-            }
+            Taker(values, Group::ToTarget, *unit).take(&key, &title, value);
         }
     }
     for (key, title, unit, cost) in &costs[1..] {
-        let title = format!("{title} in all");
-        Taker(values, Group::Cost, *unit).take(key, &title, run.points.last().map(cost));
+        Taker(values, Group::Cost, *unit).take(key, title, run.points.last().map(cost));
     }
 }
 

@@ -109,6 +109,10 @@ impl Row {
         Statistic::of(values.map(|(_, value)| *value))
     }
 
+    pub fn has(&self, group: Group) -> bool {
+        self.values.iter().any(|(it, _)| it.group == group)
+    }
+
     pub fn diverged(&self) -> usize {
         let errors = self.cell.runs.iter().filter_map(|run| run.error.as_ref());
         errors.filter(|it| it.kind() == ErrorKind::Diverged).count()

@@ -61,8 +61,7 @@ fn within(column: &Column, group: Group, title: &str) -> Option<Table> {
     let mut measures = measures_of(&column.rows);
     measures.retain(|measure| measure.group == group);
     let is_main = group == Group::Accuracy;
-    let has = |row: &Row| measures.iter().any(|it| row.statistic(&it.key).is_some());
-    let rows = Vec::from_iter(column.rows.iter().filter(|row| is_main || has(row)));
+    let rows = Vec::from_iter(column.rows.iter().filter(|row| is_main || row.has(group)));
     let troubled = rows.iter().any(|row| trouble(row).is_some());
     let line = |row: &&Row| {
         let mut cells = vec![Text::from(format!("{}{}", row.cell.method, row.flag()))];
@@ -102,7 +101,7 @@ fn choices(column: &Column) -> Option<Table> {
 
 fn value(column: &Column, row: &Row, measure: &Measure) -> Text {
     let Some(statistic) = row.statistic(&measure.key) else {
-        let missed = measure.is_to_target && !row.runs.is_empty();
+        let missed = measure.group == Group::ToTarget && !row.runs.is_empty();
         return String::from(if missed { "not reached" } else { ABSENT }).into();
     };
     let mut text = measure.unit.show(statistic);

@@ -30,8 +30,9 @@ fn the_table_holds_what_the_logs_say() {
         markdown.contains("| A | 75.00 ± 7.07 | 40.00 ± 14.14 |"),
         "{markdown}"
     );
-    let costs = "| A | 2.0 ± 1.4 | 3.00 ± 2.12 kB | 4.00 ± 2.83 s | 6.00 kB | 8.00 s |";
+    let costs = "| A | 2.0 ± 1.4 | 3.00 ± 2.12 kB | 4.00 ± 2.83 s |";
     assert!(markdown.contains(costs), "{markdown}");
+    assert!(markdown.contains("| A | 6.00 kB | 8.00 s |"), "{markdown}");
     assert_eq!(desk.csv()[0]["bytes_to_target"], "3000");
 
     let with_target = |target| {

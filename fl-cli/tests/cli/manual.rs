@@ -22,14 +22,17 @@ fn read(path: &str) -> String {
 fn blocks(page: &str, language: &str) -> Vec<String> {
     let (page, fence) = (read(page), format!("```{language}\n"));
     let blocks = page.split(&fence).skip(1);
-    let blocks: Vec<_> = blocks.map(|it| it.split("```").next().unwrap().into()).collect();
+    let blocks: Vec<_> = blocks
+        .map(|it| it.split("```").next().unwrap().into())
+        .collect();
     assert!(!blocks.is_empty());
     blocks
 }
 
 #[test]
 fn the_tutorial_quotes_the_code_that_is_tested() {
-    let code = ["main", "feddyn", "gated"].map(|name| read(&format!("docs/tutorial/src/{name}.rs")));
+    let code =
+        ["main", "feddyn", "gated"].map(|name| read(&format!("docs/tutorial/src/{name}.rs")));
     for block in blocks("docs/adding-an-algorithm.md", "rust") {
         assert!(code.iter().any(|code| code.contains(&block)), "{block}");
     }
