@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Graph;
 use crate::{Error, Result, Stream};
 
 /// The label of a position that holds no token. Losses and scores leave it out.
@@ -16,6 +17,9 @@ pub enum Input {
     /// This many token ids, each labelled with the token after it. The classes are the vocabulary,
     /// and padding comes only at the end of a row.
     Tokens(usize),
+    /// This many numbers of a node in a [`Graph`], with one label. All nodes are training rows,
+    /// and their roles say whose labels may be trained on.
+    Nodes(usize),
 }
 
 /// The shape of every row in a data set.
@@ -38,14 +42,19 @@ impl Schema {
     pub fn input_len(&self) -> usize {
         match &self.input {
             Input::Features(shape) => shape.iter().product(),
-            Input::Tokens(length) => *length,
+            Input::Tokens(length) | Input::Nodes(length) => *length,
         }
+    }
+
+    /// Whether each row is of one class, as a row of text is not.
+    pub fn has_classes(&self) -> bool {
+        !matches!(self.input, Input::Tokens(_))
     }
 
     /// The labels in one row.
     pub fn label_len(&self) -> usize {
         match &self.input {
-            Input::Features(_) => 1,
+            Input::Features(_) | Input::Nodes(_) => 1,
             Input::Tokens(length) => *length,
         }
     }
@@ -87,6 +96,11 @@ pub trait Dataset: Send + Sync {
         self.input(row, out);
     }
 
+    /// The edges among the rows, if they are [`Input::Nodes`].
+    fn graph(&self) -> Option<&Graph> {
+        None
+    }
+
     /// Whether there are no rows.
     fn is_empty(&self) -> bool {
         self.len() == 0
@@ -95,7 +109,7 @@ pub trait Dataset: Send + Sync {
     /// The class that partitions and tasks go by: the label, or 0 for a row of text.
     fn class(&self, row: usize) -> u32 {
         let mut label = [0];
-        if let Input::Features(_) = self.schema().input {
+        if self.schema().has_classes() {
             self.labels(row, &mut label);
         }
         label[0]

@@ -1,9 +1,11 @@
 //! What data is, whoever reads it: rows, their schema, and the traits that load and divide them.
 
 mod dataset;
+mod graph;
 mod rows;
 mod source;
 
 pub use dataset::{Dataset, InMemory, Input, PADDING, Schema};
+pub use graph::{Graph, NodeRole};
 pub use rows::Rows;
 pub use source::{Artifacts, Data, Owners, Partitioner, Pool, Sites, Source, Task, TaskStream};

@@ -133,6 +133,11 @@ impl Local {
         &self.meter
     }
 
+    /// For an algorithm that trains by other means: where it adds its steps, losses and work.
+    pub fn meter_mut(&mut self) -> &mut Meter {
+        &mut self.meter
+    }
+
     /// The parameters that training changes: those of the trunk, the norms and this task's head.
     pub fn trainable(&self, params: &Params) -> Params {
         params.select(|entry| !entry.is_statistic() && serves(entry, self.task))

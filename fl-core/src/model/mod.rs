@@ -1,6 +1,7 @@
 //! A network with its layout: what trains and scores any [`Params`] of any width.
 
 mod network;
+mod propagation;
 mod score;
 mod spec;
 mod survey;
@@ -14,6 +15,7 @@ use burn::tensor::Tensor;
 
 pub use network::Network;
 use network::{Built, Erased};
+pub use propagation::{OwnRow, Propagation};
 pub use score::Score;
 pub use spec::{Architecture, Spec};
 use survey::{Origin, Survey};
@@ -25,7 +27,7 @@ use crate::{Device, Error, Result, Stream};
 
 /// A network of any type, without its weights. It is cheap to clone, and all threads share one.
 #[derive(Clone)]
-pub struct Model(Arc<Inner>);
+pub struct Model(Arc<Inner>, Option<Propagation>);
 
 struct Inner {
     spec: Spec,
@@ -72,14 +74,28 @@ impl Model {
             )));
         }
         let (spec, network, costs) = (spec.clone(), Box::new(network), Mutex::default());
-        Ok(Self(Arc::new(Inner {
-            spec,
-            network,
-            layout,
-            origins,
-            slots,
-            costs,
-        })))
+        Ok(Self(
+            Arc::new(Inner {
+                spec,
+                network,
+                layout,
+                origins,
+                slots,
+                costs,
+            }),
+            None,
+        ))
+    }
+
+    /// Makes it a graph model. Its network is then what it computes for a node with no edges.
+    #[must_use]
+    pub fn with_propagation(self, propagation: Propagation) -> Self {
+        Self(self.0, Some(propagation))
+    }
+
+    /// How it uses a graph's edges, if it is a graph model.
+    pub fn propagation(&self) -> Option<Propagation> {
+        self.1
     }
 
     /// The tensors at full width. No weights are allocated for it.

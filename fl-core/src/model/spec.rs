@@ -57,7 +57,7 @@ impl Spec {
     pub fn features(&self) -> Result<usize> {
         match self.schema.input {
             Input::Features(_) => Ok(self.schema.input_len()),
-            Input::Tokens(_) => Err(self.unsuited("numbers")),
+            _ => Err(self.unsuited("numbers")),
         }
     }
 
@@ -69,7 +69,7 @@ impl Spec {
                 [height, width] => Ok([1, height, width]),
                 _ => Err(self.unsuited("images")),
             },
-            Input::Tokens(_) => Err(self.unsuited("images")),
+            _ => Err(self.unsuited("images")),
         }
     }
 
@@ -77,12 +77,21 @@ impl Spec {
     pub fn tokens(&self) -> Result<usize> {
         match self.schema.input {
             Input::Tokens(length) => Ok(length),
-            Input::Features(_) => Err(self.unsuited("text")),
+            _ => Err(self.unsuited("text")),
+        }
+    }
+
+    /// The numbers of a node, for a model that takes a graph. Other data is refused.
+    pub fn nodes(&self) -> Result<usize> {
+        match self.schema.input {
+            Input::Nodes(features) => Ok(features),
+            _ => Err(self.unsuited("a graph's nodes")),
         }
     }
 
     fn unsuited(&self, takes: &str) -> Error {
         let found = match &self.schema.input {
+            Input::Nodes(_) => "a graph's nodes; try the model `gcn`".into(),
             Input::Tokens(_) => "text; try the model `transformer`".into(),
             Input::Features(shape) => format!("numbers of shape {shape:?}; try the model `mlp`"),
         };
