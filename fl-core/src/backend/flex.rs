@@ -42,7 +42,7 @@ impl Storage {
             _ => shape.to_vec(),
         };
         Self {
-            ordered: FlexTensor::zeros(shape.into(), DType::F32),
+            ordered: FlexTensor::filled_typed(shape.into(), DType::F32, 0.0_f32),
         }
     }
 

@@ -8,6 +8,7 @@ mod survey;
 
 use std::collections::HashMap;
 use std::fmt;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use burn::module::ParamId;
@@ -21,9 +22,13 @@ pub use spec::{Architecture, Spec};
 use survey::{Origin, Survey};
 
 use crate::data::Schema;
-use crate::nn::{Mode, Pass};
+use crate::nn::{Mode, OverLimit, Pass};
 use crate::params::{Layout, Params, Part};
 use crate::{Device, Error, Result, Stream};
+
+/// Counting stops before the layer that takes one sample past this many values, that layer included
+/// in the count. So a model that is far too large shows as such, and is never allocated.
+const MOST_OUTPUTS_COUNTED: u64 = 1 << 28;
 
 /// A network of any type, without its weights. It is cheap to clone, and all threads share one.
 #[derive(Clone)]
@@ -147,43 +152,42 @@ impl Model {
 
     /// Each output is kept for the backward pass, and has a gradient.
     fn activation_bytes_at(&self, layout: &Layout) -> u64 {
-        8 * (self.cost(layout).outputs + self.schema().input_len() as u64)
+        let values = self
+            .cost(layout)
+            .outputs
+            .saturating_add(self.schema().input_len() as u64);
+        values.saturating_mul(8)
     }
 
     /// Counted by running one sample of zeros, once for each width.
     fn cost(&self, layout: &Layout) -> Cost {
+        let task = self.first_head(layout);
+        if self.bind(layout, task, false).is_err() {
+            return Cost::default();
+        }
         let width = layout
             .width_axes()
             .iter()
             .map(|&(_, units)| units)
             .collect();
-        let count = || {
-            let zeros = Params::zeros(&layout.clone().into());
-            let Ok(mut pass) = Pass::new(
-                self,
-                &zeros,
-                self.first_head(layout),
-                Mode::Train,
-                Stream::new(0),
-            ) else {
-                return Cost::default();
-            };
-            self.forward(
-                Tensor::zeros([1, self.schema().input_len()], &self.device().burn()),
-                &mut pass,
-            );
-            Cost {
+        let mut costs = self.0.costs.lock().unwrap_or_else(PoisonError::into_inner);
+        *costs
+            .entry(width)
+            .or_insert_with(|| self.count(layout, task).unwrap_or_default())
+    }
+
+    fn count(&self, layout: &Layout, task: usize) -> Result<Cost> {
+        let zeros = Params::zeros(&layout.clone().into());
+        let mut pass = Pass::new(self, &zeros, task, Mode::Train, Stream::new(0))?;
+        pass.output_limit = MOST_OUTPUTS_COUNTED;
+        let input = self.device().matrix([1, self.schema().input_len()], |_| {});
+        match panic::catch_unwind(AssertUnwindSafe(|| self.forward(input, &mut pass))) {
+            Err(cause) if !cause.is::<OverLimit>() => panic::resume_unwind(cause),
+            _ => Ok(Cost {
                 work: pass.work,
                 outputs: pass.outputs,
-            }
-        };
-        *self
-            .0
-            .costs
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(width)
-            .or_insert_with(count)
+            }),
+        }
     }
 
     fn first_head(&self, layout: &Layout) -> usize {

@@ -24,8 +24,8 @@ pub use dropout::Dropout;
 pub use embedding::Embedding;
 pub use loss::cross_entropy;
 pub use norm::{LayerNorm, Norm, NormKind};
-pub(crate) use pass::Mode;
 pub use pass::Pass;
+pub(crate) use pass::{Mode, OverLimit};
 pub(crate) use store::{Operand, Store};
 pub use weight::{Init, Weight};
 

@@ -19,6 +19,9 @@ pub(crate) enum Mode {
     Observe,
 }
 
+/// Ends a forward pass early. A network returns tensors, so it has no way to pass an error up.
+pub(crate) struct OverLimit;
+
 /// What a network runs with: the weights' values, the mode, the task and a random stream.
 pub struct Pass {
     model: Model,
@@ -42,6 +45,8 @@ pub struct Pass {
     pub(crate) work: u64,
     /// The values that their layers put out.
     pub(crate) outputs: u64,
+    /// Past this many, the pass unwinds with [`OverLimit`].
+    pub(crate) output_limit: u64,
 }
 
 impl Pass {
@@ -69,6 +74,7 @@ impl Pass {
             observed: Vec::new(),
             work: 0,
             outputs: 0,
+            output_limit: u64::MAX,
         })
     }
 
@@ -112,9 +118,13 @@ impl Pass {
     }
 
     /// Counts a layer's multiply-adds and output values, for estimates of time and memory.
+    /// Call it before the layer computes them.
     pub fn count(&mut self, multiply_adds: usize, outputs: usize) {
-        self.work += multiply_adds as u64;
-        self.outputs += outputs as u64;
+        self.work = self.work.saturating_add(multiply_adds as u64);
+        self.outputs = self.outputs.saturating_add(outputs as u64);
+        if self.outputs > self.output_limit {
+            std::panic::resume_unwind(Box::new(OverLimit));
+        }
     }
 
     pub(crate) fn find(&self, id: ParamId) -> Option<usize> {

@@ -109,6 +109,9 @@ fn absurd_sizes_have_a_layout_or_an_error_but_never_an_allocation() {
     )
     .unwrap();
     assert!(huge.layout().bytes() > 4_000_000_000_000);
+    let long = Schema::new(Input::Tokens(200_000), 9);
+    let long = build("transformer", "width = 8", &long, &Device::default()).unwrap();
+    assert!(long.activation_bytes() > 1_000_000_000_000);
     assert!(refusal("mlp", &format!("hidden = [{most}, {most}]"), &image).contains("too large"));
     assert!(refusal("convnet", &format!("channels = [{most}, 3]"), &image).contains("too large"));
     assert!(refusal("resnet18", "channels = [8]", &image).contains("must list 4"));

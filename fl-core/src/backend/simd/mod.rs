@@ -73,8 +73,7 @@ trait Kernel {
 
 #[inline(always)]
 fn dispatch(kernel: impl Kernel) {
-    // `--cfg fl_portable` is how the other CPUs' path is tested on this kind.
-    #[cfg(all(target_arch = "x86_64", not(fl_portable)))]
+    #[cfg(target_arch = "x86_64")]
     if let Some(avx2) = pulp::x86::V3::try_new() {
         return avx2.vectorize(
             #[inline(always)]

@@ -1,7 +1,7 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use super::{Kernel, LANES, Lanes, dispatch, transpose};
+use super::{Kernel, LANES, Lanes, dispatch, prefetch, transpose};
 
 /// The columns of a tile, and of each packed panel of the right factor.
 const PANEL: usize = 2 * LANES;
@@ -9,14 +9,16 @@ const PANEL: usize = 2 * LANES;
 const DEPTH_BLOCK: usize = 256;
 const COLUMN_BLOCK: usize = 8 * PANEL;
 const ROW_BLOCK: usize = 96;
+/// A line more than is used, so that the panels do not all fall on the same cache sets.
+const PANEL_LEN: usize = (DEPTH_BLOCK + 1) * PANEL;
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-struct Panel([f32; DEPTH_BLOCK * PANEL]);
+struct Panel([f32; PANEL_LEN]);
 
 thread_local! {
     static PACKED: RefCell<Vec<Panel>> =
-        RefCell::new(vec![Panel([0.0; DEPTH_BLOCK * PANEL]); COLUMN_BLOCK / PANEL]);
+        RefCell::new(vec![Panel([0.0; PANEL_LEN]); COLUMN_BLOCK / PANEL]);
 }
 
 /// Where each of some rows or columns starts.
@@ -116,6 +118,12 @@ impl<'a> Right<'a> {
         if self.transposed {
             for (panel, first) in panels.iter_mut().zip(columns.clone().step_by(PANEL)) {
                 let from = &self.values[first * self.stride + depth.start..];
+                for column in PANEL..2 * PANEL {
+                    fetch(
+                        from.as_ptr().wrapping_add(column * self.stride),
+                        depth.len(),
+                    );
+                }
                 transpose(
                     from,
                     self.stride,
@@ -127,6 +135,12 @@ impl<'a> Right<'a> {
             return;
         }
         for (at, row) in depth.enumerate() {
+            fetch(
+                self.values
+                    .as_ptr()
+                    .wrapping_add((row + 8) * self.stride + columns.start),
+                columns.len(),
+            );
             let (runs, last) =
                 self.values[row * self.stride..][columns.clone()].as_chunks::<PANEL>();
             for (panel, run) in panels.iter_mut().zip(runs) {
@@ -137,6 +151,14 @@ impl<'a> Right<'a> {
             }
         }
     }
+}
+
+/// Asks for `len` values ahead of their use. The hardware does not foresee short, strided runs.
+#[inline(always)]
+fn fetch(start: *const f32, len: usize) {
+    (0..len)
+        .step_by(PANEL)
+        .for_each(|at| prefetch(start.wrapping_add(at)));
 }
 
 /// Adds `factor` times row i of `left × right` to the values at `out[out_rows[i]..]`.
@@ -259,6 +281,9 @@ impl Strip<'_> {
             for (index, row) in rows.iter_mut().enumerate() {
                 *row = unsafe { row.add(starts[index.min(starts.len() - 1)]) };
             }
+            targets
+                .iter()
+                .for_each(|&target| prefetch(out.as_ptr().wrapping_add(target)));
             let mut sums = [[lanes.splat(0.0); VECTORS]; ROWS];
             for (&step, right) in self.steps.iter().zip(self.panel.0.as_chunks::<PANEL>().0) {
                 let right: [L::Vector; 2] = bytemuck::cast(*right);

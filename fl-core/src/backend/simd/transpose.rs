@@ -41,7 +41,7 @@ pub(crate) fn transpose(
     }
 }
 
-#[cfg(all(target_arch = "x86_64", not(fl_portable)))]
+#[cfg(target_arch = "x86_64")]
 #[inline(always)]
 unsafe fn square(from: *const f32, from_stride: usize, to: *mut f32, to_stride: usize) {
     use std::arch::x86_64::{_MM_TRANSPOSE4_PS, _mm_loadu_ps, _mm_storeu_ps};
@@ -55,7 +55,7 @@ unsafe fn square(from: *const f32, from_stride: usize, to: *mut f32, to_stride: 
     }
 }
 
-#[cfg(not(all(target_arch = "x86_64", not(fl_portable))))]
+#[cfg(not(target_arch = "x86_64"))]
 #[inline(always)]
 unsafe fn square(from: *const f32, from_stride: usize, to: *mut f32, to_stride: usize) {
     for column in 0..4 {

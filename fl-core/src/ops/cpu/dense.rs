@@ -12,6 +12,8 @@ use crate::nn::{Pass, Weight};
 
 /// Up to this many rows, packing the weights would cost more than it saves.
 const FEW_ROWS: usize = 24;
+/// Up to this many, skipping zeros pays where about half are, as after ReLU.
+const SOME_ROWS: usize = 128;
 /// With few rows, the weights are gone through in blocks of about this many values.
 const BLOCK: usize = 16 << 10;
 
@@ -65,9 +67,16 @@ pub(crate) fn dense(
 }
 
 impl Shape {
-    /// With few rows nothing is packed, and the backward pass skips the zeros that ReLU leaves.
-    fn is_skinny(self) -> bool {
-        self.rows <= FEW_ROWS && self.inputs.is_multiple_of(LANES)
+    /// Whether to take a kernel that packs nothing and skips zeros, given which `terms` it would skip.
+    fn is_thin(self, terms: impl Iterator<Item = bool>) -> bool {
+        let mostly_skipped = || {
+            let (count, skipped) = terms.take(512).fold((0, 0), |(count, skipped), skip| {
+                (count + 1, skipped + usize::from(skip))
+            });
+            5 * skipped > 2 * count
+        };
+        self.inputs.is_multiple_of(LANES)
+            && (self.rows <= FEW_ROWS || self.rows <= SOME_ROWS && mostly_skipped())
     }
 
     fn vectors(self) -> Vec<[usize; 2]> {
@@ -75,7 +84,7 @@ impl Shape {
     }
 
     fn blocks(self) -> impl Iterator<Item = Range<usize>> {
-        let step = (BLOCK / self.inputs).max(16);
+        let step = (BLOCK / self.inputs).max(self.rows.clamp(16, 48));
         (0..self.outputs)
             .step_by(step)
             .map(move |first| first..self.outputs.min(first + step))
@@ -87,7 +96,7 @@ impl Shape {
             inputs,
             outputs,
         } = self;
-        if self.is_skinny() {
+        if self.is_thin(x.as_chunks().0.iter().map(|vector| *vector == [0.0; LANES])) {
             return dots(y, x, weights, inputs);
         }
         let (left, right) = (
@@ -103,7 +112,7 @@ impl Shape {
             inputs,
             outputs,
         } = self;
-        if !self.is_skinny() {
+        if !self.is_thin(g.iter().map(|&g| g == 0.0)) {
             let (left, right) = (
                 Left::new(g, [rows, outputs], outputs),
                 Right::by_rows(weights, inputs, inputs),
@@ -149,7 +158,7 @@ impl Shape {
                 shift,
             },
         ) = (self, sums);
-        if !self.is_skinny() {
+        if !self.is_thin(g.iter().map(|&g| g == 0.0)) {
             let (left, right) = (
                 Left::new(g, [rows, outputs], outputs).transposed(),
                 Right::by_rows(x, inputs, inputs),
