@@ -151,7 +151,8 @@ pub fn notes(results: &Results) -> Vec<String> {
     if rows().any(|row| row.statistic("personal_accuracy").is_some()) {
         notes.push(
             "Personal is each client's own model on its held-out rows: the mean over clients, \
-             then weighted by rows, then over the worst tenth."
+             then weighted by rows, then over the worst tenth. Go by it where layers stay with \
+             the clients, since the global model lacks them."
                 .into(),
         );
     }
