@@ -67,7 +67,8 @@ fn every_config_and_study_is_valid() {
     for file in files {
         let config = Config::load(&file).unwrap();
         if config.has_section("methods") {
-            let mut plan = desk.command("compare --dry-run --out out");
+            // On the digits, since a plan reads its data and tests fetch none.
+            let mut plan = desk.command("compare --dry-run --data digits --out out");
             crate::support::Ended::from(plan.arg(&file).output().unwrap()).ok();
         } else if let Err(error) = Experiment::new(&config, &registry) {
             panic!("{error}");
