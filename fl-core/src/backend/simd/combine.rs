@@ -2,8 +2,6 @@ use super::{Kernel, LANES, Lanes, dispatch, prefetch};
 
 /// The most vectors that are summed in registers at once.
 const MOST: usize = 10;
-/// The values in a cache line.
-const LINE: usize = 16;
 
 /// Lists of terms, each term a coefficient and the offset of the values that it multiplies.
 #[derive(Default)]
@@ -53,8 +51,8 @@ pub(crate) enum Upcoming {
         first: usize,
         stride: usize,
     },
-    /// The sums this far beyond the present ones.
-    Out(usize),
+    /// The sums this far before the present ones.
+    Before(usize),
 }
 
 /// Where the sums of [`combine`] go: each value becomes `value + factor × sum`, plus `shift`'s.
@@ -176,21 +174,9 @@ impl<const N: usize, const ADJACENT: bool, const SHIFTED: bool> Kernel
                 [vector[0].wrapping_sub(from), vector[1].wrapping_sub(to)]
             };
         }
-        let (source, shift) = (
-            source.as_ptr().wrapping_add(from),
-            out.shift.unwrap_or_default().as_ptr().wrapping_add(to),
-        );
-        let (factor, out) = (
-            lanes.splat(out.factor),
-            out.values.as_mut_ptr().wrapping_add(to),
-        );
-        let fetch = |start: *const f32| {
-            (0..(N * LANES).div_ceil(LINE))
-                .for_each(|line| prefetch(start.wrapping_add(line * LINE)))
-        };
+        let (factor, shift) = (lanes.splat(out.factor), out.shift.unwrap_or_default());
         let (terms, mut start) = (&lists.terms[..], 0);
         for (index, &(end, target)) in lists.lists.iter().enumerate() {
-            let (out, shift) = (out.wrapping_add(target), shift.wrapping_add(target));
             match upcoming {
                 Upcoming::Nothing => {}
                 Upcoming::Source {
@@ -200,17 +186,18 @@ impl<const N: usize, const ADJACENT: bool, const SHIFTED: bool> Kernel
                 } => {
                     let mut row = index;
                     while row < rows {
-                        fetch(source.wrapping_add(first + row * stride));
+                        prefetch(source, first + row * stride + from, N * LANES);
                         row += lists.lists.len();
                     }
                 }
-                Upcoming::Out(distance) => {
-                    fetch(out.wrapping_add(distance));
-                    if SHIFTED {
-                        fetch(shift.wrapping_add(distance));
-                    }
+                Upcoming::Before(distance) => {
+                    prefetch(out.values, (target + to).wrapping_sub(distance), N * LANES);
+                    prefetch(shift, (target + to).wrapping_sub(distance), N * LANES);
                 }
             }
+            let source = source.as_ptr().wrapping_add(from);
+            let shift = shift.as_ptr().wrapping_add(target + to);
+            let out = out.values.as_mut_ptr().wrapping_add(target + to);
             let terms = &terms[std::mem::replace(&mut start, end)..end];
             if terms.is_empty() && !SHIFTED {
                 continue;

@@ -81,12 +81,12 @@ impl Dots<'_> {
         for column in (0..columns).step_by(5) {
             let rights = starts::<5>(right, column, columns, depth);
             // The next rows of `right` arrive while these ones are reused.
-            let mut ahead = right.as_ptr().wrapping_add((column + 5) * depth);
+            let mut ahead = (column + 5) * depth;
             for row in (0..rows).step_by(2) {
                 let [upper, lower] = starts(left, row, rows, depth);
                 let mut sums = [[lanes.splat(0.0); 5]; 2];
                 for at in (0..depth).step_by(LANES) {
-                    prefetch(ahead.wrapping_add(at));
+                    prefetch(right, ahead + at, 1);
                     // SAFETY: `starts` checked that each row has `depth` values.
                     unsafe {
                         let left = [lanes.load(upper.add(at)), lanes.load(lower.add(at))];
@@ -97,7 +97,7 @@ impl Dots<'_> {
                         }
                     }
                 }
-                ahead = ahead.wrapping_add(depth);
+                ahead += depth;
                 let ([a, b, c, d, e], [f, g, h, i, j]) = (sums[0], sums[1]);
                 let totals = totals(lanes, [a, b, c, d, e, f, g, h, i, j]);
                 put::<5>(&mut out[row * columns..][column..columns], &totals);
@@ -123,7 +123,7 @@ impl Dots<'_> {
         let columns = right.len() / depth;
         for column in (0..columns).step_by(10) {
             let rights = starts::<10>(right, column, columns, depth);
-            let (mut ahead, mut start) = (right.as_ptr().wrapping_add((column + 10) * depth), 0);
+            let mut start = 0;
             for ((left, out), &end) in left
                 .chunks_exact(depth)
                 .zip(out.chunks_exact_mut(columns))
@@ -131,8 +131,6 @@ impl Dots<'_> {
             {
                 let mut sums = [lanes.splat(0.0); 10];
                 for &at in &kept[std::mem::replace(&mut start, end)..end] {
-                    prefetch(ahead);
-                    ahead = ahead.wrapping_add(2 * LANES);
                     // SAFETY: `at` is the start of a whole vector in a row of `depth` values.
                     unsafe {
                         let left = lanes.load(left.as_ptr().add(at));

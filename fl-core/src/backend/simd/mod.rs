@@ -56,15 +56,27 @@ trait Lanes: Copy {
     }
 }
 
-/// Asks for the cache line at `address`, which need not be valid.
+/// The values in a cache line.
+const LINE: usize = 16;
+
+/// Asks for `len` values from `start` on ahead of their use, if they are all there: an address that
+/// is not mapped costs a walk of the page tables every time.
 #[inline(always)]
-fn prefetch(address: *const f32) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+fn prefetch(values: &[f32], start: usize, len: usize) {
+    for line in values
+        .get(start..start.wrapping_add(len))
+        .unwrap_or_default()
+        .chunks(LINE)
+    {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch changes nothing.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(
+                line.as_ptr().cast(),
+            );
+        }
+        let _ = line;
     }
-    let _ = address;
 }
 
 trait Kernel {

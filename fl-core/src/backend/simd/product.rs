@@ -118,11 +118,9 @@ impl<'a> Right<'a> {
         if self.transposed {
             for (panel, first) in panels.iter_mut().zip(columns.clone().step_by(PANEL)) {
                 let from = &self.values[first * self.stride + depth.start..];
+                // The hardware does not foresee short, strided runs.
                 for column in PANEL..2 * PANEL {
-                    fetch(
-                        from.as_ptr().wrapping_add(column * self.stride),
-                        depth.len(),
-                    );
+                    prefetch(from, column * self.stride, depth.len());
                 }
                 transpose(
                     from,
@@ -135,10 +133,9 @@ impl<'a> Right<'a> {
             return;
         }
         for (at, row) in depth.enumerate() {
-            fetch(
-                self.values
-                    .as_ptr()
-                    .wrapping_add((row + 8) * self.stride + columns.start),
+            prefetch(
+                self.values,
+                (row + 8) * self.stride + columns.start,
                 columns.len(),
             );
             let (runs, last) =
@@ -151,14 +148,6 @@ impl<'a> Right<'a> {
             }
         }
     }
-}
-
-/// Asks for `len` values ahead of their use. The hardware does not foresee short, strided runs.
-#[inline(always)]
-fn fetch(start: *const f32, len: usize) {
-    (0..len)
-        .step_by(PANEL)
-        .for_each(|at| prefetch(start.wrapping_add(at)));
 }
 
 /// Adds `factor` times row i of `left × right` to the values at `out[out_rows[i]..]`.
@@ -281,9 +270,7 @@ impl Strip<'_> {
             for (index, row) in rows.iter_mut().enumerate() {
                 *row = unsafe { row.add(starts[index.min(starts.len() - 1)]) };
             }
-            targets
-                .iter()
-                .for_each(|&target| prefetch(out.as_ptr().wrapping_add(target)));
+            targets.iter().for_each(|&target| prefetch(out, target, 1));
             let mut sums = [[lanes.splat(0.0); VECTORS]; ROWS];
             for (&step, right) in self.steps.iter().zip(self.panel.0.as_chunks::<PANEL>().0) {
                 let right: [L::Vector; 2] = bytemuck::cast(*right);

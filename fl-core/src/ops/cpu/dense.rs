@@ -83,11 +83,20 @@ impl Shape {
         (0..self.inputs).step_by(LANES).map(|at| [at, at]).collect()
     }
 
-    fn blocks(self) -> impl Iterator<Item = Range<usize>> {
+    fn blocks(self) -> impl DoubleEndedIterator<Item = Range<usize>> {
         let step = (BLOCK / self.inputs).max(self.rows.clamp(16, 48));
         (0..self.outputs)
             .step_by(step)
             .map(move |first| first..self.outputs.min(first + step))
+    }
+
+    /// Weights that fit in the cache gain nothing from being fetched early.
+    fn if_large(self, upcoming: Upcoming) -> Upcoming {
+        if self.inputs * self.outputs > 256 << 10 {
+            upcoming
+        } else {
+            Upcoming::Nothing
+        }
     }
 
     fn forward(self, y: &mut [f32], x: &[f32], weights: &[f32]) {
@@ -136,11 +145,11 @@ impl Shape {
                 &lists,
                 weights,
                 &vectors,
-                Upcoming::Source {
+                self.if_large(Upcoming::Source {
                     rows: block.len().min(outputs - block.end),
                     first: block.end * inputs,
                     stride: inputs,
-                },
+                }),
             );
         }
     }
@@ -179,7 +188,8 @@ impl Shape {
             .chunks(5)
             .filter(|stretch| shift.is_some() || !stretch.iter().all(|&[at, _]| is_zero(at)));
         let vectors: Vec<_> = stretches.flatten().copied().collect();
-        for block in self.blocks() {
+        // Last to first: the forward pass left the last weights in the cache, and will want the first.
+        for block in self.blocks().rev() {
             lists.clear();
             for output in block.clone() {
                 lists.push(
@@ -196,7 +206,7 @@ impl Shape {
                 &lists,
                 x,
                 &vectors,
-                Upcoming::Out(block.len() * inputs),
+                self.if_large(Upcoming::Before(block.len() * inputs)),
             );
         }
     }
