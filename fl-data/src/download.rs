@@ -23,29 +23,57 @@ pub enum Checksum<'a> {
     Md5(&'a str),
     /// The SHA-256 of its content, after any gzip is undone.
     Sha256(&'a str),
+    /// For a gzipped tar, the names of text files in it, each with its SHA-256 once carriage
+    /// returns are taken out.
+    Texts(&'a [(&'a str, &'a str)]),
 }
 
 impl Checksum<'_> {
-    /// The checksum that is wanted, and the one that the file has.
-    fn compare(&self, path: &Path) -> Result<(&str, String)> {
-        let (wanted, digest) = match *self {
+    fn check(&self, path: &Path) -> Result<()> {
+        match *self {
             Self::Md5(wanted) => {
                 let file = File::open(path).map_err(files::damaged)?;
                 let mut hasher = md5::Context::new();
                 feed(io::BufReader::new(file), |bytes| hasher.consume(bytes))?;
-                (wanted, hasher.finalize().to_vec())
+                compare(&hasher.finalize().0, wanted)
             }
             Self::Sha256(wanted) => {
                 let mut hasher = Sha256::new();
                 feed(files::open(path)?, |bytes| hasher.update(bytes))?;
-                (wanted, hasher.finalize().to_vec())
+                compare(&hasher.finalize(), wanted)
             }
-        };
-        Ok((
-            wanted,
-            digest.iter().map(|it| format!("{it:02x}")).collect(),
-        ))
+            Self::Texts(members) => (members.iter()).try_for_each(|(name, wanted)| {
+                compare(&hash_text(path, name)?, wanted).map_err(|cause| cause.at(name))
+            }),
+        }
     }
+}
+
+fn compare(digest: &[u8], wanted: &str) -> Result<()> {
+    let found: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
+    let differs = || Error::input(format!("its checksum is {found}, not {wanted}"));
+    (found == wanted).then_some(()).ok_or_else(differs)
+}
+
+/// The SHA-256 of all that a gzipped tar holds under `name`, without carriage returns.
+fn hash_text(archive: &Path, name: &str) -> Result<Vec<u8>> {
+    let mut archive = tar::Archive::new(files::open(archive)?.take(LARGEST));
+    let (mut hasher, unsound) = (Sha256::new(), |cause| {
+        Error::input(format!(
+            "it has no checksum, as it is no sound archive: {cause}"
+        ))
+    });
+    for entry in archive.entries().map_err(unsound)? {
+        let entry = entry.map_err(unsound)?;
+        if entry.path().is_ok_and(|path| path.ends_with(name)) {
+            feed(io::BufReader::new(entry), |bytes| {
+                bytes
+                    .split(|&byte| byte == b'\r')
+                    .for_each(|part| hasher.update(part));
+            })?;
+        }
+    }
+    Ok(hasher.finalize().to_vec())
 }
 
 fn feed(reader: impl BufRead, mut hash: impl FnMut(&[u8])) -> Result<()> {
@@ -76,12 +104,7 @@ pub fn download(url: &str, checksum: Checksum, folder: &Path) -> Result<()> {
         let scratch = scratch.map_err(writing)?;
         let fetched = scratch.path().join(name);
         fetch(url, name, &fetched).map_err(Error::input)?;
-        let (wanted, found) = checksum.compare(&fetched)?;
-        if wanted != found {
-            return Err(Error::input(format!(
-                "its checksum is {found}, not {wanted}"
-            )));
-        }
+        checksum.check(&fetched)?;
         match name.ends_with(".tar.gz") || name.ends_with(".tgz") {
             true => unpack(&fetched, folder),
             false => fs::rename(&fetched, &target).map_err(writing),

@@ -7,6 +7,7 @@ mod decode;
 mod dense;
 mod download;
 mod files;
+mod graph;
 mod holdout;
 mod images;
 mod json;
@@ -21,8 +22,10 @@ mod text;
 
 pub use download::{Checksum, download};
 use fl_core::Registry;
+use fl_core::config::Settings;
 pub use named::Location;
 pub use partition::partition_json;
+use partition::{ByLabel, Dirichlet, Labels, Shards};
 pub use text::{Vocabulary, bleu, words};
 
 /// Registers every reader, partitioner and task stream. The first of each is the default.
@@ -41,15 +44,18 @@ pub fn register(registry: &mut Registry) {
     data.add::<images::Images>("images");
     data.add::<text::Shakespeare>("shakespeare");
     data.add::<text::Text>("text");
+    data.add::<graph::Cora>("cora");
+    data.add::<graph::OwnGraph>("graph");
 
     let partitions = &mut registry.partitions;
     partitions.add::<partition::Iid>("iid");
-    partitions.add::<partition::Dirichlet>("dirichlet");
-    partitions.add::<partition::Shards>("shards");
-    partitions.add::<partition::Labels>("labels");
+    partitions.add_with("dirichlet", Dirichlet::ABOUT, ByLabel::<Dirichlet>);
+    partitions.add_with("shards", Shards::ABOUT, ByLabel::<Shards>);
+    partitions.add_with("labels", Labels::ABOUT, ByLabel::<Labels>);
     partitions.add::<partition::Quantity>("quantity");
     partitions.add::<partition::Natural>("natural");
     partitions.add::<partition::FromFile>("file");
+    partitions.add::<partition::Neighbours>("neighbours");
 
     registry.tasks.add::<tasks::Split>("split");
     registry.tasks.add::<tasks::Permuted>("permuted");

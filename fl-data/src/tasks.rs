@@ -27,6 +27,9 @@ fl_core::settings! {
 fn shape(schema: &Schema) -> Result<&[usize]> {
     match &schema.input {
         Input::Features(shape) => Ok(shape),
+        Input::Nodes(_) => Err(Error::input(
+            "tasks: a graph is learnt whole, and cannot be made into tasks",
+        )),
         _ => Err(Error::input(
             "tasks: text has no classes to split and no inputs to permute",
         )),

@@ -5,13 +5,14 @@ use std::collections::HashMap;
 use std::io::Read;
 use std::path::Path;
 
+use fl_core::data::NodeRole;
 use fl_core::{Error, Result};
 
 use super::layout::{Layout, Role};
 use super::number::{self, Decimal};
 use super::records::{Next, Records};
 use super::sniff::Form;
-use super::{Csv, Spelling};
+use super::{NodeList, Spelling, Table};
 use crate::dense::{Missing, Samples};
 use crate::files::quoted;
 use crate::names::{canonical, composed, loose};
@@ -22,13 +23,15 @@ use crate::{decode, limits};
 pub struct Seen {
     pub missing: usize,
     pub dropped: usize,
+    /// Empty unless the rows are nodes.
+    pub nodes: NodeList,
     /// Each name's first spelling, by its column and its [`loose`] form.
     spellings: HashMap<(usize, String), String>,
 }
 
 /// One file while it is read.
 pub struct Cells<'a> {
-    pub csv: &'a Csv,
+    pub csv: &'a Table,
     pub path: &'a Path,
     pub form: &'a Form,
     pub layout: &'a mut Layout,
@@ -69,8 +72,10 @@ impl Cells<'_> {
         let mut marks = self.csv.missing_values.iter();
         let quick = !marks.any(|mark| mark.bytes().any(|byte| byte.is_ascii_digit()));
 
+        let is_graph = self.layout.find(Role::Id).is_some();
+
         while self.advance(&mut records, &mut above)? {
-            let mut complete = true;
+            let (mut complete, mut labelled, mut part) = (true, true, NodeRole::Train);
             for (cell, column) in records.cells().zip(located) {
                 let Some(column) = *column else { continue };
                 let (role, slot) = (self.layout.columns[column].1, slots[column]);
@@ -87,6 +92,12 @@ impl Cells<'_> {
                     Role::Ignored => Ok(()),
                     Role::Client if cell.is_empty() => Err("names no client".into()),
                     Role::Client => self.text(cell).map(|text| client = Some(text.into_owned())),
+                    Role::Id => self.id(cell),
+                    Role::Split => self.part(cell).map(|it| part = it),
+                    Role::Label if is_graph && self.csv.is_missing(cell) => {
+                        labelled = false;
+                        Ok(())
+                    }
                     _ if self.csv.is_missing(cell) => {
                         complete = false;
                         self.missing(role).map(|()| {
@@ -110,7 +121,14 @@ impl Cells<'_> {
             }
             let values = self.into.floats(1, &[row.len()]);
             (values.map_err(|cause| Error::reading(self.path, cause))?).extend(&row);
-            self.into.labels.push(&label);
+            if labelled {
+                self.into.labels.push(&label);
+            } else {
+                // Any class will do, as the role keeps it from being used.
+                self.into.labels.of_row.push(0);
+                part = NodeRole::Unlabelled;
+            }
+            self.seen.nodes.roles.extend(is_graph.then_some(part));
             if let Some(owner) = client.as_deref().or(owner) {
                 self.into.owners.push(owner);
             }
@@ -161,6 +179,28 @@ impl Cells<'_> {
         };
         let (path, cell) = (self.path.display(), quoted(&decode::text(cell)));
         format!("{path}:{}: column {name}: {cell}", records.line())
+    }
+
+    fn id(&mut self, cell: &[u8]) -> Checked<()> {
+        let (id, next) = (self.text(cell)?, self.seen.nodes.roles.len());
+        if id.is_empty() {
+            Err("is no id")?;
+        }
+        if self.seen.nodes.ids.add(&id) as usize != next {
+            Err("is the id of an earlier node too")?;
+        }
+        Ok(())
+    }
+
+    fn part(&mut self, cell: &[u8]) -> Checked<NodeRole> {
+        self.seen.nodes.has_split = true;
+        match &cell.to_ascii_lowercase()[..] {
+            b"train" | b"training" => Ok(NodeRole::Train),
+            b"val" | b"valid" | b"validation" => Ok(NodeRole::Validation),
+            b"test" => Ok(NodeRole::Test),
+            _ if self.csv.is_missing(cell) => Ok(NodeRole::Unlabelled),
+            _ => Err("is not train, validation or test, nor missing")?,
+        }
     }
 
     fn missing(&mut self, role: Role) -> Checked<()> {

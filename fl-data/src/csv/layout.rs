@@ -7,8 +7,8 @@ use fl_core::config::{Setting, Value};
 use fl_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::Csv;
 use super::sniff::Form;
+use super::{NodeColumns, Table};
 use crate::files::{listed, quoted};
 
 /// A column as a key names it.
@@ -45,6 +45,10 @@ impl Setting for ColumnKey {
 pub enum Role {
     Label,
     Client,
+    /// A node's id.
+    Id,
+    /// What a node's label is for.
+    Split,
     Ignored,
     /// An input of which no value has been seen yet.
     Unknown,
@@ -57,7 +61,10 @@ pub enum Role {
 
 impl Role {
     pub fn is_input(self) -> bool {
-        !matches!(self, Self::Label | Self::Client | Self::Ignored)
+        matches!(
+            self,
+            Self::Unknown | Self::Number | Self::Text | Self::Categorical
+        )
     }
 }
 
@@ -96,7 +103,7 @@ fn refuse_repeats(header: &[String]) -> Result<()> {
 impl Layout {
     pub const ARTIFACT: &str = "columns.json";
 
-    pub fn new(csv: &Csv, form: &Form) -> Result<Self> {
+    pub fn new(csv: &Table, nodes: Option<&NodeColumns>, form: &Form) -> Result<Self> {
         let indices = || (0..form.columns).map(|index| index.to_string()).collect();
         let names: Vec<String> = form.header.clone().unwrap_or_else(indices);
         refuse_repeats(&names)?;
@@ -107,6 +114,12 @@ impl Layout {
         for (key, columns, role) in [
             ("label", csv.label.as_slice(), Role::Label),
             ("client", csv.client.as_slice(), Role::Client),
+            ("id", nodes.map_or(&[][..], |it| it.id.as_slice()), Role::Id),
+            (
+                "split",
+                nodes.map_or(&[][..], |it| it.split.as_slice()),
+                Role::Split,
+            ),
             ("ignore", &csv.ignore[..], Role::Ignored),
             ("categorical", &csv.categorical[..], Role::Categorical),
         ] {
@@ -114,6 +127,11 @@ impl Layout {
                 let assigned = layout.assign(column, role);
                 assigned.map_err(|cause| cause.at(format!("data.{key}")))?;
             }
+        }
+        if nodes.is_some() {
+            layout.fall_back(Role::Split, layout.free("split"));
+            let first = layout.find(Role::Unknown);
+            layout.fall_back(Role::Id, layout.free("id").or(first));
         }
         for (name, role) in &mut layout.columns {
             if *role == Role::Unknown && is_unnamed(name) {

@@ -2,6 +2,7 @@
 
 mod cells;
 mod layout;
+mod nodes;
 mod number;
 mod records;
 mod sites;
@@ -14,6 +15,7 @@ use cells::{Cells, Seen};
 use fl_core::data::{Artifacts, Data, Dataset, Sites, Source};
 use fl_core::{Error, Result, Stream};
 use layout::{ColumnKey, Layout, Role};
+pub use nodes::{NodeColumns, NodeList, read_edges};
 use number::Decimal;
 use records::Sampled;
 use sniff::Form;
@@ -74,9 +76,15 @@ fl_core::choice! {
 
 fl_core::settings! {
     /// A table with a row for each sample. What is not given is inferred, and the run says what.
-    pub struct Csv with (dense: Dense) {
+    pub struct Csv with (table: Table, dense: Dense) {
         /// One file, or a folder or pattern with a file for each client.
         path: Option<PathBuf> = None;
+    }
+}
+
+fl_core::settings! {
+    /// How a table is read.
+    pub struct Table {
         /// The column of labels. By default the one named "label", or else the last.
         label: Option<ColumnKey> = None;
         /// The column of clients. By default the one named "client", if there is one.
@@ -104,7 +112,7 @@ fl_core::settings! {
     }
 }
 
-impl Csv {
+impl Table {
     fn is_missing(&self, cell: &[u8]) -> bool {
         (self.missing_values.iter()).any(|mark| mark.as_bytes().eq_ignore_ascii_case(cell))
     }
@@ -113,7 +121,7 @@ impl Csv {
 impl Source for Csv {
     fn load(&self, stream: &Stream) -> Result<Data> {
         let files = Parts::whole(files::required(&self.path)?);
-        let mut tables = Tables::new(self, None);
+        let mut tables = Tables::new(&self.table, None);
         let data = self.dense.load(&mut tables, files, stream)?;
         tables.conclude(data)
     }
@@ -124,13 +132,15 @@ impl Source for Csv {
 
     fn load_unseen(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
         let layout = json::restore(saved, Layout::ARTIFACT)?;
-        dense::load_unseen(&mut Tables::new(self, Some(layout)), path, saved)
+        dense::load_unseen(&mut Tables::new(&self.table, Some(layout)), path, saved)
     }
 }
 
 /// Reads any number of files as one table.
 struct Tables<'a> {
-    csv: &'a Csv,
+    csv: &'a Table,
+    /// If the rows are the nodes of a graph.
+    node_columns: Option<&'a NodeColumns>,
     layout: Option<Layout>,
     /// Whether the layout was settled elsewhere: by a finished run, or among clients.
     restored: bool,
@@ -138,9 +148,10 @@ struct Tables<'a> {
 }
 
 impl<'a> Tables<'a> {
-    fn new(csv: &'a Csv, layout: Option<Layout>) -> Self {
+    fn new(csv: &'a Table, layout: Option<Layout>) -> Self {
         Self {
             csv,
+            node_columns: None,
             restored: layout.is_some(),
             layout,
             seen: Seen::default(),
@@ -161,6 +172,8 @@ impl<'a> Tables<'a> {
         for (what, roles) in [
             ("Label", &[Role::Label][..]),
             ("Client", &[Role::Client]),
+            ("Id", &[Role::Id]),
+            ("Split", &[Role::Split]),
             ("Numeric", &[Role::Number]),
             ("One-hot", &[Role::Text, Role::Categorical]),
             ("Ignored", &[Role::Ignored]),
@@ -199,7 +212,7 @@ impl<'a> Tables<'a> {
         into.note(describe(&form, file.is_utf16()));
         let layout = match &mut self.layout {
             Some(layout) => layout,
-            none => none.insert(Layout::new(csv, &form).map_err(within)?),
+            none => none.insert(Layout::new(csv, self.node_columns, &form).map_err(within)?),
         };
         if into.columns.is_empty() {
             let inputs = layout.columns.iter().filter(|(_, role)| role.is_input());

@@ -14,7 +14,7 @@ use crate::{json, names};
 
 impl Sites for Csv {
     fn summarise(&self, path: &Path, client: ClientId, stream: &Stream) -> Result<Vec<u8>> {
-        let mut tables = Tables::new(self, None);
+        let mut tables = Tables::new(&self.table, None);
         let summary = self.dense.summarise(&mut tables, (path, client), stream)?;
         json::encode(&(tables.layout, summary))
     }
@@ -27,10 +27,10 @@ impl Sites for Csv {
             merged.map_err(|cause| cause.at(format!("client {client}")))?;
             aligned.push(summary);
         }
-        if self.spelling.is_none() {
+        if self.table.spelling.is_none() {
             refuse_respellings(&aligned)?;
         }
-        let mut tables = Tables::new(self, first);
+        let mut tables = Tables::new(&self.table, first);
         let data = self.dense.agree(&mut tables, aligned)?;
         tables.conclude(data)
     }
@@ -42,7 +42,7 @@ impl Sites for Csv {
         agreed: &Artifacts,
         stream: &Stream,
     ) -> Result<Data> {
-        let mut tables = Tables::new(self, Some(json::restore(agreed, Layout::ARTIFACT)?));
+        let mut tables = Tables::new(&self.table, Some(json::restore(agreed, Layout::ARTIFACT)?));
         (self.dense).load_site(&mut tables, (path, client), agreed, stream)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fl_core::{Error, Result};
 
 use super::records::Sampled;
-use super::{Csv, Delimiter, number};
+use super::{Delimiter, Table, number};
 use crate::files::quoted;
 
 type Row = Vec<String>;
@@ -34,7 +34,7 @@ fn commonest(rows: &[Row]) -> (usize, usize) {
 
 /// The delimiter that gives the most rows one length. Commas lose ties, as they may be decimal,
 /// and spaces count only where nothing else does, as text has them.
-fn delimiter(file: &Sampled) -> Delimiter {
+pub fn delimiter(file: &Sampled) -> Delimiter {
     use Delimiter::{Bar, Comma, Semicolon, Space, Tab};
     let score = |delimiter: &Delimiter| {
         let rows = file.preview(delimiter.byte());
@@ -82,7 +82,7 @@ fn names(rows: &[Row], cells: usize, columns: usize) -> Result<Row> {
     Ok(names)
 }
 
-impl Csv {
+impl Table {
     /// `label` is the name of the label's column, if that is known.
     pub(super) fn form(&self, file: &Sampled, label: Option<&str>) -> Result<Form> {
         let delimiter = self.delimiter.unwrap_or_else(|| delimiter(file));

@@ -22,6 +22,7 @@ pub use summary::Summary;
 
 use crate::holdout::{HeldOut, Parts, Plan, Withheld};
 use crate::json;
+use crate::names::Tags;
 
 fl_core::settings! {
     /// The keys that all images and tables share.
@@ -105,6 +106,36 @@ fn assemble(
     Ok(data)
 }
 
+/// The owners of the rows `train`, if each of the `count` rows in the training files has one.
+fn owners_of(tags: &Tags, count: usize, train: &[u32]) -> Option<Owners> {
+    (tags.of_row.len() == count).then(|| {
+        let of_row = train.iter().map(|&row| tags.of_row[row as usize]);
+        Owners::new(of_row.collect(), tags.names.list().into())
+    })
+}
+
+/// Makes all of `samples` training rows.
+pub fn prepare_all(mut samples: Samples, scale: Scale, fill: Missing) -> Result<Data> {
+    let train: Vec<u32> = (0..samples.len() as u32).collect();
+    let mut fitted = Fitted::new(
+        Summary::new(&samples, &train, scale),
+        &mut samples,
+        scale,
+        fill,
+    )?;
+    if fill == Missing::Median {
+        fitted.fill_with_medians(&samples, &train);
+    }
+    let owners = owners_of(&samples.owners, train.len(), &train);
+    let rows = Parts {
+        train,
+        ..Parts::default()
+    };
+    let mut data = assemble(samples, fitted, rows, Augment::None)?;
+    data.owners = owners;
+    Ok(data)
+}
+
 impl Dense {
     fn scale(&self, samples: &Samples) -> Scale {
         self.scale.unwrap_or(match samples.is_image() {
@@ -164,10 +195,7 @@ impl Dense {
         if reader.missing() == Missing::Median {
             fitted.fill_with_medians(&samples, &rows.train);
         }
-        let owners = (owners.of_row.len() == count).then(|| {
-            let of_row = rows.train.iter().map(|&row| owners.of_row[row as usize]);
-            Owners::new(of_row.collect(), owners.names.list().into())
-        });
+        let owners = owners_of(&owners, count, &rows.train);
         let mut data = assemble(samples, fitted, rows, reader.augment())?;
         data.owners = owners;
         if !withheld.is_empty() {

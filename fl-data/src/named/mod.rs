@@ -68,7 +68,7 @@ fl_core::settings! {
 }
 
 /// The first of `names` that is a file in one of the `subfolders` of `folder`.
-fn find(folder: &Path, subfolders: &[&str], names: &[impl AsRef<Path>]) -> Option<PathBuf> {
+pub fn find(folder: &Path, subfolders: &[&str], names: &[impl AsRef<Path>]) -> Option<PathBuf> {
     let within = |subfolder| {
         names
             .iter()

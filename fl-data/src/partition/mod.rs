@@ -3,12 +3,14 @@
 mod by_class;
 mod dirichlet;
 mod file;
+mod graph;
 
 pub use by_class::{Labels, Shards};
 pub use dirichlet::{Dirichlet, Quantity};
 pub use file::{FromFile, partition_json};
-use fl_core::data::{Input, Partitioner, Pool};
+use fl_core::data::{Partitioner, Pool};
 use fl_core::{Error, Result, Stream};
+pub use graph::{ByLabel, Neighbours};
 
 use crate::limits;
 
@@ -87,7 +89,7 @@ fn evenly(rows: &[u32], count: usize) -> impl Iterator<Item = &[u32]> {
 /// The rows of each class that has any, for the partition `name`.
 fn classes(pool: Pool, name: &str) -> Result<Vec<Vec<u32>>> {
     let train = &pool.data.train;
-    if !matches!(train.schema().input, Input::Features(_)) {
+    if !train.schema().has_classes() {
         return Err(Error::input(format!(
             "partition {name:?} goes by class, and text has none; use natural, iid or quantity"
         )));

@@ -59,6 +59,21 @@ fn an_archive_is_unpacked() {
 }
 
 #[test]
+fn an_archive_may_be_checked_by_its_texts_whatever_their_line_ends() {
+    let texts = [(
+        "a.txt",
+        "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
+    )];
+    let fetch = |name: &str, text: &str| {
+        let url = serve("200 OK", tar_gz(&[(name.into(), text.into())]), 0) + "/a.tgz";
+        download(&url, Checksum::Texts(&texts), &Folder::new().path("set"))
+    };
+    fetch("inner/a.txt", "abc\r").unwrap();
+    refused(fetch("inner/a.txt", "abd"), &["a.txt: its checksum"]);
+    refused(fetch("inner/b.txt", "abc"), &["a.txt: its checksum"]);
+}
+
+#[test]
 fn a_failed_download_leaves_nothing_and_names_file_address_and_place() {
     for (name, file) in [
         ("mnist", "train-images-idx3-ubyte.gz"),
@@ -66,6 +81,7 @@ fn a_failed_download_leaves_nothing_and_names_file_address_and_place() {
         ("cifar10", "cifar-10-binary.tar.gz"),
         ("cifar100", "cifar-100-binary.tar.gz"),
         ("shakespeare", "input.txt"),
+        ("cora", "cora.tgz"),
     ] {
         for (status, missing, cause) in [
             ("200 OK", 0, "checksum"),

@@ -4,6 +4,7 @@ mod csv_forms;
 mod csv_values;
 mod damaged;
 mod downloads;
+mod graphs;
 mod images;
 mod leaf;
 mod named;

@@ -3,7 +3,7 @@ use fl_core::{Result, Stream};
 
 use crate::support::{Folder, NoKeys, classes, digits, inputs, refused, registry};
 
-fn tasks(data: &Data, keys: &str) -> Result<Vec<Box<dyn Task>>> {
+pub fn tasks(data: &Data, keys: &str) -> Result<Vec<Box<dyn Task>>> {
     let config = Folder::new().config("tasks", keys)?;
     let (stream, NoKeys {}, _) = registry().tasks.select(&config)?;
     stream.tasks(data.train.schema(), &Stream::new(0))
