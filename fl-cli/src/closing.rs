@@ -72,6 +72,8 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
         "traffic",
         Some(traffic((summary.bytes_down, summary.bytes_up))),
     );
+    let wire = summary.wire_bytes_down.zip(summary.wire_bytes_up);
+    add("on the wire", wire.map(traffic));
     add(
         "edge to cloud",
         summary

@@ -76,8 +76,13 @@ pub struct Hardware {
 
 impl Hardware {
     pub fn options(&self) -> Result<Options> {
+        self.options_with(|cores| cores)
+    }
+
+    /// `share` gives the default number of workers, from the cores that this process may use.
+    pub fn options_with(&self, share: impl FnOnce(usize) -> usize) -> Result<Options> {
         let mut options = Options::default();
-        options.workers = self.workers.unwrap_or(options.workers);
+        options.workers = self.workers.unwrap_or_else(|| share(options.workers));
         options.device = Device::parse(&self.device)?;
         Ok(options)
     }

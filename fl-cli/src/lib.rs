@@ -12,6 +12,8 @@ mod closing;
 mod commands;
 mod flags;
 mod interrupt;
+mod launch;
+mod network;
 mod progress;
 mod terminal;
 

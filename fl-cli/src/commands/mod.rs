@@ -1,12 +1,16 @@
 //! The commands, a module each.
 
 mod compare;
+mod edge;
 mod eval;
 mod generate;
+mod join;
 mod list;
 mod partition;
 mod report;
 mod run;
+mod serve;
+mod status;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use fl_core::{Registry, Result};
@@ -31,6 +35,14 @@ enum Command {
     Eval(eval::Eval),
     /// Continue a prompt with a finished run's language model
     Generate(generate::Generate),
+    /// Coordinate an experiment whose clients are on other machines
+    Serve(serve::Serve),
+    /// Host some clients of a served experiment
+    Join(join::Join),
+    /// Stand between a group's nodes and the coordinator, and play the group's rounds
+    Edge(edge::Edge),
+    /// Show a coordinator's round, its nodes, and what it is waiting for
+    Status(status::Status),
     /// Show everything that can be selected by name, or the keys of one name or section
     List(list::List),
     /// Run several methods over several seeds, then tabulate and plot them
@@ -50,6 +62,10 @@ impl Cli {
             Command::Resume(command) => command.execute(registry),
             Command::Eval(command) => command.execute(registry),
             Command::Generate(command) => command.execute(registry),
+            Command::Serve(command) => command.execute(registry),
+            Command::Join(command) => command.execute(registry),
+            Command::Edge(command) => command.execute(registry),
+            Command::Status(command) => command.execute(),
             Command::List(command) => command.execute(registry),
             Command::Compare(command) => command.execute(registry),
             Command::Report(command) => command.execute(),

@@ -3,11 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use fl_core::{ErrorKind, Registry, Result};
+use fl_core::{Error, ErrorKind, Registry, Result};
 use fl_engine::{Experiment, Run, RunFolder};
+use fl_net::{Coordinator, Service};
 
 use crate::flags::{Hardware, Overrides};
 use crate::interrupt::Interrupt;
+use crate::launch::launch;
+use crate::network::{Insecure, Listening};
 use crate::progress::Progress;
 use crate::{closing, terminal};
 
@@ -26,16 +29,17 @@ pub struct Start {
 
 impl Start {
     pub fn execute(self, registry: &Registry) -> Result<()> {
-        let options = self.hardware.options()?;
-        let interrupt = Interrupt::watch(&options.stop)?;
-        let config = self.overrides.config(self.config.as_deref())?;
-        let experiment = Experiment::new(&config, registry)?;
-        let out = self.out.unwrap_or_else(|| fresh_folder(&experiment));
-        finish(Run::create(experiment, &out, &options)?, &out, &interrupt)
+        launch(&self.hardware, registry, |options, interrupt, spread| {
+            let config = self.overrides.config(self.config.as_deref())?;
+            let experiment = Experiment::new(&config, registry)?;
+            let out = self.out.unwrap_or_else(|| fresh_folder(&experiment));
+            let run = Run::create(experiment, &out, options)?;
+            finish(spread(run)?, &out, interrupt)
+        })
     }
 }
 
-fn fresh_folder(experiment: &Experiment) -> PathBuf {
+pub(super) fn fresh_folder(experiment: &Experiment) -> PathBuf {
     let [algorithm, data] = ["algorithm", "data"].map(|section| experiment.name_of(section));
     let mut folders = (1u64..).map(|n| Path::new("runs").join(format!("{algorithm}-{data}-{n}")));
     folders.find(|folder| !folder.exists()).unwrap_or_default()
@@ -49,26 +53,40 @@ pub struct Resume {
     #[arg(long, value_name = "N")]
     rounds: Option<usize>,
     #[command(flatten)]
+    listening: Listening,
+    #[command(flatten)]
+    insecure: Insecure,
+    #[command(flatten)]
     hardware: Hardware,
 }
 
 impl Resume {
     pub fn execute(self, registry: &Registry) -> Result<()> {
-        let options = self.hardware.options()?;
-        let interrupt = Interrupt::watch(&options.stop)?;
-        if let Some(summary) = RunFolder::open(&self.dir)?.summary()?
-            && self.rounds.is_none_or(|rounds| rounds == summary.rounds)
-        {
-            terminal::note("this run has finished; --rounds N extends it");
-            terminal::say(closing::describe(&summary, &self.dir));
-            return Ok(());
-        }
-        let run = Run::resume(&self.dir, registry, self.rounds, &options)?;
-        finish(run, &self.dir, &interrupt)
+        let (dir, rounds) = (&self.dir, self.rounds);
+        launch(&self.hardware, registry, |options, interrupt, spread| {
+            if let Some(summary) = RunFolder::open(dir)?.summary()?
+                && rounds.is_none_or(|rounds| rounds == summary.rounds)
+            {
+                terminal::note("this run has finished; --rounds N extends it");
+                terminal::say(closing::describe(&summary, dir));
+                return Ok(());
+            }
+            if let Some(mut service) = Service::of(dir)? {
+                service.listen = self.listening.over(service.listen, &self.insecure)?;
+                let mut coordinator = Coordinator::bind(service)?;
+                let run = coordinator.resume(dir, registry, rounds, options)?;
+                return super::serve::serve(&coordinator, run, dir, interrupt);
+            } else if self.listening.is_given() {
+                let cause = "this run was not begun by `fl serve`, so it cannot be served";
+                return Err(Error::input(cause).at(dir.display()));
+            }
+            let run = Run::resume(dir, registry, rounds, options)?;
+            finish(spread(run)?, dir, interrupt)
+        })
     }
 }
 
-fn finish(run: Run, folder: &Path, interrupt: &Interrupt) -> Result<()> {
+pub(super) fn finish(run: Run, folder: &Path, interrupt: &Interrupt) -> Result<()> {
     let names = ["algorithm", "model", "data"].map(|section| run.experiment().name_of(section));
     let ([algorithm, model, data], shown) = (names, folder.display());
     terminal::note(format!("{algorithm} with {model} on {data}, into {shown}"));

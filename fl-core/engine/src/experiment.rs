@@ -146,6 +146,10 @@ impl Experiment {
             let cause = format!("cannot be combined with the algorithm {name:?}: {reason}");
             return Err(self.error(section, cause));
         }
+        if self.network.timeout_s < 2.0 * self.network.heartbeat_s {
+            let cause = "must be at least twice network.heartbeat_s";
+            return Err(self.error("network.timeout_s", cause));
+        }
         if self.selector.needs_scores() && self.contribution.is_none() {
             let name = self.name_of("selection");
             let cause = format!("{name:?} learns from scores; add a [contribution] section");
@@ -165,7 +169,7 @@ impl Experiment {
     }
 
     /// An error about a key or a section that says where it was given.
-    pub(crate) fn error(&self, key: &str, cause: impl Display) -> Error {
+    pub fn error(&self, key: &str, cause: impl Display) -> Error {
         Error::input(cause).at(self.place(key))
     }
 
@@ -179,6 +183,21 @@ impl Experiment {
     /// The experiment's seed.
     pub fn seed(&self) -> u64 {
         self.top.seed
+    }
+
+    /// The keys of `[network]`.
+    pub fn network(&self) -> &Network {
+        &self.network
+    }
+
+    /// The keys of `[groups]`.
+    pub fn groups(&self) -> Option<&Groups> {
+        self.groups.as_ref()
+    }
+
+    /// Whether replies are scored, which takes validation rows wherever they are folded.
+    pub fn scores_contributions(&self) -> bool {
+        self.contribution.is_some()
     }
 
     /// The experiment's random stream for `purpose`.
@@ -210,7 +229,7 @@ impl Experiment {
 
     /// The first key in which `other` would train differently. Paths may differ, since the
     /// data's fingerprint stands for what they hold.
-    pub(crate) fn first_difference(&self, other: &Self) -> Option<String> {
+    pub fn first_difference(&self, other: &Self) -> Option<String> {
         let keys = |experiment: &Self| -> Vec<(String, Value)> {
             let sections = experiment.sections.iter();
             let sections = sections.filter(|section| section.name() != "checkpoint");
@@ -220,7 +239,8 @@ impl Experiment {
             });
             let is_path =
                 |value: &Value| value.as_str().is_some_and(|s| Path::new(s).is_absolute());
-            all.filter(|(key, value)| key != ".rounds" && !is_path(value))
+            let is_free = |key: &str| key == ".rounds" || Network::OPERATIONAL.contains(&key);
+            all.filter(|(key, value)| !is_free(key) && !is_path(value))
                 .collect()
         };
         let (ours, theirs) = (keys(self), keys(other));

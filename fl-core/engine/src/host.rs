@@ -1,15 +1,17 @@
 //! The clients' side of a run: their rows, the model, and the answering of one job.
 
 use std::collections::HashMap;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use fl_core::runtime::{AnyClient, Scratch, TRAIN, Visit, decode, encode};
-use fl_core::{ClientId, Device, Error, Local, Model, Params, Result, Round, Setup, Spec, Stream};
+use fl_core::runtime::{AnyClient, Parcel, Scratch, TRAIN, Visit, decode, encode};
+use fl_core::{ClientId, Device, Error, Local, Model, Params, Result, Round, Score, Setup};
+use fl_core::{Spec, Stream};
 
-use crate::transport::{Answer, Job, Received, Report, State};
-use crate::{Experiment, Federation, Seconds};
+use crate::round::{Charge, Return, SCORE, Scoring, score_alone};
+use crate::transport::{Answer, GROUP, Job, Received, Report, State};
+use crate::{Experiment, Federation, Options, Seconds};
 
 /// Answers for any client of an experiment, on any thread. It keeps no client's state: that comes
 /// with each job.
@@ -61,6 +63,46 @@ impl Host {
         })
     }
 
+    /// The clients of a process that answers for a coordinator elsewhere.
+    pub fn serving(
+        experiment: Experiment,
+        federation: Federation,
+        options: &Options,
+    ) -> Result<Self> {
+        let (device, stop) = (&options.device, options.stop.clone());
+        device.enter();
+        let model = federation.model(&experiment, device)?;
+        Self::new(experiment, federation, model, device, stop)
+    }
+
+    /// The experiment.
+    pub fn experiment(&self) -> &Experiment {
+        &self.experiment
+    }
+
+    /// Who holds which rows.
+    pub fn federation(&self) -> &Federation {
+        &self.federation
+    }
+
+    /// The request of `exchange`, the algorithm's or the engine's, that `bytes` encode.
+    pub fn decode_request(&self, exchange: &str, bytes: &[u8]) -> Result<Parcel> {
+        match exchange {
+            SCORE => decode::<Scoring>(bytes).map(Parcel::new),
+            GROUP => decode::<Charge>(bytes).map(Parcel::new),
+            _ => self.clients.decode_request(exchange, bytes),
+        }
+    }
+
+    /// The reply of `exchange` that `bytes` encode.
+    pub fn decode_reply(&self, exchange: &str, bytes: &[u8]) -> Result<Parcel> {
+        match exchange {
+            SCORE => decode::<Score>(bytes).map(Parcel::new),
+            GROUP => decode::<Return>(bytes).map(Parcel::new),
+            _ => self.clients.decode_reply(exchange, bytes),
+        }
+    }
+
     /// The starting weights.
     pub fn initial(&self) -> &Params {
         &self.initial
@@ -84,17 +126,29 @@ impl Host {
     }
 
     /// The rounds of the whole run.
-    pub(crate) fn rounds(&self) -> usize {
+    pub fn rounds(&self) -> usize {
         self.rounds_per_task() * self.federation.tasks()
     }
 
     /// Does one client's part of an exchange.
     pub fn answer(&self, job: Job) -> Result<Answer> {
+        self.answer_unless(job, &self.stop)
+    }
+
+    /// Like [`answer`](Self::answer), but it ends early, and keeps nothing, once `stop` is set.
+    pub fn answer_unless(&self, job: Job, stop: &Arc<AtomicBool>) -> Result<Answer> {
+        if job.call.name == SCORE {
+            return Ok(Answer {
+                reply: Parcel::new(score_alone(self, job.client, job.request.open()?)?),
+                state: None,
+                report: Report::default(),
+            });
+        }
         let started = Instant::now();
         let (round, client) = (job.call.round, job.client);
         let stream = self.experiment.stream("client").index(round.index());
         let stream = stream.index(job.call.number).index(client.index());
-        let mut visit = self.visit(round, client, &stream)?;
+        let mut visit = self.visit(round, client, &stream, stop)?;
         let stored = job.state.as_ref().map(State::read).transpose()?;
         let before = Stored::split(stored.as_ref().map(|bytes| &bytes[..]))?;
 
@@ -102,7 +156,7 @@ impl Host {
         let answered =
             (self.clients).answer(&job.call.name, before.client, job.request, &mut visit);
         let (mut reply, changed) = answered?;
-        if !visit.scratch.is_empty() {
+        if !visit.scratch.is_empty() && !stop.load(Relaxed) {
             self.with_scratch(round, |all| all.insert(client, visit.scratch));
         }
 
@@ -140,7 +194,13 @@ impl Host {
         })
     }
 
-    fn visit(&self, round: Round, client: ClientId, stream: &Stream) -> Result<Visit> {
+    fn visit(
+        &self,
+        round: Round,
+        client: ClientId,
+        stream: &Stream,
+        stop: &Arc<AtomicBool>,
+    ) -> Result<Visit> {
         let task = self.federation.tasks.get(round.task());
         let Some(task) = task.filter(|task| client.index() < task.clients.len()) else {
             return Err(Error::failed(format!("there is no {client} in {round}")));
@@ -154,11 +214,16 @@ impl Host {
         Ok(Visit::new(
             client,
             round,
-            local.stop_when(self.stop.clone()),
+            local.stop_when(stop.clone()),
             task.holdouts[client.index()].clone(),
             self.initial.clone(),
             stream.purpose("algorithm"),
         ))
+    }
+
+    /// Forgets what clients have kept, since their round is to be played again.
+    pub fn forget(&self) {
+        *self.scratch.lock().unwrap_or_else(PoisonError::into_inner) = Default::default();
     }
 
     /// Gives `work` what clients have kept in `round`. What they kept in another is forgotten.

@@ -3,6 +3,7 @@
 //! An [`Experiment`] is a checked config. A [`Run`] plays it into a folder, and a [`RunFolder`]
 //! reads that back. The engine names no algorithm, model or data set.
 
+mod admission;
 mod corruption;
 mod experiment;
 mod federation;
@@ -20,14 +21,15 @@ mod store;
 pub mod transport;
 
 pub use experiment::Experiment;
-pub use federation::Federation;
+pub use federation::{Census, Federation};
 pub use folder::RunFolder;
 pub use folder::manifest::{FORMAT, Holdings, Manifest};
 pub use folder::records::{Bytes, ClientRecord, Personal, RoundRecord, Scores, Seconds};
 pub use folder::summary::{Continual, Spread, Summary};
 pub use host::Host;
-pub use machine::{Machine, build_id};
-pub use pool::{Line, Pool};
+pub use machine::{Load, Machine, build_id};
+pub use pool::{Line, Pool, guarded};
+pub use round::Edge;
 pub use run::{Observer, Options, Run};
 pub use saved::SavedRun;
 pub use selectors::register;

@@ -38,6 +38,27 @@ impl Machine {
     }
 }
 
+/// How busy a machine is, where the system says.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Load {
+    /// The mean number of threads that wanted a core over the last minute.
+    pub average: Option<f64>,
+    /// The memory that this process holds.
+    pub resident_bytes: Option<u64>,
+}
+
+impl Load {
+    /// This machine's, now.
+    pub fn now() -> Self {
+        let averages = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
+        Self {
+            average: averages.split(' ').next().and_then(|it| it.parse().ok()),
+            resident_bytes: kibibytes("/proc/self/status", "VmRSS"),
+        }
+    }
+}
+
 /// The cores that this process may use.
 pub(crate) fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)

@@ -47,16 +47,32 @@ impl Pool {
     /// The most workers that a pool can have.
     pub const MAX_WORKERS: usize = 1024;
 
-    /// Starts all but one of `workers` threads, and readies the calling one for `device`.
-    pub fn new(workers: usize, device: &Device) -> Result<Self> {
+    /// Refuses a number of workers that no pool can have.
+    pub(crate) fn check_workers(workers: usize) -> Result<()> {
         if !(1..=Self::MAX_WORKERS).contains(&workers) {
             let cause = format!("must be from 1 to {}, found {workers}", Self::MAX_WORKERS);
             return Err(Error::input(cause).at("--workers"));
         }
+        Ok(())
+    }
+
+    /// Starts all but one of `workers` threads, and readies the calling one for `device`.
+    pub fn new(workers: usize, device: &Device) -> Result<Self> {
+        Self::check_workers(workers)?;
+        Self::with_threads(workers - 1, device)
+    }
+
+    /// Starts all `workers` threads, for a caller that [spawns](Self::spawn) jobs and runs none.
+    pub fn in_background(workers: usize, device: &Device) -> Result<Self> {
+        Self::check_workers(workers)?;
+        Self::with_threads(workers, device)
+    }
+
+    fn with_threads(count: usize, device: &Device) -> Result<Self> {
         device.enter();
         let (shared, threads) = Default::default();
         let mut pool = Self { shared, threads };
-        for worker in 1..workers {
+        for worker in 1..=count {
             let (shared, device) = (pool.shared.clone(), device.clone());
             let builder = std::thread::Builder::new().name(format!("worker-{worker}"));
             // As large as a main thread's, so that a job runs alike on either.
@@ -80,7 +96,12 @@ impl Pool {
     /// How many jobs to have under way when each holds `bytes`: what fits in 32 MiB, but enough to
     /// keep the workers busy.
     pub fn window(&self, bytes: usize) -> usize {
-        match self.workers() {
+        Self::window_for(self.workers(), bytes)
+    }
+
+    /// The [`window`](Self::window) of this many workers, in one pool or in several.
+    pub fn window_for(workers: usize, bytes: usize) -> usize {
+        match workers {
             1 => 1,
             workers => ((32 << 20) / bytes.max(1)).clamp(2 * workers, 16 * workers),
         }
@@ -93,6 +114,13 @@ impl Pool {
             results: VecDeque::new(),
             abandoned: Arc::default(),
         }
+    }
+
+    /// Runs `job` on one of the threads that the pool started, for a caller that does not wait.
+    /// The job must catch its own panics.
+    pub fn spawn(&self, job: impl FnOnce() + Send + 'static) {
+        self.shared.queue().jobs.push_back(Box::new(job));
+        self.shared.filled.notify_one();
     }
 
     /// Runs `jobs` side by side, and gives their results in order.
@@ -171,7 +199,7 @@ impl<T> Drop for Line<'_, T> {
 
 /// Runs code that may be a researcher's own, and turns its panic into an error, so that the run
 /// still saves its last closed round.
-pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let text = text.or(panic.downcast_ref::<&str>().copied());

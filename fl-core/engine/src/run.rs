@@ -7,19 +7,17 @@ use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use fl_core::config::{Config, Value};
-use fl_core::{Device, Error, ErrorKind, Registry, Result, Round, Spec};
+use fl_core::{Device, Error, ErrorKind, Registry, Result, Round};
 
 use crate::folder::logs::Logs;
 use crate::folder::{CONFIG, HOLDINGS, MANIFEST, MODEL, SUMMARY};
-use crate::host::build_model;
-use crate::plan::Plan;
 use crate::pool::guarded;
 use crate::round::{Progress, Stage};
 use crate::store::atomic;
 use crate::store::checkpoint::{Header, Shelf};
-use crate::transport::{Threads, Transport};
+use crate::transport::Transport;
 use crate::{Experiment, FORMAT, Host, Machine, Manifest, Pool, RoundRecord, RunFolder, Summary};
-use crate::{build_id, machine};
+use crate::{Federation, build_id, machine};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -64,37 +62,37 @@ pub struct Run {
     logs: Logs,
     shelf: Shelf,
     device: String,
+    served: bool,
     _lock: File,
 }
 
+/// Finds out who holds which rows, in place of reading them all.
+type Gather<'a> = &'a mut dyn FnMut(&Experiment) -> Result<Federation>;
+
 /// Reads the data, makes the checks that need it, and builds the model and the first server.
-pub(crate) fn set_up(
+fn set_up(
     experiment: Experiment,
     folder: &RunFolder,
     options: &Options,
+    gather: Option<Gather>,
 ) -> Result<(Stage, Progress)> {
-    let pool = Arc::new(Pool::new(options.workers, &options.device)?);
-    let federation = experiment.federation()?;
-    let heads: Vec<usize> = federation.tasks.iter().map(|task| task.classes).collect();
-    let spec = Spec::new(federation.data().train.schema(), &heads, &options.device);
-    let model = build_model(&experiment, &spec)?;
-    let plan = Arc::new(Plan::new(&experiment, &federation, &model, &pool)?);
-    let stop = options.stop.clone();
-    let host = Host::new(experiment, federation, model, &options.device, stop.clone())?;
+    Pool::check_workers(options.workers)?;
+    let network = &experiment.network;
+    if network.deadline_s.is_some() && !network.is_simulated() && gather.is_none() {
+        tracing::warn!(
+            "network.deadline_s does nothing here: it needs `fl serve`, or the simulated clock \
+             that bandwidth, latency or speeds start"
+        );
+    }
+    let federation = gather.map_or_else(|| experiment.federation(), |it| it(&experiment))?;
+    let states = Shelf::new(folder.path()).states(&[]);
+    let stage = Stage::new(experiment, federation, states, options)?;
+    let host = &stage.host;
     let server = host.experiment.algorithm.start(&host.setup(host.initial()));
     let progress = Progress {
         rounds: 0,
         server: server.map_err(|cause| cause.at(host.experiment.place("algorithm")))?,
         selector: Vec::new(),
-    };
-    let host = Arc::new(host);
-    let stage = Stage {
-        transport: Box::new(Threads::new(host.clone(), pool.clone())),
-        states: Shelf::new(folder.path()).states(&[]),
-        host,
-        pool,
-        plan,
-        stop,
     };
     Ok((stage, progress))
 }
@@ -103,11 +101,32 @@ impl Run {
     /// Starts `experiment` in `path`, which must not hold a run. If the experiment is refused,
     /// nothing is left behind.
     pub fn create(experiment: Experiment, path: &Path, options: &Options) -> Result<Self> {
-        let existed = path.exists();
+        Self::begin(experiment, path, options, None)
+    }
+
+    /// Like [`create`](Self::create), for clients that keep their rows and states on other
+    /// machines. `gather` finds out who holds what. Every round is checkpointed, since nodes keep
+    /// only the states that the last two rounds need.
+    pub fn create_served(
+        experiment: Experiment,
+        path: &Path,
+        options: &Options,
+        gather: &mut dyn FnMut(&Experiment) -> Result<Federation>,
+    ) -> Result<Self> {
+        Self::begin(experiment, path, options, Some(gather))
+    }
+
+    fn begin(
+        experiment: Experiment,
+        path: &Path,
+        options: &Options,
+        gather: Option<Gather>,
+    ) -> Result<Self> {
+        let (existed, served) = (path.exists(), gather.is_some());
         let (folder, lock) = RunFolder::create(path, &experiment.to_toml())?;
-        let ready = guarded(|| set_up(experiment, &folder, options));
+        let ready = guarded(|| set_up(experiment, &folder, options, gather));
         let (stage, progress) = ready.inspect_err(|_| folder.abandon(!existed))?;
-        Self::open(folder, lock, stage, progress, options)
+        Self::open(folder, lock, stage, progress, options, served)
     }
 
     /// Takes up the run in `path` at its last whole checkpoint; with `rounds`, extends it to that
@@ -118,8 +137,34 @@ impl Run {
         rounds: Option<usize>,
         options: &Options,
     ) -> Result<Self> {
+        Self::take_up(path, registry, rounds, options, None)
+    }
+
+    /// Like [`resume`](Self::resume), for a run that [`create_served`](Self::create_served) began.
+    pub fn resume_served(
+        path: &Path,
+        registry: &Registry,
+        rounds: Option<usize>,
+        options: &Options,
+        gather: &mut dyn FnMut(&Experiment) -> Result<Federation>,
+    ) -> Result<Self> {
+        Self::take_up(path, registry, rounds, options, Some(gather))
+    }
+
+    fn take_up(
+        path: &Path,
+        registry: &Registry,
+        rounds: Option<usize>,
+        options: &Options,
+        gather: Option<Gather>,
+    ) -> Result<Self> {
         let folder = RunFolder::open(path)?;
-        let manifest = folder.manifest()?;
+        let (manifest, served) = (folder.manifest()?, gather.is_some());
+        if manifest.as_ref().is_some_and(|it| it.served != served) {
+            let cause = "a run must go on as it began, served or not, since its clients' states \
+                         stay where they are";
+            return Err(Error::input(cause).at(path.display()));
+        }
         let lock = folder.lock()?;
         let mut config = folder.config()?;
         let stored = Experiment::new(&config, registry)?;
@@ -142,9 +187,9 @@ impl Run {
             config.set("rounds", value, &place, path);
         }
         let experiment = Experiment::new(&config, registry)?;
-        let (stage, progress) = guarded(|| set_up(experiment, &folder, options))?;
+        let (stage, progress) = guarded(|| set_up(experiment, &folder, options, gather))?;
         check_extension(&stage.host, planned).map_err(|cause| cause.at(place))?;
-        let run = Self::open(folder, lock, stage, progress, options)?;
+        let run = Self::open(folder, lock, stage, progress, options, served)?;
         if rounds.is_some() {
             let config = run.stage.host.experiment.to_toml();
             run.folder.write(CONFIG, config.as_bytes())?;
@@ -158,6 +203,7 @@ impl Run {
         mut stage: Stage,
         mut progress: Progress,
         options: &Options,
+        served: bool,
     ) -> Result<Self> {
         let (host, device) = (stage.host.clone(), options.device.to_string());
         for note in &host.federation.data().notes {
@@ -165,7 +211,7 @@ impl Run {
         }
         match folder.manifest()? {
             Some(manifest) => revisit(&folder, manifest, &host, &device)?,
-            None => describe(&folder, &host, &device)?,
+            None => describe(&folder, &host, &device, served)?,
         }
         let mut shelf = Shelf::new(folder.path());
         let mut lengths = Vec::new();
@@ -194,6 +240,7 @@ impl Run {
             progress,
             shelf,
             device,
+            served,
             _lock: lock,
         })
     }
@@ -201,6 +248,11 @@ impl Run {
     /// The experiment.
     pub fn experiment(&self) -> &Experiment {
         &self.stage.host.experiment
+    }
+
+    /// Who holds which rows.
+    pub fn federation(&self) -> &Federation {
+        &self.stage.host.federation
     }
 
     /// Carries the exchanges by what `make` builds, in place of this process's threads.
@@ -231,8 +283,10 @@ impl Run {
             record.seconds = std::mem::replace(&mut closed, Instant::now())
                 .elapsed()
                 .as_secs_f64();
+            (record.wire_bytes_down, record.wire_bytes_up) =
+                self.stage.transport.wire_bytes().unzip();
             self.logs.append(&record, &clients)?;
-            if saved.elapsed().as_secs_f64() >= experiment.checkpoints.every_s {
+            if self.served || saved.elapsed().as_secs_f64() >= experiment.checkpoints.every_s {
                 self.checkpoint()?;
                 saved = Instant::now();
             }
@@ -305,7 +359,7 @@ fn artifact_name(name: &str) -> Result<String> {
 }
 
 /// Writes what is known before round 1. The manifest comes last, and marks that as done.
-fn describe(folder: &RunFolder, host: &Host, device: &str) -> Result<()> {
+fn describe(folder: &RunFolder, host: &Host, device: &str, served: bool) -> Result<()> {
     let (federation, data) = (&host.federation, host.federation.data());
     for (name, bytes) in &data.artifacts {
         folder.write(&artifact_name(name)?, bytes)?;
@@ -322,6 +376,7 @@ fn describe(folder: &RunFolder, host: &Host, device: &str) -> Result<()> {
         heads: federation.tasks.iter().map(|task| task.classes).collect(),
         artifacts: data.artifacts.keys().cloned().collect(),
         config: host.experiment.to_toml(),
+        served,
     };
     folder.write_json(MANIFEST, &manifest)
 }

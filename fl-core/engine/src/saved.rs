@@ -147,6 +147,10 @@ impl SavedRun {
 
     /// As [`personal_model`](Self::personal_model), reading the data and the checkpoint only once.
     pub fn personal_models(&self) -> Result<impl Fn(ClientId) -> Result<Params>> {
+        if self.manifest.served {
+            let cause = "this run was served, so its clients' models stayed on their nodes";
+            return Err(Error::input(cause).at(self.folder.path().display()));
+        }
         let federation = self.federation()?;
         let count = federation.population();
         let Options { device, stop, .. } = &self.options;

@@ -120,10 +120,45 @@ settings! {
         latency: Option<f64> = None, at_least(0).at_most(1e6);
         /// The clients' speeds in GFLOP/s, repeated over the clients; 10 by default.
         speeds: Option<Vec<f64>> = None, at_least(1e-6);
-        /// Seconds after which an exchange closes without the clients that have not replied.
+        /// Seconds after which an exchange closes without the clients that have not replied: on
+        /// the simulated clock if there is one, or else under `fl serve`, once it has a quorum.
         deadline_s: Option<f64> = None, above(0).at_most(1e9);
         /// The chance that a chosen client never replies.
         dropout: f64 = 0.0, at_least(0).at_most(1);
+        /// Under `fl serve`: the share of all clients that must be connected for a round to start,
+        /// and of its cohort that must reply for it to close.
+        quorum: f64 = 0.5, above(0).at_most(1);
+        /// Under `fl serve`: seconds between heartbeats.
+        heartbeat_s: f64 = 2.0, at_least(0.01).at_most(1e6);
+        /// Under `fl serve`: seconds of silence after which a node is dropped.
+        timeout_s: f64 = 30.0, at_least(0.1).at_most(1e9);
+        /// Under `fl serve`: seconds without a quorum after which the run ends with an error.
+        patience_s: f64 = 600.0, above(0).at_most(1e9);
+        /// Under `fl serve`: the largest request or reply, in MB; by default 64 and four models.
+        max_message_mb: Option<f64> = None, above(0).at_most(1e6);
+    }
+}
+
+impl Network {
+    /// The keys that steer a deployment and not the training, which may change when it resumes.
+    pub(crate) const OPERATIONAL: [&str; 5] = [
+        "network.quorum",
+        "network.heartbeat_s",
+        "network.timeout_s",
+        "network.patience_s",
+        "network.max_message_mb",
+    ];
+
+    /// Whether there is a simulated clock.
+    pub fn is_simulated(&self) -> bool {
+        self.bandwidth.or(self.latency).is_some() || self.speeds.is_some()
+    }
+
+    /// How many of `clients` make a quorum.
+    pub fn quorum_of(&self, clients: usize) -> usize {
+        // 0.3 · 10 must be 3, whatever the rounding.
+        let share = (self.quorum * clients as f64 - 1e-9).ceil() as usize;
+        share.max(1).min(clients)
     }
 }
 

@@ -1,13 +1,19 @@
 //! How requests reach clients and replies come back. Worker threads are one way.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fl_core::runtime::Parcel;
 use fl_core::{ClientId, Error, Member, Result, Round};
 use serde::{Deserialize, Serialize};
 
+pub use crate::admission::Outline;
 pub use crate::store::states::State;
 use crate::{Host, Pool, Seconds};
+
+/// The name of the exchange in which an [`Edge`](crate::Edge) plays a group's rounds. Its job is
+/// addressed to the group's first member.
+pub const GROUP: &str = "fl/group";
 
 /// One exchange.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,17 +90,43 @@ impl From<Result<Received>> for Outcome {
 
 /// The engine's side of an exchange.
 pub trait Desk {
-    /// Makes a member's job. Ask for them in order, and no sooner than memory allows.
+    /// Whether the exchange is part of the round's training, and not of the evaluation after it.
+    fn is_training(&self) -> bool;
+
+    /// Makes a member's job. Ask for them in order, and no sooner than memory allows. That of a
+    /// client which cannot be reached may be skipped.
     fn job(&mut self, member: &Member) -> Result<Job>;
 
     /// Takes a member's outcome. Give one for each member, in order.
     fn settle(&mut self, member: &Member, outcome: Outcome) -> Result<()>;
 }
 
+/// Where the clients of a real federation are as a round starts.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Roll {
+    /// The clients that cannot be reached.
+    pub absent: BTreeSet<ClientId>,
+    /// The clients whose group has an [`Edge`](crate::Edge) to play its rounds.
+    pub behind_edges: BTreeSet<ClientId>,
+}
+
 /// Carries exchanges. Results cannot depend on it, since the [`Desk`] fixes the order.
 pub trait Transport {
     /// Gets each member's job from `desk`, has it answered, and settles its outcome.
     fn exchange(&mut self, members: &[Member], desk: &mut dyn Desk) -> Result<()>;
+
+    /// For clients that may be gone or faulty: waits until `round` can start, and says who is
+    /// there. The engine then holds the round to `network.quorum`, and asks `again` if it falls
+    /// short.
+    fn roll(&mut self, _round: Round, _again: bool) -> Result<Option<Roll>> {
+        Ok(None)
+    }
+
+    /// The bytes that have gone down and come up the wire since the last call, if there is one.
+    fn wire_bytes(&mut self) -> Option<(u64, u64)> {
+        None
+    }
 }
 
 /// Clients that take turns on the worker threads of this process.

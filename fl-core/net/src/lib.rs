@@ -1,1 +1,27 @@
 //! The exchanges of fl over gRPC and MPI.
+//!
+//! A [`Coordinator`] plays a run whose clients are on nodes that [`join`] it, perhaps through an
+//! [`edge`]. With the feature `mpi`, the module `cluster` spreads a run over the ranks of a job.
+
+mod access;
+mod clients;
+#[cfg(feature = "mpi")]
+pub mod cluster;
+mod coordinator;
+mod grpc;
+mod hub;
+mod node;
+mod protocol;
+mod status;
+mod wire;
+
+pub use access::{Dial, Listen, TOKEN_VARIABLE};
+pub use clients::Clients;
+pub use coordinator::{Coordinator, Service, Whereabouts};
+pub use node::{Join, edge, join};
+pub use status::{Facts, Gpu, Health, NodeStatus, Status, status};
+
+/// Locks a mutex, whether or not a thread panicked while holding it.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    (mutex.lock()).unwrap_or_else(std::sync::PoisonError::into_inner)
+}

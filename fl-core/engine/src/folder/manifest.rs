@@ -48,12 +48,21 @@ pub struct Manifest {
     pub artifacts: Vec<String>,
     /// The config that the run started with, against which `config.toml` is checked on resuming.
     pub config: String,
+    /// Whether `fl serve` began it, so that the clients' states are on their nodes.
+    #[serde(default)]
+    pub served: bool,
 }
 
 impl Manifest {
     /// Refuses data other than that which the run in `folder` began with.
     pub(crate) fn check_data(&self, folder: &RunFolder, federation: &Federation) -> Result<()> {
-        let cause = "its data, split or starting weights have changed since the run began";
+        let cause = match self.served {
+            true => {
+                "its data, split or starting weights have changed since the run began, or \
+                     its clients brought files of their own"
+            }
+            false => "its data, split or starting weights have changed since the run began",
+        };
         match self.data == federation.fingerprint() {
             true => Ok(()),
             false => Err(Error::input(cause).at(folder.path().display())),

@@ -142,6 +142,12 @@ pub struct RoundRecord {
     /// With groups, payload from the edge servers to the top level.
     #[serde(skip_serializing_if = "is_default")]
     pub cloud_bytes_up: Option<u64>,
+    /// Under `fl serve`, all that the coordinator wrote to its sockets since the round before.
+    #[serde(skip_serializing_if = "is_default")]
+    pub wire_bytes_down: Option<u64>,
+    /// Under `fl serve`, all that it read from them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub wire_bytes_up: Option<u64>,
     /// Wall time since the round before closed.
     pub seconds: f64,
     /// The round's length on the simulated clock.

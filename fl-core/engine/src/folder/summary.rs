@@ -150,6 +150,12 @@ pub struct Summary {
     /// See [`RoundRecord::cloud_bytes_up`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cloud_bytes_up: Option<u64>,
+    /// See [`RoundRecord::wire_bytes_down`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wire_bytes_down: Option<u64>,
+    /// See [`RoundRecord::wire_bytes_up`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wire_bytes_up: Option<u64>,
     /// The rounds' wall time.
     pub seconds: f64,
     /// Their time on the simulated clock.
@@ -239,6 +245,8 @@ impl Summary {
         add_all(&mut self.client_seconds, &round.client_seconds);
         add_some(&mut self.cloud_bytes_down, round.cloud_bytes_down);
         add_some(&mut self.cloud_bytes_up, round.cloud_bytes_up);
+        add_some(&mut self.wire_bytes_down, round.wire_bytes_down);
+        add_some(&mut self.wire_bytes_up, round.wire_bytes_up);
         add_some(&mut self.simulated_seconds, round.simulated_seconds);
     }
 }

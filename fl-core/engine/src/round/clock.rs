@@ -21,11 +21,7 @@ impl Clock {
         if network.speeds.as_ref().is_some_and(Vec::is_empty) {
             return Err(experiment.error("network.speeds", "give at least one speed"));
         }
-        let running = network.bandwidth.or(network.latency).is_some() || network.speeds.is_some();
-        if network.deadline_s.is_some() && !running {
-            let cause = "a deadline needs the simulated clock; set bandwidth, latency or speeds";
-            return Err(experiment.error("network.deadline_s", cause));
-        }
+        let running = network.is_simulated();
         Ok(Self {
             network,
             running,

@@ -2,15 +2,37 @@
 
 use fl_core::data::{Input, Rows};
 use fl_core::runtime::{AnyServer, EVALUATE, Link, Parcel};
-use fl_core::{Error, Model, Params, Result, Score};
+use fl_core::{ClientId, Error, Model, Params, Result, Score, message};
 
 use super::Stage;
 use super::exchange::Meeting;
 use super::ledger::Ledger;
-use crate::{Personal, Pool};
+use crate::federation::Apart;
+use crate::{Host, Personal, Pool};
 
 /// Rows are scored in chunks of this size, so that sums do not depend on the number of workers.
 const CHUNK: usize = 128;
+
+/// The name of the exchange in which clients score a model on rows that the coordinator lacks.
+pub(crate) const SCORE: &str = "fl/score";
+
+message! {
+    /// A model to score on a task's test or validation rows.
+    pub(crate) struct Scoring { model: Params, task: usize, validation: bool }
+}
+
+/// `client`'s answer in the exchange [`SCORE`].
+pub(crate) fn score_alone(host: &Host, client: ClientId, request: Scoring) -> Result<Score> {
+    let set = match request.validation {
+        true => Apart::Validation,
+        false => Apart::Test,
+    };
+    let task = host.federation.tasks.get(request.task);
+    match task.and_then(|task| task.share_of(set, client)) {
+        Some(rows) => host.model.score(&request.model, &rows, request.task),
+        None => Ok(Score::default()),
+    }
+}
 
 /// Scores `params` on `rows` with the head of `task`, on every worker.
 pub(crate) fn score(
@@ -28,13 +50,45 @@ pub(crate) fn score(
     Ok(pool.map(chunks)?.into_iter().sum())
 }
 
+/// Scores `params` on a task's rows of `set`: here, or else wherever they are.
+fn score_apart(
+    stage: &mut Stage,
+    ledger: &mut Ledger,
+    params: &Params,
+    set: Apart,
+    task: usize,
+) -> Result<Option<Score>> {
+    let host = stage.host.clone();
+    let rows = &host.federation.tasks[task];
+    let (scorers, mut scores) = (&rows.scorers[set as usize], Vec::new());
+    if let Some(rows) = rows.apart(set) {
+        scores.push(score(&stage.pool, &host.model, params, rows, task)?);
+    } else if !scorers.is_empty() {
+        let request = Scoring {
+            model: params.clone(),
+            validation: matches!(set, Apart::Validation),
+            task,
+        };
+        Meeting::evaluation(stage, ledger, scorers).exchange(
+            SCORE,
+            &mut |_| Parcel::new(request.clone()),
+            &mut |_, reply| reply.open().map(|score| scores.push(score)),
+        )?;
+    }
+    let score: Score = scores.into_iter().sum();
+    if !score.loss_sum.is_finite() {
+        return Err(Error::diverged("the loss in evaluation is not finite"));
+    }
+    Ok((score.count > 0).then_some(score))
+}
+
 /// Evaluates `server` after a round, into the round's record.
 pub(super) fn evaluate(
     stage: &mut Stage,
     server: &mut dyn AnyServer,
     ledger: &mut Ledger,
 ) -> Result<()> {
-    let (host, pool, round) = (stage.host.clone(), stage.pool.clone(), ledger.round);
+    let (host, round) = (stage.host.clone(), ledger.round);
     let (tasks, now) = (&host.federation.tasks, round.task());
 
     let mut everyone = Meeting::evaluation(stage, ledger, &tasks[now].members);
@@ -43,17 +97,27 @@ pub(super) fn evaluate(
     ledger.pass(elapsed);
 
     let global = server.global();
-    let on = |params: &Params, rows: &Option<Rows>, task: usize| -> Result<Option<Score>> {
-        let Some(rows) = rows else { return Ok(None) };
-        let score = score(&pool, &host.model, params, rows, task)?;
-        if !score.loss_sum.is_finite() {
-            return Err(Error::diverged("the loss in evaluation is not finite"));
+    let mut on = |params: &Params, set, task| score_apart(stage, ledger, params, set, task);
+    let mut unless =
+        |own: Option<Score>, set| own.map_or_else(|| on(global, set, now), |_| Ok(own));
+    let test = unless(own.test, Apart::Test)?;
+    let validation = unless(own.validation, Apart::Validation)?;
+    let mut variants = Vec::new();
+    for (name, variant) in own.variants {
+        variants.extend(on(&variant, Apart::Test, now)?.map(|it| (name, it.into())));
+    }
+    let mut so_far = |set, current: Option<Score>| -> Result<Vec<f64>> {
+        if !round.ends_task() {
+            return Ok(Vec::new());
         }
-        Ok((score.count > 0).then_some(score))
+        let earlier = (0..now).map(|task| on(global, set, task));
+        let scores = earlier.chain([Ok(current)]).filter_map(Result::transpose);
+        scores.map(|score| Ok(score?.accuracy())).collect()
     };
-    let unless = |own: Option<Score>, rows| own.map_or_else(|| on(global, rows, now), |_| Ok(own));
-    let test = unless(own.test, &tasks[now].test)?;
-    let validation = unless(own.validation, &tasks[now].validation)?;
+    let by_task = (
+        so_far(Apart::Test, test)?,
+        so_far(Apart::Validation, validation)?,
+    );
 
     let record = &mut ledger.record;
     record.test_loss = test.map(|score| score.loss());
@@ -63,20 +127,8 @@ pub(super) fn evaluate(
     if let Input::Tokens(_) = host.federation.data().train.schema().input {
         record.test_perplexity = record.test_loss.map(f64::exp);
     }
-    for (name, variant) in own.variants {
-        let score = on(&variant, &tasks[now].test, now)?;
-        record.variants.extend(score.map(|it| (name, it.into())));
-    }
-    if round.ends_task() {
-        for (task, rows) in tasks[..now].iter().enumerate() {
-            let score = on(global, &rows.test, task)?;
-            record.task_accuracies.extend(score.map(|it| it.accuracy()));
-            let score = on(global, &rows.validation, task)?;
-            (record.task_validation_accuracies).extend(score.map(|it| it.accuracy()));
-        }
-        record.task_accuracies.extend(record.test_accuracy);
-        (record.task_validation_accuracies).extend(record.validation_accuracy);
-    }
+    record.variants.extend(variants);
+    (record.task_accuracies, record.task_validation_accuracies) = by_task;
     if host.experiment.split.holdout > 0.0 {
         by_client(stage, global, ledger)?;
     }

@@ -4,11 +4,13 @@ use std::borrow::Cow;
 use std::time::Instant;
 
 use fl_core::runtime::{AnyServer, EVALUATE, Link, Parcel};
-use fl_core::{ErrorKind, Member, Result, Round, Stream};
+use fl_core::{ClientId, ErrorKind, Member, Result, Round, Stream};
 
 use super::contribution::Game;
+use super::evaluation::SCORE;
 use super::ledger::Ledger;
-use super::{Clock, Stage, check_stop};
+use super::{Attendance, Clock, Stage, check_stop};
+use crate::pool::guarded;
 use crate::settings::OnNonFinite;
 use crate::store::states::States;
 use crate::transport::{Call, Desk, Job, Outcome, Received};
@@ -119,12 +121,14 @@ impl Link for Meeting<'_> {
             clock: &stage.plan.clock,
             stop: &stage.stop,
             states: &mut stage.states,
+            attendance: &mut stage.attendance,
             ledger: self.ledger,
             kept: self.kept.as_mut(),
             request,
             fold,
             sent: Default::default(),
             accepted: Vec::new(),
+            thinnest: None,
             longest: 0.0,
         };
         stage.transport.exchange(&self.members, &mut desk)?;
@@ -172,22 +176,25 @@ struct Counter<'a> {
     clock: &'a Clock,
     stop: &'a std::sync::atomic::AtomicBool,
     states: &'a mut States,
+    attendance: &'a mut Attendance,
     ledger: &'a mut Ledger,
     kept: Option<&'a mut Vec<(Member, Parcel)>>,
     request: &'a mut dyn FnMut(&Member) -> Parcel,
     fold: &'a mut dyn FnMut(&Member, Parcel) -> Result<()>,
     /// The bytes of each request under way.
-    sent: std::collections::HashMap<fl_core::ClientId, u64>,
+    sent: std::collections::HashMap<ClientId, u64>,
     /// The clients that were folded, each with its working time.
     accepted: Vec<(Member, f64)>,
+    /// Among remote replies, the last of those with the fewest tensors.
+    thinnest: Option<(usize, ClientId)>,
     /// The exchange's length on the simulated clock.
     longest: f64,
 }
 
 impl Counter<'_> {
-    /// Scoring clients' own models is the experimenter's measurement, not the algorithm's traffic.
+    /// Scoring models is the experimenter's measurement, not the algorithm's traffic.
     fn is_traffic(&self) -> bool {
-        self.call.name != EVALUATE
+        self.call.name != EVALUATE && self.call.name != SCORE
     }
 
     /// Why a reply that came is cut off all the same, by the simulated network.
@@ -225,9 +232,27 @@ impl Counter<'_> {
             kept.push((*member, answer.reply.clone()));
         }
         let started = Instant::now();
-        (self.fold)(member, answer.reply).map_err(|cause| cause.at(member.id()))?;
+        self.fold(member, answer.reply)?;
         self.server_time("aggregate", started);
         Ok(())
+    }
+
+    /// A remote reply's tensors have passed [`Host::admit`](crate::Host::admit), but some may be
+    /// missing. A sum takes its tensors from its first term, so it is a later, sound reply that it
+    /// then refuses; the blame goes to the reply with the fewest.
+    fn fold(&mut self, member: &Member, reply: Parcel) -> Result<()> {
+        if !self.attendance.is_remote() {
+            return (self.fold)(member, reply).map_err(|cause| cause.at(member.id()));
+        }
+        let own = (crate::admission::tensors(&reply), member.id());
+        let thinnest = self.thinnest.filter(|it| it.0 < own.0).unwrap_or(own);
+        self.thinnest = Some(thinnest);
+        guarded(|| (self.fold)(member, reply)).inspect_err(|_| self.attendance.blame(thinnest.1))
+    }
+
+    fn drop_out(&mut self, member: &Member, reason: String) {
+        tracing::warn!("{}: {} is dropped: {reason}", self.call.round, member.id());
+        self.ledger.dropped(member, reason, self.training);
     }
 
     /// An evaluation is timed as a whole.
@@ -240,6 +265,10 @@ impl Counter<'_> {
 }
 
 impl Desk for Counter<'_> {
+    fn is_training(&self) -> bool {
+        self.training
+    }
+
     fn job(&mut self, member: &Member) -> Result<Job> {
         check_stop(self.stop)?;
         let started = Instant::now();
@@ -264,24 +293,22 @@ impl Desk for Counter<'_> {
     fn settle(&mut self, member: &Member, outcome: Outcome) -> Result<()> {
         let down = self.sent.remove(&member.id()).unwrap_or(0);
         let lenient = self.on_non_finite == OnNonFinite::Drop;
-        let reason = match outcome {
-            Outcome::Replied(reply) if !self.is_traffic() => return self.accept(member, reply),
+        let barred = self.attendance.bar(member.id());
+        match barred.map_or(outcome, Outcome::Lost) {
+            Outcome::Replied(reply) if !self.is_traffic() => self.accept(member, reply)?,
             Outcome::Replied(reply) => match self.cut_off(member, down, &reply) {
-                Some(reason) => reason.into(),
-                None => return self.accept(member, reply),
+                Some(reason) => self.ledger.dropped(member, reason.into(), self.training),
+                None => self.accept(member, reply)?,
             },
             Outcome::Failed(cause) if !lenient || cause.kind() != ErrorKind::Diverged => {
                 return Err(cause.at(member.id()));
             }
-            Outcome::Failed(cause) => warn_dropped(self.call.round, member, cause.to_string()),
-            Outcome::Lost(reason) => warn_dropped(self.call.round, member, reason),
-        };
-        self.ledger.dropped(member, reason, self.training);
+            Outcome::Failed(cause) => self.drop_out(member, cause.to_string()),
+            Outcome::Lost(reason) => {
+                self.drop_out(member, reason);
+                self.attendance.lose(member.id(), self.training)?;
+            }
+        }
         Ok(())
     }
-}
-
-fn warn_dropped(round: Round, member: &Member, reason: String) -> String {
-    tracing::warn!("{round}: {} is dropped: {reason}", member.id());
-    reason
 }

@@ -1,11 +1,12 @@
 //! Two levels: each edge server runs rounds among its group, and the top level averages them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fl_core::runtime::{AnyServer, Link};
-use fl_core::{Member, Result, WeightedMean};
+use fl_core::{ClientId, Error, Member, Params, Result, WeightedMean};
 
 use super::Stage;
+use super::edge::delegate;
 use super::exchange::Meeting;
 use super::ledger::Ledger;
 use crate::Experiment;
@@ -14,6 +15,22 @@ use crate::Experiment;
 pub(crate) struct Grouping {
     of_client: Vec<usize>,
     inner_rounds: usize,
+}
+
+/// What came of a group's rounds.
+#[derive(Default)]
+pub(super) struct GroupRounds {
+    /// Its model and the samples behind it, unless nobody replied.
+    model: Option<(Params, usize)>,
+    /// Time on the simulated clock.
+    elapsed: Option<f64>,
+}
+
+impl GroupRounds {
+    pub fn new(model: Params, samples: usize, elapsed: Option<f64>) -> Self {
+        let model = (samples > 0).then_some((model, samples));
+        Self { model, elapsed }
+    }
 }
 
 impl Grouping {
@@ -49,6 +66,40 @@ impl Grouping {
         sizes.into_values().max().unwrap_or(0)
     }
 
+    /// Refuses `clients` unless they make whole groups.
+    pub fn check_whole(&self, clients: &[ClientId]) -> Result<()> {
+        let ids: BTreeSet<usize> = clients.iter().map(|client| client.index()).collect();
+        let groups: BTreeSet<_> = ids
+            .iter()
+            .filter_map(|&id| self.of_client.get(id))
+            .collect();
+        let mut all = self.of_client.iter().enumerate();
+        match all.find(|(id, group)| groups.contains(group) && !ids.contains(id)) {
+            None => Ok(()),
+            Some((id, group)) => Err(Error::input(format!(
+                "an edge stands before whole groups, and client {id} is in group {group} too"
+            ))),
+        }
+    }
+
+    /// Runs one group's inner rounds from `top`. Gives its model, the members that stayed to the
+    /// end, and the time on the simulated clock.
+    pub(super) fn play_group(
+        &self,
+        stage: &mut Stage,
+        top: &dyn AnyServer,
+        members: Vec<Member>,
+        ledger: &mut Ledger,
+    ) -> Result<(Params, Vec<Member>, Option<f64>)> {
+        let mut edge = top.duplicate();
+        let mut meeting = Meeting::training(stage, ledger, members);
+        for _ in 0..self.inner_rounds {
+            meeting.play(&mut *edge)?;
+        }
+        let stayed = meeting.members().to_vec();
+        Ok((edge.global().clone(), stayed, meeting.elapsed))
+    }
+
     /// Runs each group's inner rounds from `top`, and gives a server that holds their mean.
     pub(super) fn play(
         &self,
@@ -66,18 +117,24 @@ impl Grouping {
         let uplink = stage.plan.clock.transfer(2 * bytes);
         let (mut down, mut up, mut longest) = (0, 0, stage.plan.clock.start());
         let mut mean = WeightedMean::new();
+        let afar = groups.values().map(Vec::as_slice);
+        let afar: Vec<_> = afar
+            .filter(|members| stage.attendance.is_behind_edge(members[0].id()))
+            .collect();
+        let mut delegated = delegate(stage, top.global(), &afar, ledger)?;
         for members in groups.into_values() {
-            let mut edge = top.duplicate();
-            let mut meeting = Meeting::training(stage, ledger, members);
-            for _ in 0..self.inner_rounds {
-                meeting.play(&mut *edge)?;
-            }
-            let samples: usize = meeting.members().iter().map(Member::samples).sum();
-            longest = (longest.zip(meeting.elapsed)).map(|(most, own)| most.max(own + uplink));
+            let played = match delegated.remove(&members[0].id()) {
+                Some(played) => played,
+                None => {
+                    let (model, stayed, elapsed) = self.play_group(stage, top, members, ledger)?;
+                    GroupRounds::new(model, stayed.iter().map(Member::samples).sum(), elapsed)
+                }
+            };
+            longest = longest.map(|most| most.max(played.elapsed.unwrap_or(0.0) + uplink));
             down += bytes;
-            if samples > 0 {
+            if let Some((model, samples)) = played.model {
                 up += bytes;
-                mean.add(edge.global(), samples as f64)?;
+                mean.add(&model, samples as f64)?;
             }
         }
         ledger.pass(longest);

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use fl_core::{ClientId, Member, Round};
+use serde::{Deserialize, Serialize};
 
 use super::contribution::Estimate;
 use crate::folder::records::{add, add_all};
 use crate::transport::Report;
-use crate::{Bytes, ClientRecord, RoundRecord};
+use crate::{Bytes, ClientRecord, RoundRecord, Seconds};
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Account {
     record: ClientRecord,
     loss: (f64, u64),
@@ -20,6 +21,14 @@ pub(super) struct Ledger {
     pub round: Round,
     pub record: RoundRecord,
     accounts: BTreeMap<ClientId, Account>,
+}
+
+/// What an edge's ledger holds after its group's rounds.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Extract {
+    accounts: BTreeMap<ClientId, Account>,
+    figures: BTreeMap<String, f64>,
+    server_seconds: Seconds,
 }
 
 fn count(total: &mut u64, by_kind: &mut Bytes, sizes: &[(&str, u64)]) {
@@ -127,6 +136,24 @@ impl Ledger {
         if let Some(seconds) = seconds {
             *self.record.simulated_seconds.get_or_insert(0.0) += seconds;
         }
+    }
+
+    pub fn extract(self) -> Extract {
+        Extract {
+            accounts: self.accounts,
+            figures: self.record.figures,
+            server_seconds: self.record.server_seconds,
+        }
+    }
+
+    /// Takes in what an edge wrote about its `members`.
+    pub fn absorb(&mut self, mut extract: Extract, members: &[Member]) {
+        for member in members {
+            let account = extract.accounts.remove(&member.id());
+            self.accounts.extend(account.map(|it| (member.id(), it)));
+        }
+        self.record.figures.extend(extract.figures);
+        add_all(&mut self.record.server_seconds, &extract.server_seconds);
     }
 
     pub fn close(self) -> (RoundRecord, Vec<ClientRecord>) {

@@ -1,7 +1,9 @@
 //! One round: selection, the server's exchanges, scores and evaluation.
 
+mod attendance;
 mod clock;
 mod contribution;
+mod edge;
 mod evaluation;
 mod exchange;
 mod groups;
@@ -11,9 +13,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
+use attendance::Attendance;
 pub(crate) use clock::Clock;
 pub(crate) use contribution::EXACT_LIMIT;
-pub(crate) use evaluation::score;
+pub use edge::Edge;
+pub(crate) use edge::{Charge, Return};
+pub(crate) use evaluation::{SCORE, Scoring, score, score_alone};
 use exchange::Meeting;
 use fl_core::runtime::AnyServer;
 use fl_core::{Draw, Error, Member, Result, Round};
@@ -22,8 +27,8 @@ use ledger::Ledger;
 
 use crate::plan::Plan;
 use crate::store::states::States;
-use crate::transport::Transport;
-use crate::{ClientRecord, Host, Pool, RoundRecord};
+use crate::transport::{Threads, Transport};
+use crate::{ClientRecord, Experiment, Federation, Host, Options, Pool, RoundRecord};
 
 /// The server's side of a run between two rounds. With the clients' states, it is all that the
 /// next round depends on.
@@ -42,6 +47,7 @@ pub(crate) struct Stage {
     pub states: States,
     pub plan: Arc<Plan>,
     pub stop: Arc<AtomicBool>,
+    attendance: Attendance,
 }
 
 /// Gives [`Error::interrupted`] once `stop` is set.
@@ -53,8 +59,40 @@ fn check_stop(stop: &AtomicBool) -> Result<()> {
 }
 
 impl Stage {
+    /// Makes the checks that need the data, and builds the model. Clients run on its own threads.
+    pub fn new(
+        experiment: Experiment,
+        federation: Federation,
+        states: States,
+        options: &Options,
+    ) -> Result<Self> {
+        let pool = Arc::new(Pool::new(options.workers, &options.device)?);
+        let model = federation.model(&experiment, &options.device)?;
+        let plan = Plan::new(&experiment, &federation, &model, &pool)?;
+        let stop = options.stop.clone();
+        let host = Host::new(experiment, federation, model, &options.device, stop.clone())?;
+        let host = Arc::new(host);
+        Ok(Self {
+            transport: Box::new(Threads::new(host.clone(), pool.clone())),
+            attendance: Attendance::default(),
+            plan: Arc::new(plan),
+            states,
+            host,
+            pool,
+            stop,
+        })
+    }
+
     /// Plays the round after `before`, which stays as it is whatever happens.
     pub fn play(
+        &mut self,
+        before: &Progress,
+        round: Round,
+    ) -> Result<(Progress, RoundRecord, Vec<ClientRecord>)> {
+        self.persist(round, |stage| stage.attempt(before, round))
+    }
+
+    fn attempt(
         &mut self,
         before: &Progress,
         round: Round,
@@ -65,6 +103,8 @@ impl Stage {
         let mut ledger = Ledger::new(round, experiment.tasks.is_some());
         let mut selector = before.selector.clone();
         let cohort = self.choose(round, &mut selector)?;
+        let population = host.federation.population();
+        (self.attendance).expect(&experiment.network, &cohort, population);
 
         let mut server = match &self.plan.clone().grouping {
             Some(grouping) => grouping.play(self, &*before.server, &cohort, &mut ledger)?,
@@ -101,15 +141,15 @@ impl Stage {
     /// The chosen clients that have samples, in order.
     fn choose(&self, round: Round, state: &mut Vec<u8>) -> Result<Vec<Member>> {
         let experiment = &self.host.experiment;
-        let clients = self.host.federation.clients(round.task());
+        let clients = &self.host.federation.tasks[round.task()].samples;
         let stream = experiment.stream("selection").index(round.index());
         let mut draw = Draw::new(round, clients.len(), stream);
         let mut cohort = Vec::new();
         for id in experiment.selector.choose(state, &mut draw)? {
-            let Some(rows) = clients.get(id.index()) else {
+            let Some(&samples) = clients.get(id.index()) else {
                 return Err(Error::failed(format!("the selector chose an unknown {id}")));
             };
-            cohort.extend((!rows.is_empty()).then(|| Member::new(id, rows.len())));
+            cohort.extend((samples > 0).then(|| Member::new(id, samples)));
         }
         Member::sort(&mut cohort);
         cohort.dedup();

@@ -1,9 +1,14 @@
 //! Who holds which rows, task by task.
 
+mod census;
+mod partial;
+
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fl_core::data::{Data, Dataset, Input, Pool, Rows, Task};
-use fl_core::{ClientId, Error, Member, Result, Stream};
+pub use census::Census;
+use fl_core::data::{Data, Dataset, Input, Pool, Rows, Schema, Task};
+use fl_core::{ClientId, Device, Error, Member, Model, Result, Spec, Stream};
 
 use crate::corruption::Corrupter;
 use crate::{Experiment, Holdings};
@@ -16,15 +21,32 @@ impl Task for Whole {}
 /// One client's rows: those that it trains on, and those that it holds out.
 type Share = [Vec<u32>; 2];
 
+/// The rows that no client trains on.
+#[derive(Clone, Copy)]
+pub(crate) enum Apart {
+    Test,
+    Validation,
+}
+
+impl Apart {
+    const BOTH: [Self; 2] = [Self::Test, Self::Validation];
+}
+
 /// One task's rows.
 pub(crate) struct TaskRows {
     pub classes: usize,
     pub clients: Vec<Rows>,
     pub holdouts: Vec<Rows>,
+    /// How many rows each client trains on, whether or not they are here.
+    pub samples: Vec<usize>,
     /// The clients that have samples, in the order of dispatch.
     pub members: Vec<Member>,
     pub validation: Option<Rows>,
     pub test: Option<Rows>,
+    /// For each [`Apart`], the clients that score it where its rows are not here.
+    pub scorers: [Vec<Member>; 2],
+    /// For each [`Apart`], the rows that a client has set aside from a file of its own.
+    own_apart: BTreeMap<ClientId, [Option<Rows>; 2]>,
 }
 
 /// An experiment's data, divided among clients and tasks.
@@ -35,6 +57,10 @@ pub struct Federation {
     shares: Arc<Vec<Share>>,
     corrupted: Vec<ClientId>,
     fingerprint: String,
+    /// Who holds what, where `data` is not the whole.
+    counted: Option<Holdings>,
+    /// The fingerprint of each client's own file.
+    files: BTreeMap<ClientId, [u8; 32]>,
 }
 
 impl Federation {
@@ -43,12 +69,7 @@ impl Federation {
         if data.train.is_empty() {
             return Err(experiment.error("data", "there are no rows to train on"));
         }
-        let tasks: Vec<Box<dyn Task>> = match &experiment.tasks {
-            None => vec![Box::new(Whole)],
-            Some((stream, _)) => stream
-                .tasks(data.train.schema(), &experiment.stream("tasks"))
-                .map_err(|cause| cause.at(experiment.place("tasks")))?,
-        };
+        let tasks = tasks(experiment, data.train.schema())?;
         let splits = splits(experiment, &data, &tasks)?;
         let Some(shares) = splits.first().cloned() else {
             return Err(experiment.error("tasks", "there are no tasks"));
@@ -62,10 +83,19 @@ impl Federation {
         Ok(Self {
             fingerprint: fingerprint(experiment, &data, &tasks)?,
             corrupted: corrupter.clients(),
+            counted: None,
+            files: BTreeMap::new(),
             data,
             tasks,
             shares,
         })
+    }
+
+    /// Builds the network, with a head for each task. No weights are allocated.
+    pub(crate) fn model(&self, experiment: &Experiment, device: &Device) -> Result<Model> {
+        let heads: Vec<usize> = self.tasks.iter().map(|task| task.classes).collect();
+        let spec = Spec::new(self.data.train.schema(), &heads, device);
+        crate::host::build_model(experiment, &spec)
     }
 
     /// All that the source read.
@@ -115,25 +145,17 @@ impl Federation {
     /// Who holds how much of each class in [`split`](Self::split).
     pub fn holdings(&self) -> Holdings {
         const MAX_CELLS: usize = 4_000_000;
-        let (train, schema) = (&self.data.train, self.data.train.schema());
+        if let Some(holdings) = &self.counted {
+            return holdings.clone();
+        }
+        let schema = self.data.train.schema();
         let by_class = matches!(schema.input, Input::Features(_))
             && schema.classes * self.shares.len() <= MAX_CELLS;
         let classes = match by_class {
             true => self.data.class_names.clone(),
             false => vec!["all".into()],
         };
-        let count = |share: &Share| {
-            let mut counts = vec![0; classes.len()];
-            for &row in share.iter().flatten() {
-                let class = if by_class {
-                    train.class(row as usize)
-                } else {
-                    0
-                };
-                counts[class as usize] += 1;
-            }
-            counts
-        };
+        let count = |share| count_classes(&self.data, share, classes.len());
         Holdings {
             counts: self.shares.iter().map(count).collect(),
             corrupted: self.corrupted.iter().map(|id| id.index()).collect(),
@@ -142,14 +164,47 @@ impl Federation {
     }
 }
 
+fn tasks(experiment: &Experiment, schema: &Schema) -> Result<Vec<Box<dyn Task>>> {
+    match &experiment.tasks {
+        None => Ok(vec![Box::new(Whole)]),
+        Some((stream, _)) => stream
+            .tasks(schema, &experiment.stream("tasks"))
+            .map_err(|cause| cause.at(experiment.place("tasks"))),
+    }
+}
+
+fn partition_stream(experiment: &Experiment) -> Stream {
+    Stream::new(experiment.split.seed.unwrap_or(experiment.seed())).purpose("partition")
+}
+
+/// The rows of `share` in each of `classes`, where a single class stands for all.
+fn count_classes(data: &Data, share: &Share, classes: usize) -> Vec<usize> {
+    let mut counts = vec![0; classes];
+    for &row in share.iter().flatten() {
+        match classes {
+            1 => counts[0] += 1,
+            _ => counts[data.train.class(row as usize) as usize] += 1,
+        }
+    }
+    counts
+}
+
+/// The clients that have samples, in the order of dispatch.
+fn members(samples: &[usize]) -> Vec<Member> {
+    let all = samples.iter().enumerate();
+    let all = all.map(|(id, &samples)| Member::new(ClientId::new(id), samples));
+    let mut members: Vec<Member> = all.filter(|member| member.samples() > 0).collect();
+    Member::sort(&mut members);
+    members
+}
+
 /// Each task's split: one for all, unless `tasks.clients` gives each task its own.
 fn splits(
     experiment: &Experiment,
     data: &Data,
     tasks: &[Box<dyn Task>],
 ) -> Result<Vec<Arc<Vec<Share>>>> {
-    let seed = experiment.split.seed.unwrap_or(experiment.seed());
-    let stream = Stream::new(seed).purpose("partition");
+    let stream = partition_stream(experiment);
     let divide = |task: &dyn Task, clients, stream: Stream| -> Result<_> {
         let rows = included(task, &*data.train, 0..data.train.len() as u32);
         let pool = Pool::new(data, &rows, clients);
@@ -210,11 +265,7 @@ impl TaskRows {
         let clients: Vec<Rows> = (ids().zip(shares))
             .map(|(id, [train, _])| Rows::new(corrupter.view(id, &view), own(train)))
             .collect();
-        let mut members: Vec<Member> = (ids().zip(&clients))
-            .filter(|(_, rows)| !rows.is_empty())
-            .map(|(id, rows)| Member::new(id, rows.len()))
-            .collect();
-        Member::sort(&mut members);
+        let samples: Vec<usize> = clients.iter().map(Rows::len).collect();
         Self {
             classes: view.schema().classes,
             holdouts: (shares.iter())
@@ -222,9 +273,30 @@ impl TaskRows {
                 .collect(),
             validation: apart(&data.validation),
             test: apart(&data.test),
+            scorers: Default::default(),
+            own_apart: BTreeMap::new(),
+            members: members(&samples),
+            samples,
             clients,
-            members,
         }
+    }
+
+    pub fn apart(&self, set: Apart) -> Option<&Rows> {
+        match set {
+            Apart::Test => self.test.as_ref(),
+            Apart::Validation => self.validation.as_ref(),
+        }
+    }
+
+    /// What `client` scores of `set` for a coordinator that lacks it: its own rows, or else an
+    /// even share.
+    pub fn share_of(&self, set: Apart, client: ClientId) -> Option<Rows> {
+        if let Some(own) = self.own_apart.get(&client) {
+            return own[set as usize].clone();
+        }
+        let (rows, clients) = (self.apart(set)?, self.clients.len());
+        let start = |client: usize| rows.len() * client.min(clients) / clients;
+        Some(rows.slice(start(client.index())..start(client.index() + 1)))
     }
 }
 

@@ -1,0 +1,75 @@
+//! `fl status`.
+
+use clap::Args;
+use comfy_table::{Table, presets};
+use fl_core::{Error, Result};
+use fl_net::NodeStatus;
+use indicatif::DecimalBytes;
+
+use crate::network::{Dialling, Insecure};
+use crate::terminal;
+
+#[derive(Args)]
+pub struct Status {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    dialling: Dialling,
+    #[command(flatten)]
+    insecure: Insecure,
+}
+
+impl Status {
+    pub fn execute(self) -> Result<()> {
+        let status = fl_net::status(&self.dialling.dial(&self.insecure))?;
+        if self.json {
+            terminal::say(serde_json::to_string_pretty(&status).map_err(Error::failed)?);
+            return Ok(());
+        }
+        terminal::say(match status.round.zip(status.rounds) {
+            Some((round, rounds)) => format!("round {round} of {rounds}"),
+            None => "before the first round".into(),
+        });
+        if let Some(missing) = &status.waiting_for {
+            terminal::say(format!("waiting for {missing}"));
+        }
+        if !status.nodes.is_empty() {
+            let mut table = Table::new();
+            table.load_style(presets::NOTHING).set_header(HEADER);
+            table.add_rows(status.nodes.iter().map(row));
+            terminal::say(table.trim_fmt());
+        }
+        Ok(())
+    }
+}
+
+const HEADER: [&str; 10] = [
+    "clients", "address", "health", "heard", "jobs", "load", "cores", "memory", "device", "system",
+];
+
+fn row(node: &NodeStatus) -> [String; 10] {
+    let (facts, machine) = (&node.facts, &node.facts.machine);
+    let bytes = |bytes: Option<u64>| bytes.map_or("?".into(), |it| DecimalBytes(it).to_string());
+    let health = format!("{:?}", node.health).to_lowercase();
+    [
+        format!("{}{}", node.clients, if node.edge { " (edge)" } else { "" }),
+        node.address.clone(),
+        (node.reason.as_ref()).map_or(health.clone(), |reason| format!("{health}: {reason}")),
+        format!("{:.1} s ago", node.silent_s),
+        node.jobs.to_string(),
+        node.load
+            .average
+            .map_or("?".into(), |it| format!("{it:.2}")),
+        machine.cores.to_string(),
+        format!(
+            "{} of {}",
+            bytes(node.load.resident_bytes),
+            bytes(machine.memory_bytes)
+        ),
+        (facts.gpu.as_ref()).map_or(facts.device.clone(), |gpu| {
+            format!("{}, {}", gpu.name, DecimalBytes(gpu.memory_bytes))
+        }),
+        format!("{}, fl {}", machine.platform, facts.version),
+    ]
+}

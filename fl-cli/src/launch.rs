@@ -1,0 +1,68 @@
+//! Where `fl run` and `fl resume` do their work: in this process, or in the ranks of an MPI job.
+
+use fl_core::{Registry, Result};
+use fl_engine::{Options, Run};
+
+use crate::flags::Hardware;
+use crate::interrupt::Interrupt;
+
+/// Gives a run the workers of the whole job.
+pub type Spread<'a> = &'a dyn Fn(Run) -> Result<Run>;
+
+/// Whether an MPI launcher started this process among others.
+fn is_among_ranks() -> bool {
+    let sizes = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].map(std::env::var);
+    sizes.iter().flatten().any(|size| size != "1")
+}
+
+/// Calls `lead` in the one process that plays the rounds. Any other works until that has returned.
+pub fn launch(
+    hardware: &Hardware,
+    registry: &Registry,
+    lead: impl FnOnce(&Options, &Interrupt, Spread) -> Result<()>,
+) -> Result<()> {
+    // Slurm's PMIx says only which rank this is.
+    let has_pmix = cfg!(feature = "mpi") && std::env::var_os("PMIX_RANK").is_some();
+    if is_among_ranks() || has_pmix {
+        return among_ranks(hardware, registry, lead);
+    }
+    let options = hardware.options()?;
+    lead(&options, &Interrupt::watch(&options.stop)?, &Ok)
+}
+
+#[cfg(feature = "mpi")]
+fn among_ranks(
+    hardware: &Hardware,
+    registry: &Registry,
+    lead: impl FnOnce(&Options, &Interrupt, Spread) -> Result<()>,
+) -> Result<()> {
+    let cluster = fl_net::cluster::Cluster::join()?;
+    let options = hardware.options_with(|cores| cluster.share(cores));
+    if !cluster.leads() {
+        // A signal reaches every rank. It only stops the jobs, so that rank 0 can save the run.
+        if let Ok(options) = &options {
+            Interrupt::watch(&options.stop)?.defer();
+        }
+        return cluster.work(registry, options);
+    }
+    let ended = options.and_then(|options| {
+        let spread = |run| {
+            crate::terminal::note(format!("spreading it over {} ranks", cluster.ranks()));
+            cluster.spread(run, &options)
+        };
+        lead(&options, &Interrupt::watch(&options.stop)?, &spread)
+    });
+    ended.and(cluster.end())
+}
+
+#[cfg(not(feature = "mpi"))]
+fn among_ranks(
+    _: &Hardware,
+    _: &Registry,
+    _: impl FnOnce(&Options, &Interrupt, Spread) -> Result<()>,
+) -> Result<()> {
+    Err(fl_core::Error::input(
+        "this build has no MPI, so every rank would play the whole run; build it with \
+         `cargo xtask build --mpi`",
+    ))
+}

@@ -1,0 +1,103 @@
+//! `mpirun fl run`.
+
+use crate::support::Desk;
+
+#[cfg(not(feature = "mpi"))]
+#[test]
+#[ignore = "skipped: this build has no MPI; `cargo xtask test --mpi` runs its tests"]
+fn the_tests_under_mpirun_need_the_feature() {
+    panic!("this build has no MPI");
+}
+
+#[cfg(not(feature = "mpi"))]
+#[test]
+fn a_build_without_mpi_refuses_to_be_one_rank_of_several() {
+    let desk = Desk::new();
+    let ended = desk.command("run --out run").env("PMI_SIZE", "4").output();
+    crate::support::Ended::from(ended.unwrap()).ends(2, &["cargo xtask build --mpi"]);
+    assert!(!desk.path("run").exists());
+}
+
+#[cfg(feature = "mpi")]
+mod ranks {
+    use std::process::{Command, Stdio};
+
+    use super::Desk;
+    use crate::network_support::*;
+
+    /// `mpirun` on this machine alone, over shared memory, as MPICH and Open MPI each spell it.
+    /// Each of `parts` is a number of ranks and their arguments.
+    fn mpirun(desk: &Desk, parts: &[(usize, &str)]) -> Process {
+        let mut command = Command::new("mpirun");
+        command
+            .current_dir(desk.path(""))
+            .stdin(Stdio::null())
+            .envs([
+                ("HYDRA_LAUNCHER", "fork"),
+                ("HYDRA_IFACE", "lo"),
+                ("UCX_TLS", "self,sm"),
+                ("MPIEXEC_TIMEOUT", "55"),
+                ("OMPI_MCA_btl", "self,vader"),
+                ("OMPI_MCA_oob_tcp_if_include", "lo"),
+                ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+                ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
+                ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+                ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+            ]);
+        for (index, (ranks, arguments)) in parts.iter().enumerate() {
+            command.args((index > 0).then_some(":"));
+            command.args(["-n", &ranks.to_string(), env!("CARGO_BIN_EXE_fl")]);
+            command.args(arguments.split_whitespace());
+        }
+        Process::spawn(desk, command)
+    }
+
+    fn small() -> Desk {
+        let desk = Desk::new();
+        desk.write("small.toml", SMALL);
+        desk
+    }
+
+    #[test]
+    fn every_algorithm_gives_the_same_bytes_over_mpi_as_on_threads() {
+        let desk = small();
+        for (name, flags) in every_algorithm() {
+            let ranks = mpirun(
+                &desk,
+                &[(2, &format!("run small.toml {flags} --out {name}"))],
+            );
+            desk.fl(&format!("run small.toml {flags} --out {name}-threads"))
+                .ok();
+            ranks.wait().ends(0, &["over 2 ranks"]);
+            desk.assert_same_run(&name, &format!("{name}-threads"));
+        }
+    }
+
+    #[test]
+    fn a_run_resumes_under_another_number_of_ranks_or_none() {
+        let desk = small();
+        let start = "run small.toml --algorithm scaffold --set model.hidden=[2000]";
+        let first = format!("{start} --rounds 2 --out ranks --workers 2");
+        mpirun(&desk, &[(3, &first)]).wait().ok();
+        desk.fl("resume ranks --rounds 3").ok();
+        mpirun(&desk, &[(2, "resume ranks --rounds 5")]).wait().ok();
+        desk.fl(&format!("{start} --rounds 5 --out threads")).ok();
+        desk.assert_same_run("ranks", "threads");
+    }
+
+    #[test]
+    fn an_error_on_any_rank_ends_the_job_with_a_message() {
+        let desk = small();
+        let (sound, faulty) = ("run small.toml", "run small.toml --workers 0");
+        mpirun(&desk, &[(2, sound), (1, faulty)])
+            .wait()
+            .ends(2, &["rank 2: --workers"]);
+        mpirun(&desk, &[(2, "run absent.toml")])
+            .wait()
+            .ends(2, &["absent.toml"]);
+        let diverging = mpirun(&desk, &[(2, "run small.toml --set local.lr=1e30")]);
+        diverging
+            .wait()
+            .ends(1, &["the loss is NaN", "saved a checkpoint"]);
+    }
+}

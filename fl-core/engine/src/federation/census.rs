@@ -1,0 +1,118 @@
+//! What a coordinator must know of rows that it never sees.
+
+use std::collections::BTreeMap;
+
+use fl_core::data::{Artifacts, Schema};
+use fl_core::{ClientId, Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::Federation;
+use crate::settings::MAX_CLIENTS;
+
+/// The shape of the data, and how many rows some clients hold.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Census {
+    pub(super) common: Common,
+    pub(super) holdings: BTreeMap<ClientId, Holding>,
+}
+
+/// What all nodes must agree on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Common {
+    pub schema: Schema,
+    /// The number of clients in each task.
+    pub clients: Vec<usize>,
+    /// See [`Holdings::classes`](crate::Holdings::classes).
+    pub classes: Vec<String>,
+    pub artifacts: Artifacts,
+    pub fingerprint: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Holding {
+    /// For each task: its training rows, and the test and validation rows that it can score.
+    pub rows: Vec<(usize, [usize; 2])>,
+    pub classes: Vec<usize>,
+    /// Of its own file, if it has one.
+    pub fingerprint: Option<[u8; 32]>,
+}
+
+impl Census {
+    /// The number of all clients, counted here or not.
+    pub fn population(&self) -> usize {
+        self.common.clients.iter().copied().max().unwrap_or(0)
+    }
+
+    /// The clients that are counted here, in order.
+    pub fn clients(&self) -> impl ExactSizeIterator<Item = ClientId> {
+        self.holdings.keys().copied()
+    }
+
+    /// Refuses a census that contradicts itself, as one from the network may.
+    pub fn check(&self) -> Result<()> {
+        let (common, population) = (&self.common, self.population());
+        let fits = |(client, holding): (&ClientId, &Holding)| {
+            let mut rows = holding.rows.iter();
+            client.index() < population
+                && holding.rows.len() == common.clients.len()
+                && holding.classes.len() == common.classes.len()
+                && rows.all(|(samples, _)| u32::try_from(*samples).is_ok())
+        };
+        match (1..=MAX_CLIENTS as usize).contains(&population) && self.holdings.iter().all(fits) {
+            true => Ok(()),
+            false => Err(Error::input("its count of the data contradicts itself")),
+        }
+    }
+
+    /// Adds the clients of `other`, if it has the same data wherever the two overlap.
+    pub fn merge(&mut self, other: Self) -> Result<()> {
+        if self.common != other.common {
+            let cause = "its data, split or starting weights are not the run's";
+            return Err(Error::input(cause));
+        }
+        for (client, holding) in &other.holdings {
+            if self.holdings.get(client).is_some_and(|it| it != holding) {
+                let cause = format!("the rows of {client} have changed since the run began");
+                return Err(Error::input(cause));
+            }
+        }
+        self.holdings.extend(other.holdings);
+        Ok(())
+    }
+}
+
+impl Federation {
+    /// What a coordinator must know of `clients`, whose rows are here.
+    pub fn census(&self, clients: impl IntoIterator<Item = ClientId>) -> Result<Census> {
+        let (holdings, population) = (self.holdings(), self.population());
+        let holding = |client: ClientId| {
+            if client.index() >= population {
+                return Err(Error::input(format!(
+                    "there is no {client}: the {population} clients are numbered from 0"
+                )));
+            }
+            let rows = self.tasks.iter().map(|task| {
+                let samples = task.samples.get(client.index()).copied().unwrap_or(0);
+                let scored = super::Apart::BOTH.map(|set| task.share_of(set, client));
+                (samples, scored.map(|it| it.map_or(0, |rows| rows.len())))
+            });
+            let classes = holdings.counts.get(client.index()).cloned();
+            let holding = Holding {
+                rows: rows.collect(),
+                classes: classes.unwrap_or_else(|| vec![0; holdings.classes.len()]),
+                fingerprint: self.files.get(&client).copied(),
+            };
+            Ok((client, holding))
+        };
+        Ok(Census {
+            holdings: clients.into_iter().map(holding).collect::<Result<_>>()?,
+            common: Common {
+                schema: self.data.train.schema().clone(),
+                clients: self.tasks.iter().map(|task| task.clients.len()).collect(),
+                classes: holdings.classes.clone(),
+                artifacts: self.data.artifacts.clone(),
+                fingerprint: self.fingerprint(),
+            },
+        })
+    }
+}

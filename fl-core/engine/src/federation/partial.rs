@@ -1,0 +1,165 @@
+//! The federation as a process sees it that holds only some of the rows, or none.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use fl_core::data::{Artifacts, Data, InMemory, Schema, Sites};
+use fl_core::runtime::encode;
+use fl_core::{ClientId, Error, Member, Result};
+
+use super::{Apart, Census, Federation, Share, TaskRows, fingerprint, hold_out, members, tasks};
+use crate::Experiment;
+use crate::corruption::Corrupter;
+
+impl Experiment {
+    fn sites(&self) -> Result<&dyn Sites> {
+        let redivided = self.tasks.as_ref().is_some_and(|it| it.1.clients.is_some());
+        let whole = "this needs all the rows in one place, so clients cannot bring files";
+        if redivided {
+            return Err(self.error("tasks.clients", whole));
+        } else if self.corruption.is_some() {
+            return Err(self.error("corruption", whole));
+        }
+        let cause = "clients cannot bring files of their own of this kind of data";
+        (self.source.sites()).ok_or_else(|| self.error("data.name", cause))
+    }
+
+    /// Refuses an experiment in which clients cannot bring files of their own.
+    pub fn check_sites(&self) -> Result<()> {
+        self.sites().map(drop)
+    }
+
+    /// See [`Sites::summarise`].
+    pub fn summarise(&self, client: ClientId, file: &Path) -> Result<Vec<u8>> {
+        self.sites()?.summarise(file, client, &self.stream("data"))
+    }
+
+    /// See [`Sites::agree`].
+    pub fn agree(&self, summaries: &[Vec<u8>]) -> Result<Data> {
+        self.sites()?.agree(summaries, &self.stream("data"))
+    }
+}
+
+fn no_rows(schema: &Schema, artifacts: &Artifacts) -> Result<Data> {
+    let rows = InMemory::new(schema.clone(), Vec::new(), Vec::new())?;
+    let mut data = Data::new(Arc::new(rows));
+    data.artifacts = artifacts.clone();
+    Ok(data)
+}
+
+impl Federation {
+    /// Clients with no rows, as many in each task as `clients` says.
+    fn vacant(
+        experiment: &Experiment,
+        data: Data,
+        clients: impl Fn(usize) -> Option<usize>,
+    ) -> Result<Self> {
+        let tasks = tasks(experiment, data.train.schema())?;
+        let counts: Option<Vec<usize>> = (0..tasks.len()).map(clients).collect();
+        let counts = counts.ok_or_else(|| Error::input("the nodes have other tasks"))?;
+        let population = counts.iter().copied().max().unwrap_or(0);
+        let corrupter = Corrupter::new(experiment, &data, population)?;
+        let shares = vec![Share::default(); population];
+        let rows = (tasks.iter().zip(counts))
+            .map(|(task, count)| TaskRows::new(&**task, &data, &shares[..count], &corrupter));
+        let tasks: Vec<_> = rows.collect();
+        Ok(Self {
+            fingerprint: fingerprint(experiment, &data, &tasks)?,
+            corrupted: corrupter.clients(),
+            shares: shares.into(),
+            counted: None,
+            files: BTreeMap::new(),
+            data,
+            tasks,
+        })
+    }
+
+    /// The federation of a coordinator or an edge that has no training rows. `agreed` is what
+    /// [`Experiment::agree`] gave, where clients bring files of their own.
+    pub fn counted(experiment: &Experiment, census: &Census, agreed: Option<Data>) -> Result<Self> {
+        let (common, has_sites) = (&census.common, agreed.is_some());
+        let data = agreed.map_or_else(|| no_rows(&common.schema, &common.artifacts), Ok)?;
+        if *data.train.schema() != common.schema {
+            return Err(Error::input("the nodes' rows are not of the agreed shape"));
+        }
+        let mut all = Self::vacant(experiment, data, |task| common.clients.get(task).copied())?;
+        for (index, task) in all.tasks.iter_mut().enumerate() {
+            for (&client, holding) in &census.holdings {
+                let (samples, scored) = holding.rows[index];
+                let Some(place) = task.samples.get_mut(client.index()) else {
+                    continue;
+                };
+                *place = samples;
+                for (scorers, rows) in task.scorers.iter_mut().zip(scored) {
+                    scorers.extend((rows > 0).then(|| Member::new(client, samples)));
+                }
+            }
+            task.members = members(&task.samples);
+            task.scorers.iter_mut().for_each(|it| Member::sort(it));
+        }
+        let mut holdings = all.holdings();
+        holdings.classes = common.classes.clone();
+        for (client, holding) in &census.holdings {
+            if let Some(counts) = holdings.counts.get_mut(client.index()) {
+                counts.clone_from(&holding.classes);
+            }
+        }
+        all.fingerprint = match has_sites {
+            true => blake3::hash(&encode(&(&all.fingerprint, census))?).to_hex()[..32].into(),
+            false => common.fingerprint.clone(),
+        };
+        all.counted = Some(holdings);
+        Ok(all)
+    }
+
+    /// The federation of a node whose clients, of `population` in all, read `files` of their own
+    /// as `agreed`.
+    pub fn of_files(
+        experiment: &Experiment,
+        population: usize,
+        files: &[(ClientId, PathBuf)],
+        agreed: &Artifacts,
+    ) -> Result<Self> {
+        let stream = experiment.stream("data");
+        let mut sites = Vec::new();
+        for (client, file) in files {
+            let data = (experiment.sites()?).load_site(file, *client, agreed, &stream)?;
+            sites.push((*client, data));
+        }
+        let inside = sites.iter().all(|(client, _)| client.index() < population);
+        let Some((_, first)) = sites.first().filter(|_| inside) else {
+            let cause = format!("the {population} clients are numbered from 0");
+            return Err(Error::input(cause));
+        };
+        let mut none = no_rows(first.train.schema(), agreed)?;
+        none.class_names.clone_from(&first.class_names);
+        let mut all = Self::vacant(experiment, none, |_| Some(population))?;
+        let mut holdings = all.holdings();
+
+        let tasks = tasks(experiment, first.train.schema())?;
+        let corrupter = Corrupter::new(experiment, first, population)?;
+        let holdouts = super::partition_stream(experiment).purpose("holdout");
+        for (client, data) in &sites {
+            let (id, rows) = (client.index(), (0..data.train.len() as u32).collect());
+            let share = [hold_out(rows, experiment.split.holdout, || {
+                holdouts.index(id)
+            })];
+            for (task, rows) in tasks.iter().zip(&mut all.tasks) {
+                let own = TaskRows::new(&**task, data, &share, &corrupter);
+                rows.clients[id] = own.clients[0].clone();
+                rows.holdouts[id] = own.holdouts[0].clone();
+                rows.samples[id] = own.samples[0];
+                let apart = Apart::BOTH.map(|set| own.apart(set).cloned());
+                rows.own_apart.insert(*client, apart);
+            }
+            holdings.counts[id] = super::count_classes(data, &share[0], holdings.classes.len());
+            all.files.insert(*client, data.train.fingerprint());
+        }
+        for task in &mut all.tasks {
+            task.members = members(&task.samples);
+        }
+        all.counted = Some(holdings);
+        Ok(all)
+    }
+}

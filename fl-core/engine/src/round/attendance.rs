@@ -1,0 +1,120 @@
+//! Rounds among clients that may be gone or faulty: the quorum, and playing a round again.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fl_core::{ClientId, Error, ErrorKind, Member, Result, Round};
+
+use super::Stage;
+use crate::pool::guarded;
+use crate::settings::Network;
+use crate::transport::Roll;
+
+/// The clients that were lost in training or in evaluation, and how many may be.
+#[derive(Default)]
+struct Losses {
+    clients: BTreeSet<ClientId>,
+    /// `None` is any number.
+    spare: Option<usize>,
+}
+
+impl Losses {
+    fn are_too_many(&self) -> bool {
+        self.spare.is_some_and(|spare| self.clients.len() > spare)
+    }
+}
+
+/// Who takes part in one attempt at a round.
+#[derive(Default)]
+pub(crate) struct Attendance {
+    /// `None` where clients are always there, and trusted.
+    roll: Option<Roll>,
+    training: Losses,
+    evaluation: Losses,
+    /// Clients whose replies the server could not fold in an earlier attempt, with the cause.
+    barred: BTreeMap<ClientId, String>,
+    suspect: Option<ClientId>,
+}
+
+impl Attendance {
+    pub fn is_remote(&self) -> bool {
+        self.roll.is_some()
+    }
+
+    pub fn is_behind_edge(&self, client: ClientId) -> bool {
+        (self.roll.as_ref()).is_some_and(|roll| roll.behind_edges.contains(&client))
+    }
+
+    /// Sets the quorum. A cohort that has few of the clients present by chance needs only those.
+    pub fn expect(&mut self, network: &Network, cohort: &[Member], population: usize) {
+        let Some(roll) = &self.roll else { return };
+        let present = cohort.iter().filter(|it| !roll.absent.contains(&it.id()));
+        let needed = network.quorum_of(cohort.len()).min(present.count());
+        self.training.spare = Some(cohort.len() - needed);
+        self.evaluation.spare = Some(population - network.quorum_of(population));
+    }
+
+    /// Notes that no usable reply came. An error ends the attempt.
+    pub fn lose(&mut self, client: ClientId, training: bool) -> Result<()> {
+        let losses = match training {
+            true => &mut self.training,
+            false => &mut self.evaluation,
+        };
+        losses.clients.insert(client);
+        match losses.are_too_many() {
+            true => Err(Error::failed("too few clients replied for network.quorum")),
+            false => Ok(()),
+        }
+    }
+
+    pub fn lost_in_training(&self) -> Vec<ClientId> {
+        self.training.clients.iter().copied().collect()
+    }
+
+    /// Why `client`'s replies are left out of this round, if they are.
+    pub fn bar(&self, client: ClientId) -> Option<String> {
+        self.barred.get(&client).cloned()
+    }
+
+    /// Lays the error that is about to end the attempt on `client`'s reply.
+    pub fn blame(&mut self, client: ClientId) {
+        self.suspect = Some(client);
+    }
+}
+
+impl Stage {
+    /// Makes attempts at `round` until one has a quorum of replies that the server could fold. An
+    /// attempt that fails leaves no trace, since a fold may have stopped half way.
+    pub(super) fn persist<T>(
+        &mut self,
+        round: Round,
+        mut attempt: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let (mut barred, mut short) = (BTreeMap::new(), false);
+        loop {
+            self.attendance = Attendance {
+                roll: self.transport.roll(round, short)?,
+                barred,
+                ..Default::default()
+            };
+            let cause = match guarded(|| attempt(self)) {
+                Err(cause) if cause.kind() != ErrorKind::Interrupted => cause,
+                ended => return ended,
+            };
+            let past = std::mem::take(&mut self.attendance);
+            barred = past.barred;
+            // Waiting brings no barred client back.
+            let can_recover = |losses: &Losses| {
+                losses.are_too_many() && losses.clients.iter().any(|it| !barred.contains_key(it))
+            };
+            short = can_recover(&past.training) || can_recover(&past.evaluation);
+            match past.suspect {
+                Some(client) => {
+                    barred.insert(client, format!("its reply could not be used: {cause}"));
+                }
+                None if short => tracing::warn!("{round}: {cause}, so it will be played again"),
+                None => return Err(cause),
+            }
+            self.states.discard()?;
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! A run spread over the ranks of an MPI job.
+//!
+//! Rank 0 plays the rounds, writes the folder and trains too. A client's state travels with each
+//! job, so any rank can take any client, and a run resumes under any number of ranks, or none.
+
+mod post;
+mod ranks;
+
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
+
+use fl_core::config::Config;
+use fl_core::{ClientId, Error, Registry, Result};
+use fl_engine::transport::{Answer, Call, Job, Report, State};
+use fl_engine::{Experiment, Host, Options, Pool, Run, guarded};
+use post::{Pause, Post};
+use ranks::Ranks;
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::VERSION;
+
+/// From rank 0.
+#[derive(Serialize, Deserialize)]
+enum Down {
+    Start {
+        version: String,
+        config: String,
+        fingerprint: String,
+    },
+    /// The body is the request.
+    Job {
+        place: usize,
+        call: Call,
+        client: ClientId,
+        state: Option<Arc<Vec<u8>>>,
+    },
+    End,
+}
+
+/// To rank 0.
+#[derive(Serialize, Deserialize)]
+enum Up {
+    /// The rank's number of workers.
+    Started(Result<usize>),
+    /// The body is the reply. With it come the new state and the report.
+    Done {
+        place: usize,
+        result: Result<(Option<Vec<u8>>, Report)>,
+    },
+    Ended,
+}
+
+/// This process's part in an MPI job. Rank 0 must [`end`](Self::end) it, and every other rank
+/// [`work`](Self::work); otherwise dropping it aborts the job.
+pub struct Cluster {
+    post: Rc<Post>,
+    neighbours: usize,
+}
+
+impl Cluster {
+    /// Starts MPI, which a process can do once.
+    pub fn join() -> Result<Self> {
+        let post = Rc::new(Post::open()?);
+        let neighbours = post.neighbours();
+        Ok(Self { post, neighbours })
+    }
+
+    /// Whether this is rank 0.
+    pub fn leads(&self) -> bool {
+        self.post.rank() == 0
+    }
+
+    /// The number of ranks.
+    pub fn ranks(&self) -> usize {
+        self.post.ranks()
+    }
+
+    /// This rank's share of the `usable` cores, which are all the machine's if the launcher did
+    /// not bind it to some.
+    pub fn share(&self, usable: usize) -> usize {
+        let listing = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+        let cores = listing.lines().filter(|it| it.starts_with("processor"));
+        (cores.count().max(usable) / self.neighbours).clamp(1, usable.max(1))
+    }
+
+    /// For rank 0: has every rank read the data of `run`, and carries its exchanges from now on.
+    pub fn spread(&self, run: Run, options: &Options) -> Result<Run> {
+        let start = Down::Start {
+            version: VERSION.into(),
+            config: run.experiment().to_toml(),
+            fingerprint: run.federation().fingerprint(),
+        };
+        (1..self.ranks()).try_for_each(|rank| self.post.send(rank, &start, Vec::new()))?;
+        let mut workers = vec![options.workers; self.ranks()];
+        for _ in 1..self.ranks() {
+            if let (rank, Up::Started(count), _) = self.post.wait()? {
+                workers[rank] = count.map_err(|cause| cause.at(format!("rank {rank}")))?;
+            }
+        }
+        let (post, pool) = (
+            self.post.clone(),
+            Pool::in_background(options.workers, &options.device)?,
+        );
+        Ok(run.with_transport(|host, _| Box::new(Ranks::new(post, host, pool, workers))))
+    }
+
+    /// For rank 0: lets the other ranks go, however the run ended.
+    pub fn end(self) -> Result<()> {
+        (1..self.ranks()).try_for_each(|rank| self.post.send(rank, &Down::End, Vec::new()))?;
+        for _ in 1..self.ranks() {
+            while !matches!(self.post.wait()?, (_, Up::Ended, _)) {}
+        }
+        self.post.parted.set(true);
+        Ok(())
+    }
+
+    /// For any other rank: answers jobs until rank 0 has ended. Errors go to rank 0, which saves
+    /// the run and reports them.
+    pub fn work(self, registry: &Registry, options: Result<Options>) -> Result<()> {
+        if let (
+            _,
+            Down::Start {
+                version,
+                config,
+                fingerprint,
+            },
+            _,
+        ) = self.post.wait()?
+        {
+            let ready = guarded(|| {
+                let options = options?;
+                let pool = Pool::in_background(options.workers, &options.device)?;
+                let host = load(&version, &config, &fingerprint, registry, &options)?;
+                Ok((Arc::new(host), pool, options))
+            });
+            let workers = ready.as_ref().map(|it| it.2.workers).map_err(Error::clone);
+            self.post.send(0, &Up::Started(workers), Vec::new())?;
+            match ready {
+                Ok((host, pool, options)) => {
+                    let answered = self.answer(&host, &pool);
+                    options.stop.store(true, Relaxed);
+                    answered?;
+                }
+                Err(_) => while !matches!(self.post.wait()?, (_, Down::End, _)) {},
+            }
+        }
+        self.post.send(0, &Up::Ended, Vec::new())?;
+        self.post.parted.set(true);
+        Ok(())
+    }
+
+    fn answer(&self, host: &Arc<Host>, pool: &Pool) -> Result<()> {
+        let ((done, results), mut pause) = (mpsc::channel(), Pause::default());
+        loop {
+            while let Some((_, head, request)) = self.post.poll()? {
+                let Down::Job {
+                    place,
+                    call,
+                    client,
+                    state,
+                } = head
+                else {
+                    return Ok(());
+                };
+                let (host, done) = (host.clone(), done.clone());
+                pool.spawn(move || {
+                    let answer = guarded(|| {
+                        let Answer {
+                            reply,
+                            state,
+                            report,
+                        } = host.answer(Job {
+                            request: host.decode_request(&call.name, &request)?,
+                            state: state.map(Arc::unwrap_or_clone).map(State::new),
+                            call,
+                            client,
+                        })?;
+                        Ok((reply.encode()?, (state, report)))
+                    });
+                    // The job may have ended meanwhile.
+                    let _ = done.send((place, answer));
+                });
+                pause = Pause::default();
+            }
+            let Ok((place, answer)) = results.recv_timeout(pause.longer()) else {
+                continue;
+            };
+            let sent = answer.and_then(|(reply, rest)| {
+                self.post.send(
+                    0,
+                    &Up::Done {
+                        place,
+                        result: Ok(rest),
+                    },
+                    reply,
+                )
+            });
+            if let Err(cause) = sent {
+                self.post.send(
+                    0,
+                    &Up::Done {
+                        place,
+                        result: Err(cause),
+                    },
+                    Vec::new(),
+                )?;
+            }
+            pause = Pause::default();
+        }
+    }
+}
+
+fn load(
+    version: &str,
+    config: &str,
+    fingerprint: &str,
+    registry: &Registry,
+    options: &Options,
+) -> Result<Host> {
+    if version != VERSION {
+        return Err(Error::input(format!(
+            "it runs fl {VERSION}, and rank 0 runs {version}"
+        )));
+    }
+    let config = Config::parse(config, Path::new("rank 0's config"))?;
+    let experiment = Experiment::new(&config, registry)?;
+    let federation = experiment.federation()?;
+    if federation.fingerprint() != fingerprint {
+        return Err(Error::input(
+            "its data or starting weights are not those of rank 0",
+        ));
+    }
+    Host::serving(experiment, federation, options)
+}

@@ -1,0 +1,131 @@
+//! The ranks of a job as the engine's transport.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::{Arc, mpsc};
+
+use fl_core::{ClientId, Member, Result, Round};
+use fl_engine::transport::{Answer, Desk, Job, Received, Transport};
+use fl_engine::{Host, Pool, guarded};
+
+use super::post::{Pause, Post};
+use super::{Down, Up};
+
+/// A job's place in its exchange, and how it ended.
+type Done = (usize, Result<Received>);
+
+pub struct Ranks {
+    post: Rc<Post>,
+    host: Arc<Host>,
+    /// Rank 0's own workers.
+    pool: Pool,
+    /// For each rank, its workers and the jobs that it has.
+    workers: Vec<usize>,
+    jobs: Vec<usize>,
+    /// A client stays with one rank for a round, since that holds what it kept.
+    homes: (Option<Round>, HashMap<ClientId, usize>),
+}
+
+impl Ranks {
+    pub fn new(post: Rc<Post>, host: Arc<Host>, pool: Pool, workers: Vec<usize>) -> Self {
+        Self {
+            jobs: vec![0; workers.len()],
+            homes: Default::default(),
+            post,
+            host,
+            pool,
+            workers,
+        }
+    }
+
+    /// The least busy rank, if it has room for another job. Jobs queue up behind busy workers only
+    /// while there are `plenty`, so that the last go to whoever is free first.
+    fn free_rank(&self, plenty: bool) -> Option<usize> {
+        let load = |rank: &usize| self.jobs[*rank] as f64 / self.workers[*rank] as f64;
+        let ranks = (0..self.workers.len()).rev();
+        let least = ranks.min_by(|a, b| load(a).total_cmp(&load(b)));
+        least.filter(|rank| load(rank) < if plenty { 2.0 } else { 1.0 })
+    }
+
+    fn dispatch(
+        &mut self,
+        place: usize,
+        job: Job,
+        free: usize,
+        done: &mpsc::Sender<Done>,
+    ) -> Result<()> {
+        if self.homes.0.replace(job.call.round) != Some(job.call.round) {
+            self.homes.1.clear();
+        }
+        let rank = *self.homes.1.entry(job.client).or_insert(free);
+        self.jobs[rank] += 1;
+        if rank == 0 {
+            let (host, done) = (self.host.clone(), done.clone());
+            let result = move || guarded(|| host.receive(host.answer(job)?));
+            // The exchange may have failed meanwhile.
+            self.pool.spawn(move || drop(done.send((place, result()))));
+            return Ok(());
+        }
+        let head = Down::Job {
+            state: job.state.map(|state| state.read()).transpose()?,
+            call: job.call,
+            client: job.client,
+            place,
+        };
+        self.post.send(rank, &head, job.request.encode()?)
+    }
+
+    /// Waits for any job of `exchange` to end.
+    fn next(&mut self, exchange: &str, own: &mpsc::Receiver<Done>) -> Result<Done> {
+        let mut pause = Pause::default();
+        loop {
+            if let Some((rank, Up::Done { place, result }, reply)) = self.post.poll()? {
+                self.jobs[rank] -= 1;
+                let received = result.and_then(|(state, report)| {
+                    let reply = self.host.decode_reply(exchange, &reply)?;
+                    self.host.receive(Answer {
+                        reply,
+                        state,
+                        report,
+                    })
+                });
+                // A divergence may be logged as a drop, which must read alike on any rank.
+                let located = |cause: fl_core::Error| match cause.kind() {
+                    fl_core::ErrorKind::Diverged => cause,
+                    _ => cause.at(format!("rank {rank}")),
+                };
+                return Ok((place, received.map_err(located)));
+            } else if let Ok(done) = own.recv_timeout(pause.longer()) {
+                self.jobs[0] -= 1;
+                return Ok(done);
+            }
+        }
+    }
+}
+
+impl Transport for Ranks {
+    fn exchange(&mut self, members: &[Member], desk: &mut dyn Desk) -> Result<()> {
+        let workers: usize = self.workers.iter().sum();
+        let window = Pool::window_for(workers, self.host.initial().bytes() as usize);
+        let ((done, own), mut early) = (mpsc::channel(), HashMap::new());
+        let (mut dispatched, mut settled, mut exchange) = (0, 0, String::new());
+        while settled < members.len() {
+            while dispatched < members.len().min(settled + window)
+                && let Some(free) = self.free_rank(members.len() - dispatched > workers)
+            {
+                let job = desk.job(&members[dispatched])?;
+                exchange.clone_from(&job.call.name);
+                self.dispatch(dispatched, job, free, &done)?;
+                dispatched += 1;
+            }
+            match early.remove(&settled) {
+                Some(result) => {
+                    desk.settle(&members[settled], Result::into(result))?;
+                    settled += 1;
+                }
+                None => early.extend([self.next(&exchange, &own)?]),
+            }
+        }
+        Ok(())
+    }
+}

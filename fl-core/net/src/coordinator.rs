@@ -1,0 +1,223 @@
+//! A run whose clients are on other machines.
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
+use std::sync::Arc;
+
+use fl_core::config::{Config, Value};
+use fl_core::runtime::{decode, encode};
+use fl_core::{Error, ErrorKind, Registry, Result};
+use fl_engine::{Census, Experiment, Federation, Options, Run, RunFolder, write_atomically};
+use serde::{Deserialize, Serialize};
+
+use crate::grpc::Listener;
+use crate::hub::{Charter, Hub, Nodes};
+use crate::{Clients, Listen};
+
+/// In the run's folder: its [`Service`].
+const SERVICE: &str = "serve.json";
+/// In the run's folder: the nodes' summaries and census, where the coordinator has no data.
+const CENSUS: &str = "census.bin";
+
+/// Where a served run's rows are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Whereabouts {
+    /// Every process reads the experiment's data, and the coordinator scores the model.
+    #[default]
+    Everywhere,
+    /// The nodes read it, and score the model. The coordinator reads none.
+    Nodes,
+    /// Each of this many clients reads a file of its own.
+    Sites(usize),
+}
+
+/// How a run is served. Its folder keeps this, so that it can be resumed alike.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Service {
+    /// Where the coordinator listens.
+    pub listen: Listen,
+    data: Whereabouts,
+    run: u64,
+}
+
+impl Service {
+    /// For a new run.
+    pub fn new(listen: Listen, data: Whereabouts) -> Self {
+        // Within what a JSON number holds exactly.
+        let run = RandomState::new().hash_one(std::time::SystemTime::now()) >> 16;
+        Self { listen, data, run }
+    }
+
+    /// That of the run in `folder`, if it was served.
+    pub fn of(folder: &Path) -> Result<Option<Self>> {
+        let path = folder.join(SERVICE);
+        let parse = |bytes: Vec<u8>| serde_json::from_slice(&bytes);
+        let service = read(&path)?.map(parse).transpose();
+        service.map_err(|cause| Error::reading(&path, cause))
+    }
+
+    fn save(&self, folder: &Path) -> Result<()> {
+        let json = serde_json::to_string_pretty(self).map_err(Error::failed)?;
+        write_atomically(&folder.join(SERVICE), (json + "\n").as_bytes())
+    }
+}
+
+fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    match std::fs::read(path) {
+        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
+        bytes => bytes.map(Some).map_err(|cause| Error::reading(path, cause)),
+    }
+}
+
+/// The server that a served run's nodes are connected to.
+pub struct Coordinator {
+    service: Service,
+    listener: Option<Listener>,
+    hub: Option<Arc<Hub>>,
+}
+
+impl Coordinator {
+    /// Checks how it is to listen, and takes the port.
+    pub fn bind(mut service: Service) -> Result<Self> {
+        let listener = Listener::bind(&service.listen)?;
+        service.listen.address = listener.address.to_string();
+        service.listen.needs_token = service.listen.has_token();
+        Ok(Self {
+            service,
+            listener: Some(listener),
+            hub: None,
+        })
+    }
+
+    /// The experiment of `config`, with the defaults of a served run.
+    pub fn experiment(mut config: Config, registry: &Registry) -> Result<Experiment> {
+        if config.get("local.on_non_finite").is_none() {
+            config.set(
+                "local.on_non_finite",
+                "drop".into(),
+                "fl serve",
+                Path::new(""),
+            );
+        }
+        config.set(
+            "checkpoint.every_s",
+            Value::Integer(0),
+            "fl serve",
+            Path::new(""),
+        );
+        Experiment::new(&config, registry)
+    }
+
+    /// Starts `experiment` in `folder`. Where the coordinator has no data, that takes every client.
+    pub fn create(
+        &mut self,
+        experiment: Experiment,
+        folder: &Path,
+        options: &Options,
+    ) -> Result<Run> {
+        let existed = folder.exists();
+        let mut gather = |it: &Experiment| self.gather(it, folder, options);
+        let run = Run::create_served(experiment, folder, options, &mut gather);
+        if run.is_err() && self.listener.is_none() && !RunFolder::is_taken(folder) {
+            // The cause of the refusal matters more than a failure to tidy up.
+            let _ = [SERVICE, CENSUS].map(|name| std::fs::remove_file(folder.join(name)));
+            let _ = (!existed).then(|| std::fs::remove_dir(folder));
+        }
+        self.attach(run)
+    }
+
+    /// Takes up the served run in `folder`; with `rounds`, extends it to that many.
+    pub fn resume(
+        &mut self,
+        folder: &Path,
+        registry: &Registry,
+        rounds: Option<usize>,
+        options: &Options,
+    ) -> Result<Run> {
+        let mut gather = |it: &Experiment| self.gather(it, folder, options);
+        let run = Run::resume_served(folder, registry, rounds, options, &mut gather);
+        self.attach(run)
+    }
+
+    fn attach(&self, run: Result<Run>) -> Result<Run> {
+        let run = run.inspect_err(|cause| self.end(Err(cause.clone())))?;
+        let hub = self
+            .hub
+            .clone()
+            .ok_or_else(|| Error::failed("no run is being served"))?;
+        Ok(run.with_transport(|host, _| Box::new(Nodes::new(hub, host))))
+    }
+
+    /// Starts to answer nodes, and finds out who holds which rows.
+    fn gather(
+        &mut self,
+        experiment: &Experiment,
+        folder: &Path,
+        options: &Options,
+    ) -> Result<Federation> {
+        let listener = self.listener.take();
+        let listener = listener.ok_or_else(|| Error::failed("a coordinator serves one run"))?;
+        self.service.save(folder)?;
+        let mut charter = Charter {
+            run: self.service.run,
+            ..Charter::default()
+        };
+        let start = |charter| Hub::start(listener, experiment, charter, options.stop.clone());
+        match self.service.data {
+            Whereabouts::Everywhere => {
+                let federation = experiment.federation()?;
+                let everyone = Clients::first(federation.population());
+                charter.census = Some(federation.census(everyone.iter())?);
+                self.hub = Some(start(charter)?);
+                return Ok(federation);
+            }
+            Whereabouts::Nodes => {}
+            Whereabouts::Sites(_) if experiment.name_of("partition") != "natural" => {
+                let cause = r#"must be "natural" where each client brings a file of its own"#;
+                return Err(experiment.error("partition.name", cause));
+            }
+            Whereabouts::Sites(count) => {
+                experiment.check_sites()?;
+                charter.sites = Some(count);
+            }
+        }
+        let (path, has_sites) = (folder.join(CENSUS), charter.sites.is_some());
+        let agree =
+            |summaries: &[Vec<u8>]| has_sites.then(|| experiment.agree(summaries)).transpose();
+        if let Some(bytes) = read(&path)? {
+            let damaged = |cause| Error::reading(&path, cause);
+            let (summaries, census): (Vec<Vec<u8>>, Census) = decode(&bytes).map_err(damaged)?;
+            census.check().map_err(damaged)?;
+            let agreed = agree(&summaries)?;
+            let artifacts = agreed
+                .as_ref()
+                .map(|it| encode(&it.artifacts))
+                .transpose()?;
+            charter.agreement = artifacts.map(|artifacts| (summaries, artifacts));
+            charter.census = Some(census.clone());
+            self.hub = Some(start(charter)?);
+            return Federation::counted(experiment, &census, agreed);
+        }
+        let hub = self.hub.insert(start(charter)?);
+        let summaries = hub.summaries()?;
+        let agreed = agree(&summaries)?;
+        if let Some(agreed) = &agreed {
+            hub.agree(&summaries, encode(&agreed.artifacts)?);
+        }
+        let census = hub.census()?;
+        write_atomically(&path, &encode(&(&summaries, &census))?)?;
+        Federation::counted(experiment, &census, agreed)
+    }
+
+    /// Tells the nodes how the run ended. After an interrupt they are told nothing, and so keep
+    /// calling until it is resumed.
+    pub fn end(&self, ending: Result<()>) {
+        let paused = (ending.as_ref()).is_err_and(|it| it.kind() == ErrorKind::Interrupted);
+        if let Some(hub) = self.hub.as_ref().filter(|_| !paused) {
+            hub.end(ending.map_err(|cause| Error::failed(cause).at("the run failed")));
+        }
+    }
+}

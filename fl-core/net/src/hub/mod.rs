@@ -1,0 +1,215 @@
+//! The listening side of a coordinator or an edge: its nodes, their set-up and their jobs.
+
+mod board;
+mod exchange;
+mod session;
+mod transport;
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use board::Board;
+use fl_core::{ClientId, Error, Result};
+use fl_engine::{Census, Experiment};
+use prost::bytes::Bytes;
+use tokio::runtime::Runtime;
+pub use transport::Nodes;
+
+use crate::Clients;
+use crate::grpc::{self, Listener, Traffic};
+use crate::protocol::{Down, Terms};
+
+/// The longest that a wait goes without a look at the clock and at Ctrl-C.
+const TICK: Duration = Duration::from_millis(50);
+/// How long nodes get to hang up after the last word.
+const FAREWELL: Duration = Duration::from_secs(5);
+
+/// What the sessions share with the thread that plays the rounds.
+struct Shared {
+    experiment: Experiment,
+    config: Bytes,
+    terms: Terms,
+    /// The clients that may join, where that is known before their data is.
+    clients: Option<Clients>,
+    is_edge: bool,
+    board: Mutex<Board>,
+    changed: Condvar,
+}
+
+impl Shared {
+    fn board(&self) -> MutexGuard<'_, Board> {
+        crate::lock(&self.board)
+    }
+
+    /// Changes the board, and wakes whoever waits on it.
+    fn change<T>(&self, change: impl FnOnce(&mut Board) -> T) -> T {
+        let result = change(&mut self.board());
+        self.changed.notify_all();
+        result
+    }
+
+    fn wait<'a>(&self, board: MutexGuard<'a, Board>, at_most: Duration) -> MutexGuard<'a, Board> {
+        let woken = self.changed.wait_timeout(board, at_most);
+        woken.unwrap_or_else(PoisonError::into_inner).0
+    }
+}
+
+/// What a hub is for.
+#[derive(Default)]
+pub struct Charter {
+    pub run: u64,
+    /// The number of all clients, where each brings a file of its own.
+    pub sites: Option<usize>,
+    /// For an edge, its clients.
+    pub edge_of: Option<Clients>,
+    /// The summaries and what they were merged into, if that has happened.
+    pub agreement: Option<(Vec<Vec<u8>>, Vec<u8>)>,
+    /// What nodes must hold, if that is known. Otherwise the first to arrive sets it.
+    pub census: Option<Census>,
+}
+
+/// A running server. It stops when dropped.
+pub struct Hub {
+    shared: Arc<Shared>,
+    traffic: Arc<Traffic>,
+    stop: Arc<AtomicBool>,
+    _runtime: Runtime,
+}
+
+impl Hub {
+    pub fn start(
+        listener: Listener,
+        experiment: &Experiment,
+        charter: Charter,
+        stop: Arc<AtomicBool>,
+    ) -> Result<Arc<Self>> {
+        let network = experiment.network();
+        let mut board = Board::default();
+        board.census = charter.census;
+        if let Some((summaries, agreed)) = charter.agreement {
+            board.summaries = (0..).map(ClientId::new).zip(summaries).collect();
+            board.agreed = Some(agreed.into());
+        }
+        let shared = Arc::new(Shared {
+            terms: Terms {
+                run: charter.run,
+                sites: charter.sites,
+                heartbeat: Duration::from_secs_f64(network.heartbeat_s),
+                timeout: Duration::from_secs_f64(network.timeout_s),
+            },
+            is_edge: charter.edge_of.is_some(),
+            clients: charter.edge_of.or(charter.sites.map(Clients::first)),
+            config: experiment.to_toml().into(),
+            experiment: experiment.clone(),
+            board: Mutex::new(board),
+            changed: Condvar::new(),
+        });
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let runtime = grpc::runtime((cores / 4).clamp(1, 8))?;
+        Ok(Arc::new(Self {
+            traffic: listener.serve(&runtime, shared.clone())?,
+            _runtime: runtime,
+            shared,
+            stop,
+        }))
+    }
+
+    fn patience(&self) -> Duration {
+        Duration::from_secs_f64(self.shared.experiment.network().patience_s)
+    }
+
+    fn check_stop(&self) -> Result<()> {
+        match self.stop.load(Relaxed) {
+            true => Err(Error::interrupted("interrupted")),
+            false => Ok(()),
+        }
+    }
+
+    /// Waits until `look` gives a result, and not the words for what is still missing. It gives up
+    /// `network.patience_s` after `since`.
+    fn wait_for<T>(
+        &self,
+        since: Instant,
+        mut look: impl FnMut(&mut Board) -> Result<T, String>,
+    ) -> Result<T> {
+        let (mut board, mut said) = (self.shared.board(), None::<Instant>);
+        let result = loop {
+            let overdue = since.elapsed() > self.patience();
+            let missing = match (look(&mut board), self.check_stop()) {
+                (_, Err(interrupted)) => break Err(interrupted),
+                (Ok(found), _) => break Ok(found),
+                (Err(missing), _) => missing,
+            };
+            if overdue {
+                let waited = self.patience();
+                break Err(Error::failed(format!(
+                    "too few nodes: waited {waited:?} (network.patience_s) for {missing}"
+                )));
+            }
+            if said.is_none_or(|at| at.elapsed() > Duration::from_secs(15)) {
+                tracing::info!("waiting for {missing}");
+                said = Some(Instant::now());
+            }
+            board.waiting_for = Some(missing);
+            board = self.shared.wait(board, TICK);
+        };
+        board.waiting_for = None;
+        result
+    }
+
+    /// Waits for the summary of each client's file, and gives them in order.
+    pub fn summaries(&self) -> Result<Vec<Vec<u8>>> {
+        let wanted = self.shared.clients.clone().unwrap_or_default();
+        self.wait_for(Instant::now(), |board| {
+            match wanted.without(&board.summaries.keys().copied().collect()) {
+                missing if missing.is_empty() => Ok(board.summaries.values().cloned().collect()),
+                missing => Err(format!("the summaries of clients {missing}")),
+            }
+        })
+    }
+
+    /// Tells the nodes what `summaries` were merged into.
+    pub fn agree(&self, summaries: &[Vec<u8>], agreed: Vec<u8>) {
+        let (mut board, agreed) = (self.shared.board(), Bytes::from(agreed));
+        // A node may have been replaced meanwhile, by one with another file.
+        for (known, merged) in board.summaries.values_mut().zip(summaries) {
+            known.clone_from(merged);
+        }
+        for node in board.nodes.values() {
+            node.outbox.send_with(Down::Agreed, agreed.clone());
+        }
+        board.agreed = Some(agreed);
+    }
+
+    /// Waits until each of the hub's clients has been counted.
+    pub fn census(&self) -> Result<Census> {
+        self.wait_for(Instant::now(), |board| {
+            let census = board.census.as_ref().ok_or("the first node")?;
+            let all = || Clients::first(census.population());
+            let wanted = self.shared.clients.clone().unwrap_or_else(all);
+            match wanted.without(&census.clients().collect()) {
+                missing if missing.is_empty() => Ok(census.clone()),
+                missing => Err(format!("clients {missing} to join")),
+            }
+        })
+    }
+
+    /// For an edge, those of its clients that it cannot reach.
+    pub fn absent(&self) -> Clients {
+        let own = self.shared.clients.clone().unwrap_or_default();
+        own.without(&self.shared.board().present())
+    }
+
+    /// Tells the nodes how the run ended, and gives them a moment to hang up.
+    pub fn end(&self, ending: Result<()>) {
+        let (mut board, started) = (self.shared.board(), Instant::now());
+        for node in board.nodes.values() {
+            node.outbox.send(Down::End(ending.clone()));
+        }
+        board.ending = Some(ending);
+        while !board.nodes.is_empty() && started.elapsed() < FAREWELL {
+            board = self.shared.wait(board, TICK);
+        }
+    }
+}

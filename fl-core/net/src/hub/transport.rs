@@ -1,0 +1,100 @@
+//! A hub's nodes as the engine's transport.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use fl_core::{Member, Result, Round};
+use fl_engine::Host;
+use fl_engine::transport::{Desk, Roll, Transport};
+
+use super::Hub;
+use super::board::Board;
+use super::exchange::Exchange;
+use crate::Clients;
+
+/// The clients on a hub's nodes.
+pub struct Nodes {
+    pub(super) hub: Arc<Hub>,
+    pub(super) host: Arc<Host>,
+    /// The number of the last job or request.
+    pub(super) serial: u64,
+    /// When the round under way first fell short of its quorum.
+    short_since: Option<Instant>,
+    started: bool,
+}
+
+impl Nodes {
+    pub fn new(hub: Arc<Hub>, host: Arc<Host>) -> Self {
+        hub.shared.board().rounds = Some(host.rounds());
+        Self {
+            hub,
+            host,
+            serial: 0,
+            short_since: None,
+            started: false,
+        }
+    }
+
+    /// Waits for a quorum of all the clients. At first it waits for every client, for as long as
+    /// nodes keep arriving, so that a run among nodes started together is the simulated one.
+    fn wait_for_quorum(&mut self, again: bool) -> Result<()> {
+        let (shared, now) = (&self.hub.shared, Instant::now());
+        self.short_since = again.then(|| self.short_since.unwrap_or(now));
+        let since = self.short_since.unwrap_or(now);
+        let everyone = Clients::first(self.host.federation().population());
+        let needed = shared.experiment.network().quorum_of(everyone.len());
+        let started = std::mem::replace(&mut self.started, true);
+        self.hub.wait_for(since, |board| {
+            let missing = everyone.without(&board.present());
+            let present = everyone.len() - missing.len();
+            let arriving = |board: &Board| {
+                board.nodes.values().any(|node| !node.ready)
+                    || (board.arrival).is_some_and(|at| at.elapsed() < shared.terms.timeout)
+            };
+            let patient = since.elapsed() < self.hub.patience();
+            if present < needed {
+                Err(format!(
+                    "clients {missing} to join: {present} are here, and the quorum is {needed}"
+                ))
+            } else if !started && !missing.is_empty() && patient && arriving(board) {
+                Err(format!(
+                    "clients {missing} to join, before starting without them"
+                ))
+            } else if again && (now.elapsed() < shared.terms.heartbeat || !patient) {
+                // The pause lets an edge say whom it has lost.
+                Err("a quorum of usable replies".into())
+            } else {
+                Ok(())
+            }
+        })
+    }
+}
+
+impl Transport for Nodes {
+    fn exchange(&mut self, members: &[Member], desk: &mut dyn Desk) -> Result<()> {
+        Exchange::new(self, members, desk.is_training()).run(desk)
+    }
+
+    fn roll(&mut self, round: Round, again: bool) -> Result<Option<Roll>> {
+        self.hub.shared.board().round = Some(round.number());
+        // An edge reports whom it lacks, and leaves the waiting to its coordinator.
+        if !self.hub.shared.is_edge {
+            self.wait_for_quorum(again)?;
+        }
+        let (mut board, mut roll) = (self.hub.shared.board(), Roll::default());
+        let everyone = Clients::first(self.host.federation().population());
+        roll.absent
+            .extend(everyone.without(&board.present()).iter());
+        for node in board.nodes.values_mut().filter(|node| node.ready) {
+            node.seated = true;
+            if node.hello.is_edge {
+                roll.behind_edges.extend(node.hello.clients.iter());
+            }
+        }
+        Ok(Some(roll))
+    }
+
+    fn wire_bytes(&mut self) -> Option<(u64, u64)> {
+        Some(self.hub.traffic.take())
+    }
+}

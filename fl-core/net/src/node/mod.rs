@@ -1,0 +1,148 @@
+//! A node: a process that hosts some clients for a coordinator.
+
+mod edge;
+mod held;
+mod orders;
+mod states;
+mod uplink;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use edge::edge;
+use fl_core::runtime::decode;
+use fl_core::{ClientId, Error, Registry, Result};
+use fl_engine::{Census, Experiment, Federation, Host, Options, Pool, guarded};
+use orders::Order;
+use states::Store;
+use uplink::{Role, Uplink};
+
+use crate::protocol::{Terms, message_limit};
+use crate::{Clients, Dial, Facts};
+
+/// What a node or an edge brings to a run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Join {
+    /// The coordinator, or the edge before it.
+    pub dial: Dial,
+    /// The clients that it speaks for.
+    pub clients: Clients,
+    /// For a node, a file for each of them in order; or none, to use the experiment's partition.
+    pub files: Vec<PathBuf>,
+    /// Paths that differ on this machine, each as `KEY=VALUE`.
+    pub paths: Vec<String>,
+    /// For a node, where its clients' states are kept: in a folder for each run.
+    pub state: PathBuf,
+    /// How long it goes on calling a coordinator that does not answer.
+    pub patience: Duration,
+}
+
+impl Join {
+    /// With the experiment's own data, states under `runs/nodes`, and ten minutes' patience.
+    pub fn new(dial: Dial, clients: Clients) -> Self {
+        Self {
+            dial,
+            clients,
+            files: Vec::new(),
+            paths: Vec::new(),
+            state: ["runs", "nodes"].iter().collect(),
+            patience: Duration::from_secs(600),
+        }
+    }
+}
+
+/// Hosts `join.clients` until the run ends.
+pub fn join(join: &Join, registry: &Registry, options: &Options) -> Result<()> {
+    let (files, clients) = (join.files.len(), join.clients.len());
+    if files > 0 && files != clients {
+        let cause = format!("give one for each of the {clients} clients, not {files}");
+        return Err(Error::input(cause).at("--file"));
+    }
+    for file in &join.files {
+        file.metadata()
+            .map_err(|cause| Error::reading(file, cause))?;
+    }
+    let mut node = Node {
+        files: join.clients.iter().zip(join.files.clone()).collect(),
+        pool: Pool::in_background(options.workers, &options.device)?,
+        ready: None,
+        join,
+        options,
+    };
+    Uplink::new(join, registry, Facts::here(options), None)?.run(&mut node)
+}
+
+struct Node<'a> {
+    join: &'a Join,
+    options: &'a Options,
+    files: Vec<(ClientId, PathBuf)>,
+    pool: Pool,
+    ready: Option<(Arc<Host>, Arc<Store>)>,
+}
+
+impl Role for Node<'_> {
+    fn enrol(&mut self, experiment: &Experiment, terms: &Terms) -> Result<Vec<Vec<u8>>> {
+        let cause = match (terms.sites, self.files.is_empty()) {
+            (Some(_), true) => "in this run each client brings a file of its own; give --file",
+            (None, false) => "--file needs a coordinator that was started with --sites",
+            _ => {
+                let summary = |(client, file): &(_, PathBuf)| experiment.summarise(*client, file);
+                return self.files.iter().map(summary).collect();
+            }
+        };
+        Err(Error::input(cause))
+    }
+
+    fn prepare(
+        &mut self,
+        experiment: &Experiment,
+        terms: &Terms,
+        agreed: Option<Vec<u8>>,
+    ) -> Result<(Census, u64)> {
+        let federation = match terms.sites.zip(agreed) {
+            Some((sites, agreed)) => {
+                Federation::of_files(experiment, sites, &self.files, &decode(&agreed)?)?
+            }
+            None => experiment.federation()?,
+        };
+        for note in &federation.data().notes {
+            tracing::info!("{note}");
+        }
+        let census = federation.census(self.join.clients.iter());
+        let census = census.map_err(|cause| cause.at("--clients"))?;
+        let host = Host::serving(experiment.clone(), federation, self.options)?;
+        let store = Store::new(self.join.state.join(format!("{:012x}", terms.run)));
+        let limit = message_limit(&host);
+        self.ready = Some((host.into(), store.into()));
+        Ok((census, limit))
+    }
+
+    fn take(&mut self, order: Order) -> Result<()> {
+        let ready = self.ready.clone();
+        let (host, store) = ready.ok_or_else(|| Error::failed("a job came before the set-up"))?;
+        let (client, round) = (order.assignment.client, order.assignment.call.round);
+        let ticket = store.redeem(client, round, order.assignment.state.as_deref())?;
+        self.pool.spawn(move || {
+            if order.is_cancelled() {
+                return;
+            }
+            let answer = guarded(|| {
+                let state = ticket.map(|it| store.read(client, it)).transpose()?;
+                let mut answer = host.answer_unless(order.job(&host, state)?, &order.cancelled)?;
+                let write = |state: Vec<u8>| store.write(client, round, ticket, &state);
+                answer.state = answer.state.map(write).transpose()?;
+                Ok(answer)
+            });
+            order.finish(answer);
+        });
+        Ok(())
+    }
+
+    fn reset(&mut self) {
+        if let Some((host, _)) = &self.ready {
+            host.forget();
+        }
+    }
+}
