@@ -16,5 +16,6 @@ pub fn register(registry: &mut Registry) {
     fl_personal_layers::register(registry);
     fl_local::register(registry);
     fl_robust::register(registry);
+    fl_fed_gnn::register(registry);
     fl_compression::register(registry);
 }

@@ -4,11 +4,13 @@
 //! task. Tensors are named `convs.I.*`, `norms.I.*`, `layers.I.*` and `heads.T.*`, in order of use.
 
 mod convnet;
+mod graph;
 mod plain;
 mod resnet;
 mod transformer;
 
 pub use convnet::Convnet;
+pub use graph::{Gcn, Layers, Sage};
 pub use plain::{Alexnet, Cnn, Lenet, Linear, Mlp};
 pub use resnet::Resnet18;
 pub use transformer::Transformer;
@@ -28,6 +30,8 @@ pub fn register(registry: &mut Registry) {
     registry.models.add::<Resnet18>("resnet18");
     registry.models.add::<Alexnet>("alexnet");
     registry.models.add::<Transformer>("transformer");
+    registry.models.add::<Gcn>("gcn");
+    registry.models.add::<Sage>("sage");
 }
 
 fn check_count(key: &str, list: &[usize], allowed: std::ops::RangeInclusive<usize>) -> Result<()> {

@@ -1,5 +1,6 @@
 //! What must hold for every algorithm.
 
+use fl_core::config::Config;
 use fl_core::data::{Partitioner, Pool};
 use fl_core::{Registry, Result, Stream, settings};
 
@@ -38,20 +39,77 @@ pub fn conformance(register: impl FnOnce(&mut Registry), name: &str, keys: &[&st
     assert!(best > 0.6, "{name} learns the digits only to {best}");
 
     let awkward = [
-        "rounds=5",
-        "partition.name=awkward",
         "model.name=convnet",
         "model.channels=[8, 8]",
         "model.norm=batch",
         "model.dropout=0.2",
-        "selection.name=schedule",
-        "selection.cohorts=[[0, 1, 2, 3, 4, 5], [0], [1, 4, 5], [], [2, 3, 4]]",
         "eval.every=5",
     ];
     let trial = with(&awkward);
+    is_reproducible(&trial);
+
+    let tasks = with(&["rounds=2", "tasks.name=split", "tasks.count=2"]);
+    let resumed = tasks.interrupted_after(&[1, 2]).encoded().run();
+    (tasks.run()).assert_same(&resumed, "it resumes exactly within and between tasks");
+
+    if !keys.iter().any(|key| key.starts_with("model.")) {
+        trains_a_transformer(&base.set(keys), name);
+    }
+}
+
+/// [`conformance`] for an algorithm that trains graph models, on a graph of three communities.
+pub fn conformance_on_graphs(register: impl FnOnce(&mut Registry), name: &str, keys: &[&str]) {
+    let (folder, mut stream) = (
+        tempfile::tempdir().expect("a temporary folder"),
+        Stream::new(0),
+    );
+    let (mut nodes, mut edges) = (String::from("id,a,b,c,label\n"), String::new());
+    for node in 0..300 {
+        let [a, b, c] = [0, 1, 2].map(|class| stream.uniform() + f64::from(node % 3 == class));
+        nodes += &format!("{node},{a},{b},{c},{}\n", node % 3);
+        (0..3).for_each(|_| edges += &format!("{node},{}\n", 3 * stream.below(100) + node % 3));
+    }
+    let [nodes, edges] = [("path", nodes), ("edges", edges)].map(|(key, text)| {
+        let path = folder.path().join(format!("{key}.csv"));
+        std::fs::write(&path, text).expect("a table");
+        format!("data.{key}={}", path.display())
+    });
+    let base = Trial::new(register)
+        .register(|registry| registry.partitions.add::<Awkward>("awkward"))
+        .config(Config::default())
+        .set(&[
+            "data.name=graph",
+            &nodes,
+            &edges,
+            "data.test=0.4",
+            "model.name=gcn",
+        ])
+        .set(&[&format!("algorithm.name={name}")])
+        .set(keys);
+    let learnt = base
+        .set(&["rounds=30", "partition.clients=3"])
+        .run()
+        .summary;
+    let accuracy = learnt.test_accuracy;
+    assert!(accuracy > Some(0.8), "{name} learns only to {accuracy:?}");
+    is_reproducible(&base);
+}
+
+/// Checks, among awkward clients and cohorts, all that must leave the bytes as they are.
+fn is_reproducible(trial: &Trial) {
+    let trial = trial.set(&[
+        "rounds=5",
+        "partition.name=awkward",
+        "selection.name=schedule",
+        "selection.cohorts=[[0, 1, 2, 3, 4, 5], [0], [1, 4, 5], [], [2, 3, 4]]",
+    ]);
     let reference = trial.workers(1).run();
     let cohorts: Vec<usize> = reference.rounds.iter().map(|it| it.clients).collect();
-    assert_eq!(cohorts, [5, 0, 3, 0, 3], "a client with no rows sits out");
+    assert_eq!(
+        cohorts[..5],
+        [5, 0, 3, 0, 3],
+        "a client with no rows sits out"
+    );
     let same = |trial: Trial, claim| reference.assert_same(&trial.run(), claim);
     same(trial.workers(2), "2 workers give what 1 does");
     same(trial.workers(5), "5 workers give what 1 does");
@@ -67,14 +125,6 @@ pub fn conformance(register: impl FnOnce(&mut Registry), name: &str, keys: &[&st
     let idle = trial.set(&["selection.cohorts=[[]]", "rounds=1"]).run();
     let (silent, idle) = (silent.model().parameters(), idle.model().parameters());
     assert!(silent == idle, "a round with no replies changes the model");
-
-    let tasks = with(&["rounds=2", "tasks.name=split", "tasks.count=2"]);
-    let resumed = tasks.interrupted_after(&[1, 2]).encoded().run();
-    (tasks.run()).assert_same(&resumed, "it resumes exactly within and between tasks");
-
-    if !keys.iter().any(|key| key.starts_with("model.")) {
-        trains_a_transformer(&base.set(keys), name);
-    }
 }
 
 fn trains_a_transformer(base: &Trial, name: &str) {

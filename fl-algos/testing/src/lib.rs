@@ -8,5 +8,5 @@ mod encoded;
 mod interrupting;
 mod trial;
 
-pub use conformance::conformance;
+pub use conformance::{conformance, conformance_on_graphs};
 pub use trial::{Finished, Trial};

@@ -107,6 +107,11 @@ impl<'a, C: Client> Cohort<'a, C> {
         self.link.stream().purpose(purpose)
     }
 
+    /// Reports the time that clients wait in later exchanges under `name`, in place of `wait`.
+    pub fn name_waiting(&mut self, name: &'static str) {
+        self.link.name_waiting(name);
+    }
+
     /// Puts a named figure in the round's line of the log.
     pub fn record(&mut self, name: &str, value: f64) {
         self.link.record(name, value);

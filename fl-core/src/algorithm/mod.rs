@@ -174,6 +174,8 @@ pub struct Capabilities {
     pub keeps_replies: bool,
     /// See [`with_static_norm`](Self::with_static_norm).
     pub static_norm: bool,
+    /// See [`for_graphs`](Self::for_graphs).
+    pub graphs: bool,
 }
 
 impl Capabilities {
@@ -204,6 +206,13 @@ impl Capabilities {
     #[must_use]
     pub fn with_static_norm(mut self) -> Self {
         self.static_norm = true;
+        self
+    }
+
+    /// It trains graph models, and no others. It heeds the nodes' roles, as local training does not.
+    #[must_use]
+    pub fn for_graphs(mut self) -> Self {
+        self.graphs = true;
         self
     }
 

@@ -19,6 +19,7 @@ pub trait Link {
     fn round(&self) -> Round;
     fn stream(&self) -> &Stream;
     fn record(&mut self, name: &str, value: f64);
+    fn name_waiting(&mut self, _name: &'static str) {}
 }
 
 /// Any [`Server`].
@@ -81,6 +82,16 @@ pub trait AnyAlgorithm: Send + Sync {
 
 impl<A: Algorithm> AnyAlgorithm for A {
     fn start(&self, setup: &Setup) -> Result<Box<dyn AnyServer>> {
+        let cause = match (self.capabilities().graphs, setup.model.propagation()) {
+            (true, None) => Some("it needs a graph's data and a graph model"),
+            (false, Some(_)) => Some(
+                "it knows nothing of edges, and would train on the test nodes; a graph needs an algorithm for graphs",
+            ),
+            _ => None,
+        };
+        if let Some(cause) = cause {
+            return Err(Error::input(cause));
+        }
         if !self.capabilities().static_norm && setup.has_static_norm()? {
             return Err(Error::input(
                 "it makes no statistics pass, without which static norm cannot be evaluated; \

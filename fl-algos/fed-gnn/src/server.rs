@@ -1,0 +1,280 @@
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use fl_core::Stream;
+use fl_core::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::adam::Adam;
+use crate::client::GnnClient;
+use crate::config::{Exchange, FedGnn};
+use crate::matrix::Matrix;
+use crate::messages::*;
+use crate::routes::Routes;
+use crate::tape::depth;
+
+type Clients<'a> = Cohort<'a, GnnClient>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct GnnServer {
+    config: FedGnn,
+    /// The rounds of a stage.
+    rounds: usize,
+    /// The width of the rows that each layer aggregates.
+    widths: Vec<usize>,
+    /// The weights with the best validation accuracy, and their scores in this stage.
+    best: Params,
+    scores: Option<Scores>,
+    /// The weights being trained: all, or in lazy training one layer and a classifier.
+    x: Params,
+    adam: Adam,
+    routes: Arc<Routes>,
+    /// In lazy training, the clients that have this layer's boundary rows.
+    supplied: BTreeSet<ClientId>,
+}
+
+impl Server for GnnServer {
+    type Client = GnnClient;
+
+    fn round(&mut self, cohort: &mut Clients) -> Result<()> {
+        let index = cohort.round().index();
+        match self.config.exchange {
+            Exchange::EveryRound => self.supply(cohort, 0)?,
+            Exchange::Lazy => {
+                if index.is_multiple_of(self.rounds) {
+                    self.begin_layer(index / self.rounds, cohort.stream("classifier"));
+                }
+                if cohort
+                    .members()
+                    .iter()
+                    .any(|it| !self.supplied.contains(&it.id()))
+                {
+                    self.supply(cohort, index / self.rounds)?;
+                    self.supplied
+                        .extend(cohort.members().iter().map(Member::id));
+                }
+            }
+            Exchange::None => {}
+        }
+        if let Some(mut g) = self.gradient(cohort)? {
+            g.add_scaled(self.config.weight_decay, &self.x);
+            self.adam.step(&mut self.x, &g, self.config.server_lr);
+            self.validate(cohort)?;
+        }
+        Ok(())
+    }
+
+    fn model(&self) -> &Params {
+        &self.best
+    }
+
+    fn evaluate(&mut self, _: &mut Clients) -> Result<Evaluation> {
+        let (scores, mut own) = (
+            self.scores.clone().unwrap_or_default(),
+            Evaluation::default(),
+        );
+        own.test = (scores.test.count > 0).then_some(scores.test);
+        own.validation = (scores.validation.count > 0).then_some(scores.validation);
+        Ok(own)
+    }
+}
+
+impl GnnServer {
+    pub fn new(config: &FedGnn, setup: &Setup) -> Self {
+        let x = setup.initial();
+        let outputs = x.entries().chunks(2).map(|layer| layer[0].shape()[0]);
+        Self {
+            config: config.clone(),
+            rounds: setup.rounds(),
+            widths: [setup.model().schema().input_len()]
+                .into_iter()
+                .chain(outputs)
+                .collect(),
+            best: x.clone(),
+            scores: None,
+            x: x.clone(),
+            adam: Adam::new(x),
+            routes: Arc::default(),
+            supplied: BTreeSet::new(),
+        }
+    }
+
+    /// The tensors of these layers of the best weights.
+    fn layers(&self, layers: std::ops::Range<usize>) -> Params {
+        let chosen = &self.best.entries()[2 * layers.start..2 * layers.end];
+        self.best
+            .select(|entry| chosen.iter().any(|it| it.name() == entry.name()))
+    }
+
+    /// Freezes the layers before `layer` at their best. A hidden layer is trained under a temporary
+    /// linear classifier, drawn as PyTorch would.
+    fn begin_layer(&mut self, layer: usize, mut stream: Stream) {
+        self.x = self.layers(layer..layer + 1);
+        if layer + 1 < depth(&self.best) {
+            let (units, classes) = (self.widths[layer + 1], self.widths[depth(&self.best)]);
+            let draw = |_| ((2.0 * stream.uniform() - 1.0) / (units as f64).sqrt()) as f32;
+            let drawn: Vec<f32> = (0..classes * (units + 1)).map(draw).collect();
+            let (own, values) = (self.x.entries(), [0, 1].map(|index| self.x.values(index)));
+            self.x = Params::from_named(&[
+                (own[0].name(), own[0].shape(), &values[0]),
+                (own[1].name(), own[1].shape(), &values[1]),
+                ("classifier.weight", &[classes, units], &drawn[classes..]),
+                ("classifier.bias", &[classes], &drawn[..classes]),
+            ]);
+        }
+        (self.adam, self.scores) = (Adam::new(&self.x), None);
+        self.supplied.clear();
+    }
+
+    /// Has the boundary rows that `layer` aggregates cross: raw features, or frozen embeddings.
+    fn supply(&mut self, cohort: &mut Clients, layer: usize) -> Result<()> {
+        cohort.name_waiting("embedding_exchange");
+        if !cohort
+            .members()
+            .iter()
+            .all(|client| self.routes.knows(client))
+        {
+            let known = self.routes.clone();
+            cohort.exchange(
+                |client| Survey {
+                    wanted: !known.knows(client),
+                },
+                |client, boundary| {
+                    Arc::make_mut(&mut self.routes).learn(client, boundary);
+                    Ok(())
+                },
+            )?;
+        }
+        let frozen = self.layers(0..layer);
+        let offers = self.embed(cohort, Action::Offer, layer, |_| start(&frozen))?;
+        let request = |client: &Member| {
+            let has = self.supplied.contains(&client.id());
+            let rows = if has {
+                &[]
+            } else {
+                self.routes.imports(client)
+            };
+            Embed {
+                action: Action::Accept,
+                step: go_on(&offers, rows),
+            }
+        };
+        cohort.exchange(request, |_, _| Ok(()))
+    }
+
+    /// Collects the boundary rows that `layer` aggregates.
+    fn embed(
+        &self,
+        cohort: &mut Clients,
+        action: Action,
+        layer: usize,
+        step: impl Fn(&Member) -> Step,
+    ) -> Result<Matrix> {
+        let mut table = self.routes.table(self.widths[layer]);
+        cohort.name_waiting("embedding_exchange");
+        cohort.exchange(
+            |client| Embed {
+                action,
+                step: step(client),
+            },
+            |client, reply| table.add(self.routes.exports(client), &reply.embeddings),
+        )?;
+        Ok(table)
+    }
+
+    /// The layers before which a pass pauses, for boundary rows to cross.
+    fn pauses(&self) -> std::ops::Range<usize> {
+        match self.config.exchange {
+            Exchange::EveryRound => 1..depth(&self.x),
+            _ => 1..1,
+        }
+    }
+
+    /// The step that starts a pass, or that takes it on from `rows`.
+    fn step(&self, rows: &Option<Matrix>, client: &Member) -> Step {
+        match rows {
+            None => start(&self.x),
+            Some(table) => go_on(table, self.routes.imports(client)),
+        }
+    }
+
+    /// Takes a forward pass to its last pause, and gives the rows that it then waits for.
+    fn forward(&self, cohort: &mut Clients, training: bool) -> Result<Option<Matrix>> {
+        self.pauses().try_fold(None, |rows, layer| {
+            let action = Action::Advance { training };
+            self.embed(cohort, action, layer, |client| self.step(&rows, client))
+                .map(Some)
+        })
+    }
+
+    /// The gradient of the mean loss over the cohort's training nodes; `None` if it has none.
+    fn gradient(&self, cohort: &mut Clients) -> Result<Option<Params>> {
+        let rows = self.forward(cohort, true)?;
+        let step = |returned: &Option<Matrix>, client: &Member| match returned {
+            None => self.step(&rows, client),
+            Some(table) => go_on(table, self.routes.exports(client)),
+        };
+        let mut returned = None;
+        for layer in self.pauses().rev() {
+            let mut table = self.routes.table(self.widths[layer]);
+            cohort.train(
+                |client| step(&returned, client),
+                |client, reply| table.add(self.routes.imports(client), &reply.embeddings),
+            )?;
+            returned = Some(table);
+        }
+        let (mut sum, mut nodes) = (self.x.zeros_like(), 0);
+        cohort.name_waiting("gradient_reduction");
+        cohort.train(
+            |client| step(&returned, client),
+            |_, reply| {
+                let gradient = reply.gradient.unwrap_or_default();
+                sum.fits(&gradient)?;
+                sum += gradient;
+                nodes += reply.nodes;
+                Ok(())
+            },
+        )?;
+        Ok((nodes > 0).then(|| sum / nodes as f64))
+    }
+
+    /// Scores x, and keeps it if it is the best so far; always, if there are no validation nodes.
+    fn validate(&mut self, cohort: &mut Clients) -> Result<()> {
+        let (rows, mut now) = (self.forward(cohort, false)?, Scores::default());
+        cohort.name_waiting("metric_reduction");
+        cohort.exchange(
+            |client| Validate {
+                step: self.step(&rows, client),
+            },
+            |_, scores| {
+                now.validation += scores.validation;
+                now.test += scores.test;
+                Ok(())
+            },
+        )?;
+        let accuracy = now.validation.accuracy();
+        cohort.record("latest_validation_accuracy", accuracy);
+        let best = self.scores.as_ref().map(|best| best.validation);
+        if best.is_none_or(|best| best.count == 0 || accuracy > best.accuracy()) {
+            let own = |name: &str| self.best.layout().position(name).is_some();
+            let kept = self.x.select(|entry| own(entry.name()));
+            self.best.assign(&kept);
+            self.scores = Some(now);
+        }
+        Ok(())
+    }
+}
+
+fn start(model: &Params) -> Step {
+    Step {
+        model: Some(model.clone()),
+        embeddings: Vec::new(),
+    }
+}
+
+fn go_on(table: &Matrix, rows: &[u32]) -> Step {
+    Step {
+        model: None,
+        embeddings: table.take(rows),
+    }
+}
