@@ -39,6 +39,15 @@ fn the_tutorial_quotes_the_code_that_is_tested() {
 }
 
 #[test]
+fn the_config_reference_is_what_fl_list_prints() {
+    let printed = Desk::new().fl("list --reference").ok().stdout;
+    assert!(
+        printed == read("docs/config.md"),
+        "run `fl list --reference > docs/config.md`"
+    );
+}
+
+#[test]
 fn the_example_config_is_valid() {
     for block in blocks("docs/running.md", "toml") {
         let config = Config::parse(&block, Path::new("running.md")).unwrap();
