@@ -52,12 +52,6 @@ mod ranks {
         Process::spawn(desk, command)
     }
 
-    fn small() -> Desk {
-        let desk = Desk::new();
-        desk.write("small.toml", SMALL);
-        desk
-    }
-
     #[test]
     fn every_algorithm_gives_the_same_bytes_over_mpi_as_on_threads() {
         let desk = small();

@@ -7,12 +7,6 @@ use serde_json::Value;
 use crate::network_support::*;
 use crate::support::{Desk, wait_until};
 
-fn small() -> Desk {
-    let desk = Desk::new();
-    desk.write("small.toml", SMALL);
-    desk
-}
-
 /// Checks that a run that was scored at its nodes has the model and the scores of one that was not.
 #[track_caller]
 fn assert_same_scores(desk: &Desk, first: &str, second: &str) {

@@ -16,6 +16,21 @@ model = { name = "mlp", hidden = [16], dropout = 0.1 }
 local = { batch_size = 64 }
 "#;
 
+/// The flags that put [`SMALL`] on a graph.
+const GRAPH: &str = "--data graph --set data.path=nodes.csv --set data.edges=edges.csv --model gcn \
+                     --set partition.holdout=0 --set local.batch_size=10";
+
+/// A desk with [`SMALL`] as `small.toml`, and a small graph.
+pub fn small() -> Desk {
+    let desk = Desk::new();
+    desk.write("small.toml", SMALL);
+    for file in ["nodes.csv", "edges.csv"] {
+        let fixtures = crate::support::root().join("fl-algos/fed-gnn/tests/fixtures");
+        desk.write(file, std::fs::read(fixtures.join(file)).unwrap());
+    }
+    desk
+}
+
 /// A process whose log can be read while it runs. It is killed if a test ends before it.
 pub struct Process {
     child: Child,
@@ -109,6 +124,7 @@ pub fn every_algorithm() -> Vec<(String, String)> {
             "fedbn" => "--model convnet --set model.channels=[4] --set model.norm=batch",
             "heterofl" => "--model convnet --set model.channels=[4] --set model.norm=static",
             "fedavg" => "--set compression.name=top-k",
+            "fed-gnn" => GRAPH,
             _ => "",
         };
         let cohorts = "--set selection.name=uniform --set selection.per_round=4";
@@ -116,7 +132,11 @@ pub fn every_algorithm() -> Vec<(String, String)> {
     };
     let registry = fl_cli::registry();
     let names = registry.algorithms.listings().map(|it| &it.name);
-    names.map(with_flags).collect()
+    let lazy = format!("--algorithm fed-gnn {GRAPH} --set algorithm.exchange=lazy");
+    names
+        .map(with_flags)
+        .chain([("lazy".into(), lazy)])
+        .collect()
 }
 
 #[track_caller]

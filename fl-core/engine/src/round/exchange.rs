@@ -29,6 +29,8 @@ pub(super) struct Meeting<'a> {
     stream: Stream,
     /// The replies so far, when they are to be scored.
     kept: Option<Vec<(Member, Parcel)>>,
+    /// What the clients' waiting is reported as.
+    waiting: &'static str,
     /// Wall time spent in exchanges.
     exchanging: f64,
     /// Time on the simulated clock.
@@ -58,6 +60,7 @@ impl<'a> Meeting<'a> {
             members,
             number,
             kept: None,
+            waiting: "wait",
             exchanging: 0.0,
         }
     }
@@ -138,7 +141,8 @@ impl Link for Meeting<'_> {
 
         let seconds = started.elapsed().as_secs_f64();
         for (member, busy) in &accepted {
-            self.ledger.wait(member, (seconds - busy).max(0.0));
+            self.ledger
+                .wait(member, self.waiting, (seconds - busy).max(0.0));
         }
         self.members = accepted.into_iter().map(|(member, _)| member).collect();
         self.number += 1;
@@ -165,6 +169,10 @@ impl Link for Meeting<'_> {
 
     fn record(&mut self, name: &str, value: f64) {
         self.ledger.figure(name, value);
+    }
+
+    fn name_waiting(&mut self, name: &'static str) {
+        self.waiting = name;
     }
 }
 

@@ -93,8 +93,8 @@ impl Ledger {
         (record.figures).extend(figures.filter(|(_, value)| value.is_finite()));
     }
 
-    pub fn wait(&mut self, member: &Member, seconds: f64) {
-        add(&mut self.client(member).seconds, "wait", seconds);
+    pub fn wait(&mut self, member: &Member, name: &str, seconds: f64) {
+        add(&mut self.client(member).seconds, name, seconds);
     }
 
     /// A client that trained and then missed the evaluation still counts as having trained.
