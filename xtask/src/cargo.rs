@@ -23,6 +23,7 @@ pub fn root() -> Result<PathBuf> {
 pub struct Cargo {
     root: PathBuf,
     libtorch: PathBuf,
+    mpi: bool,
 }
 
 impl Cargo {
@@ -31,7 +32,34 @@ impl Cargo {
             return Err("libtorch's bindings need a C++ compiler: install g++ or clang".into());
         }
         let (root, libtorch) = (root()?, libtorch::locate()?);
-        Ok(Self { root, libtorch })
+        Ok(Self {
+            root,
+            libtorch,
+            mpi: false,
+        })
+    }
+
+    /// As [`with_libtorch`](Self::with_libtorch), and with MPI if `args` has `--mpi`. Also gives
+    /// the other arguments.
+    pub fn as_asked(args: &[OsString]) -> Result<(Self, Vec<&OsString>)> {
+        let others: Vec<_> = args.iter().filter(|arg| *arg != "--mpi").collect();
+        let mpi = others.len() < args.len();
+        // The `mpi` crate's own ways to be told of a library with no `mpicc` on the PATH.
+        let is_named = ["MPICC", "MPI_PKG_CONFIG", "CRAY_MPICH_DIR", "MSMPI_INC"].map(variable);
+        if mpi && is_named.iter().all(Option::is_none) && process::find(&["mpicc"]).is_none() {
+            return Err(
+                "--mpi needs mpicc and libclang: load your cluster's MPI module, or \
+                        install libmpich-dev, mpich and libclang-dev"
+                    .into(),
+            );
+        }
+        Ok((
+            Self {
+                mpi,
+                ..Self::with_libtorch()?
+            },
+            others,
+        ))
     }
 
     /// A program that can load libtorch.
@@ -66,6 +94,7 @@ impl Cargo {
         let mut command = self.command(subcommand);
         command
             .args(["--release", "--workspace"])
+            .args(self.mpi.then_some("--features=fl-cli/mpi"))
             .env("LIBTORCH", &self.libtorch)
             // torch-sys accepts 2.9.0 alone; the series was checked when libtorch was located.
             .env("LIBTORCH_BYPASS_VERSION_CHECK", "1")

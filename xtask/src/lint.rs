@@ -1,13 +1,15 @@
 //! `cargo xtask lint`.
 
+use std::ffi::OsString;
+
 use crate::cargo::Cargo;
 use crate::{Result, process};
 
 const DENY: [&str; 2] = ["-D", "warnings"];
 
 /// Runs rustfmt, clippy and rustdoc, the quickest first.
-pub fn run() -> Result {
-    let cargo = Cargo::with_libtorch()?;
+pub fn run(args: &[OsString]) -> Result {
+    let (cargo, _) = Cargo::as_asked(args)?;
     process::run(cargo.command("fmt").args(["--all", "--check"]))?;
     let mut clippy = cargo.compile("clippy");
     process::run(clippy.args(["--all-targets", "--"]).args(DENY))?;

@@ -27,6 +27,7 @@ Usage: cargo xtask CHORE [ARGS]
   lint             rustfmt, clippy and rustdoc, with warnings denied
   new-algo NAME    make fl-algos/NAME, and register it
 
+With --mpi, test, build and lint include MPI, which needs mpicc and libclang.
 A chore that compiles first finds libtorch 2.9, or installs it in your cache folder.
 ";
 
@@ -34,12 +35,13 @@ fn main() -> ExitCode {
     let args: Vec<OsString> = std::env::args_os().skip(1).collect();
     let chore = args.first().map(|chore| chore.to_string_lossy());
     let rest = args.get(1..).unwrap_or_default();
+    let at_most_mpi = rest.iter().all(|arg| arg == "--mpi");
     let outcome = match (chore.as_deref().unwrap_or("help"), rest) {
         ("compare", _) if rest.contains(&"--peers".into()) => peers::run(rest),
         ("run" | "compare", _) => fl(&args),
         ("test", _) => test(rest),
-        ("build", []) => build(),
-        ("lint", []) => lint::run(),
+        ("build", _) if at_most_mpi => build(rest),
+        ("lint", _) if at_most_mpi => lint::run(rest),
         ("new-algo", [name]) => new_algo::run(&name.to_string_lossy()),
         ("help" | "--help" | "-h", _) => {
             print!("{USAGE}");
@@ -69,10 +71,11 @@ fn fl(args: &[OsString]) -> Result {
 }
 
 fn test(args: &[OsString]) -> Result {
-    process::become_(Cargo::with_libtorch()?.compile("test").args(args))
+    let (cargo, args) = Cargo::as_asked(args)?;
+    process::become_(cargo.compile("test").args(args))
 }
 
-fn build() -> Result {
-    println!("{}", Cargo::with_libtorch()?.build_fl()?.display());
+fn build(args: &[OsString]) -> Result {
+    println!("{}", Cargo::as_asked(args)?.0.build_fl()?.display());
     Ok(())
 }

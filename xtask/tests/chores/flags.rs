@@ -24,6 +24,23 @@ fn a_users_flags_are_kept_and_ours_are_added_once() {
 }
 
 #[test]
+fn mpi_is_built_only_when_asked_for() {
+    let machine = Machine::new();
+    install(&machine);
+    let named = [("MPICC", "mpicc")];
+    let tested = machine.xtask(&["test", "--mpi", "ranks"], &named);
+    assert!(tested.gave_cargo("test --release --workspace --features=fl-cli/mpi ranks"));
+    let built = machine.xtask(&["build", "--mpi"], &named);
+    assert!(built.gave_cargo("build --release --workspace --features=fl-cli/mpi --bin fl"));
+    assert!(
+        !machine
+            .xtask(&["build"], &named)
+            .cargo
+            .contains("fl-cli/mpi")
+    );
+}
+
+#[test]
 fn a_path_with_a_space_stays_one_flag() {
     let machine = Machine::new();
     let folder = machine.libtorch("my libtorch", 9);
