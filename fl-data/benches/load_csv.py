@@ -39,9 +39,7 @@ def measure(binary: str, config: Path) -> tuple[float, float]:
     """One run's CPU seconds and peak resident megabytes."""
     with tempfile.TemporaryDirectory() as out:
         command = [binary, "run", str(config), "--workers", "1", "--out", f"{out}/run"]
-        run = subprocess.Popen(
-            command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
+        run = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         _, status, usage = os.wait4(run.pid, 0)
     if status != 0:
         sys.exit(f"{' '.join(command)} failed")
@@ -59,9 +57,7 @@ def main() -> None:
             write_table(table, rows)
             seconds, peak = min(measure(sys.argv[1], config) for _ in range(REPEATS))
             size, tensor = table.stat().st_size / 1e6, rows * COLUMNS * 4 / 1e6
-            print(
-                f"| {rows:,} | {size:.1f} | {tensor:.1f} | {seconds:.2f} | {peak:.0f} |"
-            )
+            print(f"| {rows:,} | {size:.1f} | {tensor:.1f} | {seconds:.2f} | {peak:.0f} |")
 
 
 if __name__ == "__main__":

@@ -20,10 +20,16 @@ impl Server for ScaffoldServer {
             model: self.x.clone(),
             control_variate: self.c.clone(),
         };
+        // Only the current task's head is trained, so only its variates change.
+        let task = cohort.round().task();
+        let changing = self
+            .c
+            .select(|it| !matches!(it.part(), Part::Head(head) if head != task));
         let mut delta_x = WeightedMean::new();
         cohort.train(
             |_| request.clone(),
             |_, reply| {
+                changing.fits(&reply.control_variate)?;
                 // c += Σ Δcᵢ / N
                 self.c
                     .add_scaled(1.0 / self.clients as f64, &reply.control_variate);
