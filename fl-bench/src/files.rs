@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 /// Writes all of `text` or leaves the file as it was. Missing folders are made.
 pub fn write(path: &Path, text: &str) -> Result<()> {
     create_folder(path.parent().unwrap_or(Path::new("")))?;
-    fl_engine::write_atomically(path, text.as_bytes())
+    fl_engine::runtime::write_atomically(path, text.as_bytes())
 }
 
 pub fn create_folder(path: &Path) -> Result<()> {

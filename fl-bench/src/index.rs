@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use fl_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::expected::Expected;
+
 const FILE: &str = "comparison.json";
 const FORMAT: u32 = 1;
 
@@ -21,6 +23,8 @@ pub struct Column {
     pub name: String,
     pub target: Option<f64>,
     pub cells: Vec<Cell>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub expected: Vec<Expected>,
 }
 
 /// One method in one column.
@@ -80,16 +84,14 @@ impl Index {
         folder.join(FILE).exists()
     }
 
+    /// Refuses a folder that a newer release wrote.
+    pub fn check_format(folder: &Path) -> Result<()> {
+        fl_engine::runtime::check_format(&folder.join(FILE), FORMAT)
+    }
+
     pub fn load(folder: &Path) -> Result<Self> {
-        let path = folder.join(FILE);
-        let index: Self = crate::files::read_json(&path)?;
-        match index.format {
-            FORMAT => Ok(index),
-            other => Err(Error::reading(
-                &path,
-                format!("it has format {other}, and this version reads {FORMAT}"),
-            )),
-        }
+        Self::check_format(folder)?;
+        crate::files::read_json(&folder.join(FILE))
     }
 
     pub fn save(&self, folder: &Path) -> Result<()> {

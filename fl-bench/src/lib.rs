@@ -4,6 +4,7 @@
 //! [`Report`] reads finished runs, and nothing else, into tables and figures.
 
 mod compare;
+mod expected;
 mod figure;
 mod files;
 mod index;

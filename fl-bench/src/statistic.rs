@@ -50,6 +50,14 @@ impl Unit {
         }
     }
 
+    /// A number with the digits that it was given with, as in `93.3` for 0.933.
+    pub fn show_exactly(self, value: f64) -> String {
+        let (divisor, suffix) = self.scale(value);
+        format!("{} {suffix}", (value / divisor) as f32)
+            .trim()
+            .into()
+    }
+
     /// As in `91.20 ± 0.35` or `4.78 MB`. Only an accuracy shows a deviation too small to read.
     pub fn show(self, statistic: Statistic) -> String {
         let (divisor, suffix) = self.scale(statistic.mean);

@@ -15,12 +15,13 @@ mod ops;
 pub mod params;
 mod random;
 mod registry;
+#[doc(hidden)]
 pub mod runtime;
 mod selection;
 
 pub use algorithm::{
     Algorithm, Answer, Capabilities, Client, ClientId, Cohort, Compressor, Context, Evaluation,
-    Member, Message, Payload, Round, Server, Setup, Update, Visitor,
+    Exchanges, Member, Message, Payload, Round, Server, Setup, Update, Visitor,
 };
 pub use backend::Device;
 pub use burn;
@@ -35,10 +36,9 @@ pub use serde;
 
 /// What an algorithm's crate needs.
 pub mod prelude {
-    pub use crate::runtime::Exchanges;
     pub use crate::{
         Algorithm, Answer, Capabilities, Client, ClientId, Cohort, Context, Error, Evaluation,
-        Member, Params, Part, Registry, Result, Server, Setup, Update, WeightedMean, choice,
-        message, settings,
+        Exchanges, Member, Params, Part, Registry, Result, Server, Setup, Update, WeightedMean,
+        choice, message, settings,
     };
 }

@@ -3,7 +3,6 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::runtime::{decode, encode};
 use crate::{ClientId, Result, Round, Stream};
 
 /// What `[selection]` selects.
@@ -57,55 +56,12 @@ pub struct Draw {
 }
 
 impl Draw {
-    /// For the engine: a draw among `clients` clients.
+    /// A draw among `clients` clients.
     pub fn new(round: Round, clients: usize, stream: Stream) -> Self {
         Self {
             round,
             clients,
             stream,
         }
-    }
-}
-
-/// Any [`Selector`], with its state as bytes; none at first.
-pub trait AnySelector: Send + Sync {
-    /// See [`Selector::NEEDS_SCORES`].
-    fn needs_scores(&self) -> bool;
-    /// See [`Selector::seats`].
-    fn largest_cohort(&self, clients: usize) -> Result<usize>;
-    /// See [`Selector::select`].
-    fn choose(&self, state: &mut Vec<u8>, draw: &mut Draw) -> Result<Vec<ClientId>>;
-    /// See [`Selector::learn`].
-    fn observe(&self, state: &mut Vec<u8>, scores: &[(ClientId, f64)]) -> Result<()>;
-}
-
-fn with_state<S: Selector, T>(
-    bytes: &mut Vec<u8>,
-    f: impl FnOnce(&mut S::State) -> T,
-) -> Result<T> {
-    let mut state = match bytes.is_empty() {
-        true => S::State::default(),
-        false => decode(bytes)?,
-    };
-    let result = f(&mut state);
-    *bytes = encode(&state)?;
-    Ok(result)
-}
-
-impl<S: Selector> AnySelector for S {
-    fn needs_scores(&self) -> bool {
-        S::NEEDS_SCORES
-    }
-
-    fn largest_cohort(&self, clients: usize) -> Result<usize> {
-        self.seats(clients)
-    }
-
-    fn choose(&self, state: &mut Vec<u8>, draw: &mut Draw) -> Result<Vec<ClientId>> {
-        with_state::<S, _>(state, |state| self.select(state, draw))
-    }
-
-    fn observe(&self, state: &mut Vec<u8>, scores: &[(ClientId, f64)]) -> Result<()> {
-        with_state::<S, _>(state, |state| self.learn(state, scores))
     }
 }

@@ -20,10 +20,10 @@ mod partition;
 mod tasks;
 mod text;
 
+#[doc(hidden)]
 pub use download::{Checksum, download};
 use fl_core::Registry;
 use fl_core::config::Settings;
-pub use named::Location;
 pub use partition::partition_json;
 use partition::{ByLabel, Dirichlet, Labels, Shards};
 pub use text::{Vocabulary, bleu, words};

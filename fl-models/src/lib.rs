@@ -9,11 +9,11 @@ mod plain;
 mod resnet;
 mod transformer;
 
-pub use convnet::Convnet;
-pub use graph::{Gcn, Layers, Sage};
-pub use plain::{Alexnet, Cnn, Lenet, Linear, Mlp};
-pub use resnet::Resnet18;
-pub use transformer::Transformer;
+use convnet::Convnet;
+use graph::{Gcn, Sage};
+use plain::{Alexnet, Cnn, Lenet, Linear, Mlp};
+use resnet::Resnet18;
+use transformer::Transformer;
 
 use fl_core::{Error, Registry, Result};
 
@@ -52,6 +52,6 @@ fn check_count(key: &str, list: &[usize], allowed: std::ops::RangeInclusive<usiz
 
 fn too_small(model: &str, [_, height, width]: [usize; 3], needs: impl std::fmt::Display) -> Error {
     Error::input(format!(
-        "the images are {height}×{width}, too small for {model}, whose layers need {needs}; try `cnn` or `mlp`"
+        "the images are {height}×{width}, too small for {model}, whose layers need {needs}"
     ))
 }

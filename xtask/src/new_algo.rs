@@ -33,7 +33,7 @@ pub fn run(name: &str) -> Result {
     }
     let version = env!("CARGO_PKG_VERSION");
     let member = format!("    \"{folder}\",");
-    let dependency = format!("fl-{name} = {{ path = \"{folder}\", version = \"{version}\" }}");
+    let dependency = format!("fl-{name} = {{ path = \"{folder}\", version = \"={version}\" }}");
     let uses = format!("fl-{name}.workspace = true");
     let call = format!("    fl_{snake}::register(registry);");
     for (file, lines) in [

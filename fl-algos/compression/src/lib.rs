@@ -4,8 +4,8 @@
 mod quantize;
 mod top_k;
 
-pub use quantize::Quantize;
-pub use top_k::TopK;
+use quantize::Quantize;
+use top_k::TopK;
 
 use fl_core::{Error, Registry, Result};
 

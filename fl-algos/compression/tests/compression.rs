@@ -1,6 +1,8 @@
 //! The compressors' claims.
 
-use fl_compression::{Quantize, TopK};
+use std::sync::Arc;
+
+use fl_core::config::Config;
 use fl_core::{Compressor, Params, Registry, Stream};
 use fl_testing::{Trial, conformance};
 
@@ -13,16 +15,24 @@ fn register(registry: &mut Registry) {
     fl_compression::register(registry);
 }
 
-fn top_k(fraction: f64) -> TopK {
-    let mut compressor = TopK::default();
-    compressor.fraction = fraction;
-    compressor
+fl_core::settings! {
+    /// The keys that all compressors share.
+    struct NoKeys {}
 }
 
-fn quantize(bits: usize) -> Quantize {
-    let mut compressor = Quantize::default();
-    compressor.bits = bits;
-    compressor
+fn compressor(keys: String) -> Arc<dyn Compressor> {
+    let config = Config::parse(&format!("compression = {{ {keys} }}"), "test".as_ref()).unwrap();
+    let mut registry = Registry::default();
+    register(&mut registry);
+    registry.compressors.select::<NoKeys>(&config).unwrap().0
+}
+
+fn top_k(fraction: f64) -> Arc<dyn Compressor> {
+    compressor(format!("name = 'top-k', fraction = {fraction:?}"))
+}
+
+fn quantize(bits: usize) -> Arc<dyn Compressor> {
+    compressor(format!("name = 'quantize', bits = {bits}"))
 }
 
 fn five(values: [f32; 5]) -> Params {
@@ -51,10 +61,10 @@ fn fedavg_conforms_under_each_and_so_resumes_with_its_residuals() {
 #[test]
 fn top_k_sends_the_largest_of_all_tensors_and_carries_the_rest_over() {
     let (delta, mut residual) = (five([1.0, -4.0, 3.0, -3.0, 0.5]), None);
-    let first = send(&top_k(0.3), &delta, &mut residual, 0);
+    let first = send(&*top_k(0.3), &delta, &mut residual, 0);
     assert_eq!(first, (five([0.0, -4.0, 3.0, 0.0, 0.0]), 16));
     assert_eq!(residual, Some(five([1.0, 0.0, 0.0, -3.0, 0.5])));
-    let second = send(&top_k(0.3), &delta, &mut residual, 0);
+    let second = send(&*top_k(0.3), &delta, &mut residual, 0);
     assert_eq!(second, (five([0.0, -4.0, 0.0, -6.0, 0.0]), 16));
     assert_eq!(residual, Some(five([2.0, 0.0, 3.0, 0.0, 1.0])));
 }
@@ -69,7 +79,7 @@ fn top_k_gives_what_pytorch_does() {
 fn quantizing_keeps_values_that_lie_on_a_level() {
     let delta = five([3.0, -1.0, 0.0, 0.0, 0.0]);
     assert_eq!(
-        send(&quantize(3), &delta, &mut None, 0),
+        send(&*quantize(3), &delta, &mut None, 0),
         (delta, 4 + 2 + 4 + 1)
     );
 }
@@ -81,7 +91,7 @@ fn quantizing_rounds_to_a_neighbouring_level_without_bias() {
         let step = five([2.0, 2.0, 2.0, 40.0, 40.0]) / f64::from(((1 << bits) - 2).max(1));
         let mut sum = delta.zeros_like();
         for seed in 0..400 {
-            let error = (send(&quantize(bits), &delta, &mut None, seed).0 - &delta) / &step;
+            let error = (send(&*quantize(bits), &delta, &mut None, seed).0 - &delta) / &step;
             assert_eq!(
                 error.map(|it| f32::from(it.abs() > 1.01)).sum(),
                 0.0,
@@ -101,12 +111,12 @@ fn bytes_that_were_damaged_on_the_way_are_refused() {
         with.pack(delta.clone(), &mut None, &mut Stream::new(0))
             .unwrap()
     };
-    for with in [&top_k(0.4) as &dyn Compressor, &quantize(4)] {
+    for with in [&*top_k(0.4), &*quantize(4)] {
         let error = with.unpack(delta.layout(), &pack(with)[1..]).unwrap_err();
         assert!(error.to_string().contains("bytes, not"), "{error}");
     }
     for index in [3, 5] {
-        let mut bytes = pack(&top_k(0.4));
+        let mut bytes = pack(&*top_k(0.4));
         bytes[8] = index;
         let error = top_k(0.4).unpack(delta.layout(), &bytes).unwrap_err();
         assert!(error.to_string().contains("indices must rise"), "{error}");

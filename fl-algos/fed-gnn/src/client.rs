@@ -53,11 +53,6 @@ fn features(context: &mut Context) -> Arc<Matrix> {
 
 impl GnnClient {
     fn graph(&self, context: &mut Context) -> Result<Arc<Subgraph>> {
-        if !context.holdout().is_empty() {
-            return Err(Error::input(
-                "partition.holdout would take nodes out of the graph",
-            ));
-        }
         let (rule, cut_edges) = (rule(context)?, self.exchange != Exchange::None);
         let graph = match context.take::<Arc<Subgraph>>() {
             Some(graph) => graph,

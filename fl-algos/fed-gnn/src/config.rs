@@ -1,6 +1,5 @@
 use fl_core::LocalConfig;
 use fl_core::prelude::*;
-use fl_core::runtime::encode;
 
 use crate::client::GnnClient;
 use crate::server::GnnServer;
@@ -34,7 +33,7 @@ impl Algorithm for FedGnn {
     type Server = GnnServer;
 
     fn server(&self, setup: &Setup) -> Result<GnnServer> {
-        if encode(setup.local())? != encode(&LocalConfig::default())? {
+        if *setup.local() != LocalConfig::default() {
             return Err(Error::input(
                 "fed-gnn takes no local steps, so [local] would have no effect; its keys are \
                  server_lr and weight_decay",

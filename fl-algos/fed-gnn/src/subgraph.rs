@@ -22,9 +22,8 @@ pub struct Subgraph {
 
 /// The graph that `rows` are nodes of. A client asks it only about its own.
 pub fn graph_of(rows: &Rows) -> Result<&Graph> {
-    let cause =
-        "its rows have lost their edges: [tasks] and [corruption] cannot be used on a graph";
-    rows.dataset().graph().ok_or_else(|| Error::input(cause))
+    let graph = rows.dataset().graph();
+    graph.ok_or_else(|| Error::input("its rows are nodes, but their data set has no graph"))
 }
 
 impl Subgraph {

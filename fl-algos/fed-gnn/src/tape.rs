@@ -183,21 +183,14 @@ pub fn cross_entropy(logits: &Matrix, rows: &Rows, role: NodeRole) -> Result<(Sc
             logits.row(number),
             rows.dataset().class(node as usize) as usize,
         );
-        let guess = (0..row.len()).fold(
-            0,
-            |best, class| if row[class] > row[best] { class } else { best },
-        );
-        let shifted = |class: usize| f64::from(row[class] - row[guess]);
-        let log_total = (0..row.len())
-            .map(|class| shifted(class).exp())
-            .sum::<f64>()
-            .ln();
+        let own = Score::of(row, label);
+        // The loss is log Σ exp(logits) − the label's logit.
+        let log_total = own.loss_sum + f64::from(row[label]);
         for (class, gradient) in gradient.row_mut(number).iter_mut().enumerate() {
-            *gradient = ((shifted(class) - log_total).exp() - f64::from(class == label)) as f32;
+            let softmax = (f64::from(row[class]) - log_total).exp();
+            *gradient = (softmax - f64::from(class == label)) as f32;
         }
-        score.loss_sum += log_total - shifted(label);
-        score.correct += u64::from(guess == label);
-        score.count += 1;
+        score += own;
     }
     Ok((score, gradient))
 }

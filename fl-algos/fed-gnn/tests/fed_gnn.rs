@@ -159,7 +159,7 @@ fn what_makes_no_sense_on_a_graph_is_refused() {
     fedavg.assert_refused("would train on the test nodes");
     trial()
         .set(&["model.name=mlp"])
-        .assert_refused("try the model `gcn`");
+        .assert_refused("these suit the data: gcn, sage");
     trial()
         .set(&["local.lr=0.5"])
         .assert_refused("would have no effect");
@@ -168,6 +168,9 @@ fn what_makes_no_sense_on_a_graph_is_refused() {
         .assert_refused("out of the graph");
     trial()
         .set(&["corruption.share=0.5"])
+        .assert_refused("on a graph");
+    trial()
+        .set(&["tasks.name=permuted"])
         .assert_refused("on a graph");
     Trial::new(fl_fed_gnn::register).assert_refused("needs a graph's data");
 }

@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 
 /// Trains from x, and sends y − x.
 #[derive(Clone, Serialize, Deserialize)]
+#[expect(clippy::exhaustive_structs, reason = "to have no state is its meaning")]
 pub struct FedAvgClient;
 
 impl Client for FedAvgClient {

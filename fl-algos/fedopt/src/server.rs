@@ -57,7 +57,7 @@ impl Server for FedOptServer {
         };
         // Left to its momentum, the head of a finished task would drift on.
         let now = cohort.round().task();
-        self.x += step.select(|entry| !matches!(entry.part(), Part::Head(task) if task != now));
+        self.x += step.select(|entry| entry.serves(now));
         self.x += update.statistics();
         Ok(())
     }

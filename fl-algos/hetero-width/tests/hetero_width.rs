@@ -1,6 +1,6 @@
 //! The width schemes' claims. Their known answers are among the CLI's tests.
 
-use fl_core::{ClientId, NormStatistics, Params, Slice};
+use fl_core::{Params, Slice};
 use fl_testing::{Finished, Trial, conformance};
 
 const NAMES: [&str; 3] = ["heterofl", "fedrolex", "fed-dropout"];
@@ -170,16 +170,14 @@ fn each_width_is_scored_with_statistics_of_its_own() {
             .loss()
     };
     for width in [1.0, 0.5] {
-        let (mut model, mut sums) = (saved.narrow(width).unwrap(), NormStatistics::default());
-        for (client, rows) in federation.clients(0).iter().enumerate() {
-            let mut local = saved.local(rows, 0, ClientId::new(client));
-            sums.add(&local.norm_statistics(&model).unwrap()).unwrap();
-        }
-        sums.apply(&mut model).unwrap();
+        let model = saved.narrow(width).unwrap();
         let reported = run.summary.variants[&format!("width_{width}")].test_loss;
         assert!((loss(&model) - reported).abs() < 1e-5, "{width}");
     }
-    let stale = loss(&saved.narrow(0.5).unwrap());
+    let (global, mut stale) = (run.model(), saved.narrow(0.5).unwrap());
+    let half = Slice::leading(global.layout(), 0.5).unwrap();
+    stale.assign(&half.take(global).statistics());
+    let stale = loss(&stale);
     assert!((stale - run.summary.variants["width_0.5"].test_loss).abs() > 1e-3);
 }
 

@@ -22,9 +22,7 @@ impl Server for ScaffoldServer {
         };
         // Only the current task's head is trained, so only its variates change.
         let task = cohort.round().task();
-        let changing = self
-            .c
-            .select(|it| !matches!(it.part(), Part::Head(head) if head != task));
+        let changing = self.c.select(|entry| entry.serves(task));
         let mut delta_x = WeightedMean::new();
         cohort.train(
             |_| request.clone(),

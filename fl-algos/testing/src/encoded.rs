@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use fl_core::{Member, Result};
-use fl_engine::Host;
-use fl_engine::transport::{Desk, Job, Received, Transport};
+use fl_engine::runtime::{Desk, Host, Job, Received, Transport};
 
 pub struct Encoded(pub Arc<Host>);
 

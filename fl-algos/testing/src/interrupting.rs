@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use fl_core::{Member, Result};
-use fl_engine::transport::{Desk, Transport};
+use fl_engine::runtime::{Desk, Transport};
 
 use crate::encoded::Encoded;
 

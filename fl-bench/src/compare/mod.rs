@@ -8,7 +8,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use fl_core::{Error, ErrorKind, Registry, Result};
-use fl_engine::{Observer, Options, Pool, RunFolder};
+use fl_engine::runtime::Pool;
+use fl_engine::{Observer, Options, RunFolder};
 
 use session::Session;
 pub use shard::Shard;
@@ -75,6 +76,7 @@ impl<'a> Comparison<'a> {
             let cause = "this is a file or a single run's folder; choose another --out";
             return Err(Error::input(cause).at(folder.display()));
         }
+        Index::check_format(folder)?;
         Ok(Self {
             plan: study.plan(registry)?,
             registry,
@@ -190,6 +192,7 @@ impl<'a> Comparison<'a> {
             name: column.name.clone(),
             target: column.target,
             cells: Vec::new(),
+            expected: column.expected.clone(),
         }));
         let (mut notes, mut failure, mut refusal) = (self.plan.notes.clone(), None, None);
         for share in &shares {

@@ -54,6 +54,7 @@ impl<'a> Store<'a> {
         if !RunFolder::is_taken(&path) {
             return Ok(State::Absent);
         }
+        RunFolder::check_format(&path)?;
         let data = self.fingerprint(job)?;
         Ok(inspect(job, &path, &data).unwrap_or_else(|cause| State::Outdated(cause.to_string())))
     }

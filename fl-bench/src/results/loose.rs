@@ -34,6 +34,7 @@ pub fn index_of_runs(folders: &[PathBuf]) -> Result<Index> {
         Column {
             name: if is_nameless { "Defaults" } else { name }.into(),
             target: None,
+            expected: Vec::new(),
             cells: cells(&Vec::from_iter(members.map(|(run, _)| run))),
         }
     };

@@ -2,7 +2,7 @@
 
 use super::Trace;
 use super::trace::Point;
-use crate::statistic::Unit;
+use crate::statistic::{Statistic, Unit};
 
 /// Measures that are shown together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,7 +17,7 @@ pub enum Group {
     Phases,
     /// Drawn, and in the CSV file.
     Kinds,
-    /// In the CSV file alone.
+    /// In the CSV file, and beside an expected figure.
     Other,
 }
 
@@ -76,6 +76,7 @@ pub(super) fn all(run: &Trace, target: Option<f64>) -> Vec<(Measure, f64)> {
     other.take("validation_accuracy", "", summary.validation_accuracy);
     other.take("bytes_down", "", Some(summary.bytes_down as f64));
     other.take("bytes_up", "", Some(summary.bytes_up as f64));
+    as_papers_report(run, Taker(&mut values, Group::Other, Unit::Percent));
     values
 }
 
@@ -100,6 +101,20 @@ fn accuracies(run: &Trace, mut taker: Taker) {
         taker.take("personal_weighted", "Weighted", Some(it.weighted));
         taker.take("personal_worst_tenth", "Worst tenth", Some(it.worst_tenth));
     }
+}
+
+/// The peak is chosen on test data, so it is shown only beside a figure that was too.
+fn as_papers_report(run: &Trace, mut taker: Taker) {
+    let points = run.points.iter().filter(|_| !run.has_tasks());
+    let accuracies = points.filter_map(|point| point.test_accuracy);
+    let peak = accuracies.clone().reduce(f64::max);
+    taker.take("peak_accuracy", "Peak", peak);
+    let late = Statistic::of(accuracies.rev().take(10)).filter(|it| it.count == 10);
+    taker.take(
+        "last_10_accuracy",
+        "Mean of the last 10",
+        late.map(|it| it.mean),
+    );
 }
 
 fn costs(run: &Trace, target: Option<f64>, values: &mut Vec<(Measure, f64)>) {

@@ -13,6 +13,7 @@ pub use loose::index_of_runs;
 pub use measure::{Group, Measure};
 pub use trace::{Point, Trace, config_of, rounds_of};
 
+use crate::expected::Expected;
 use crate::index::{self, Entry, Index};
 use crate::statistic::Statistic;
 
@@ -28,6 +29,7 @@ pub struct Column {
     pub name: String,
     pub target: Option<f64>,
     pub rows: Vec<Row>,
+    pub expected: Vec<Expected>,
 }
 
 /// One method in one column.
@@ -47,6 +49,7 @@ impl Results {
             name,
             target,
             cells,
+            expected,
         } in index.columns
         {
             let rows = cells.into_iter().map(|cell| Row::read(cell, root));
@@ -58,7 +61,12 @@ impl Results {
                 let values = row.runs.iter().flat_map(|run| measure::all(run, target));
                 row.values = values.collect();
             }
-            columns.push(Column { name, target, rows });
+            columns.push(Column {
+                name,
+                target,
+                rows,
+                expected,
+            });
         }
         if has_default {
             notes.push(format!(

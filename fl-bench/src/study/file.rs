@@ -8,9 +8,12 @@ use fl_core::{Error, Result};
 use toml::de::{DeTable, DeValue};
 
 use super::layer::{Assignment, Axis, Layer};
-use super::{Method, Seeds, Setting, Study, unknown};
+use super::{Expectation, Method, Seeds, Setting, Study, unknown};
+use crate::expected::{Expected, MEASURES, OWN_MEASURES};
 
-const KEYS: [&str; 6] = ["base", "seeds", "target", "vary", "settings", "methods"];
+const KEYS: [&str; 7] = [
+    "base", "seeds", "target", "vary", "settings", "methods", "expected",
+];
 
 struct File<'a> {
     path: &'a Path,
@@ -52,6 +55,10 @@ pub(super) fn read(path: &Path) -> Result<Study> {
             "vary" => study.vary = node.axes()?,
             "settings" => study.settings = node.each(Node::setting)?,
             "methods" => study.methods = node.each(Node::method)?,
+            "expected" => {
+                let items = node.items()?;
+                study.expected = items.iter().map(Node::expectation).collect::<Result<_>>()?;
+            }
             _ => return Err(node.stray("a study", &KEYS)),
         }
     }
@@ -100,6 +107,21 @@ impl<'a> Node<'a> {
         let mut children: Vec<_> = table.iter().map(child).collect();
         children.sort_by_key(|child| child.offset);
         Ok(children)
+    }
+
+    /// The items of this list, each under the list's name.
+    fn items(&self) -> Result<Vec<Node<'a>>> {
+        let (DeValue::Array(spans), Value::Array(values)) = (self.spans, self.value) else {
+            return Err(self.error(format!("expected a list, found {}", self.value)));
+        };
+        let item = |(spans, value): (&'a toml::Spanned<DeValue>, _)| Node {
+            file: self.file,
+            name: self.name.clone(),
+            offset: spans.span().start,
+            spans: spans.get_ref(),
+            value,
+        };
+        Ok(spans.iter().zip(values).map(item).collect())
     }
 
     fn each<T>(&self, read: fn(&Self) -> Result<T>) -> Result<Vec<T>> {
@@ -188,6 +210,56 @@ impl<'a> Node<'a> {
             }
         }
         Ok(setting)
+    }
+
+    fn measure(&self) -> Result<String> {
+        let name: String = self.parse()?;
+        if MEASURES.contains(&&*name) || OWN_MEASURES.iter().any(|it| name.starts_with(it)) {
+            return Ok(name);
+        }
+        Err(self.error(unknown("measure", &name, &MEASURES)))
+    }
+
+    fn range(&self) -> Result<[f64; 2]> {
+        let ends = self.parse::<Vec<f64>>();
+        match ends
+            .or_else(|_| self.parse().map(|it| vec![it; 2]))
+            .as_deref()
+        {
+            Ok(&[least, most]) if least <= most => Ok([least, most]),
+            _ => Err(self.error(format!(
+                "expected a number, or [least, most], found {}",
+                self.value
+            ))),
+        }
+    }
+
+    fn expectation(&self) -> Result<Expectation> {
+        const KEYS: [&str; 5] = ["method", "column", "measure", "value", "source"];
+        let (mut method, mut column, mut measure, mut range, mut source) = Default::default();
+        for node in self.children()? {
+            match &*node.name {
+                "method" => method = Some(node.parse()?),
+                "column" => column = Some(node.parse()?),
+                "measure" => measure = Some(node.measure()?),
+                "value" => range = Some(node.range()?),
+                "source" => source = node.parse()?,
+                _ => return Err(node.stray("an expected figure", &KEYS)),
+            }
+        }
+        let (Some(method), Some(measure), Some(range)) = (method, measure, range) else {
+            return Err(self.error("each needs a method, a measure and a value"));
+        };
+        Ok(Expectation {
+            figure: Expected {
+                method,
+                measure,
+                range,
+                source,
+            },
+            origin: self.origin(),
+            column,
+        })
     }
 
     fn method(&self) -> Result<Method> {

@@ -12,6 +12,8 @@ use fl_core::{Error, Registry, Result};
 use layer::{Axis, Layer};
 pub(crate) use plan::{Cell, Job, Plan};
 
+use crate::expected::Expected;
+
 /// What is compared when no config is given.
 const DEFAULT_BASE: &str = include_str!("default.toml");
 
@@ -27,6 +29,15 @@ pub struct Study {
     settings: Vec<Setting>,
     vary: Vec<Axis>,
     methods: Vec<Method>,
+    expected: Vec<Expectation>,
+}
+
+/// An expected figure, before its column is found.
+struct Expectation {
+    figure: Expected,
+    /// The column's name, which is not needed where there is just one.
+    column: Option<String>,
+    origin: String,
 }
 
 enum Seeds {
@@ -58,6 +69,7 @@ impl Study {
             settings: Vec::new(),
             vary: Vec::new(),
             methods: Vec::new(),
+            expected: Vec::new(),
         }
     }
 

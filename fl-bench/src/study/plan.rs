@@ -9,7 +9,8 @@ use fl_engine::Experiment;
 use toml::Table;
 
 use super::layer::{Assignment, Layer};
-use super::{Method, Seeds, Setting, Study};
+use super::{Expectation, Method, Seeds, Setting, Study, unknown};
+use crate::expected::Expected;
 use crate::text::{describe, heading, slug};
 
 /// The most runs in a study, counting every tuning candidate under every seed.
@@ -31,6 +32,7 @@ pub(crate) struct Column {
     pub name: String,
     pub target: Option<f64>,
     pub cells: Vec<Cell>,
+    pub expected: Vec<Expected>,
 }
 
 /// One method in one column.
@@ -155,8 +157,12 @@ impl Study {
                     name,
                     target: setting.target.or(self.target),
                     cells,
+                    expected: Vec::new(),
                 });
             }
+        }
+        for it in &self.expected {
+            plan.expect(it).map_err(|cause| cause.at(&it.origin))?;
         }
         if checker.held_out {
             let note = format!("data.validation = {VALIDATION} is held out from training.");
@@ -241,6 +247,24 @@ impl Study {
 }
 
 impl Plan {
+    /// Puts an expected figure in its column.
+    fn expect(&mut self, expectation: &Expectation) -> Result<()> {
+        let names = Vec::from_iter(self.columns.iter().map(|column| &*column.name));
+        let place = match &expectation.column {
+            Some(name) => (names.iter().position(|it| it == name))
+                .ok_or_else(|| unknown("column", name, &names))?,
+            None if names.len() == 1 => 0,
+            None => return Err(Error::input(format!("give its column, one of {names:?}"))),
+        };
+        let (column, figure) = (&mut self.columns[place], &expectation.figure);
+        let methods = Vec::from_iter(column.cells.iter().map(|cell| &*cell.method));
+        if !methods.contains(&&*figure.method) {
+            return Err(unknown("method", &figure.method, &methods));
+        }
+        column.expected.push(figure.clone());
+        Ok(())
+    }
+
     /// The note for an algorithm that a survey goes without.
     pub fn left_out(column: &str, method: &str, cause: &Error) -> String {
         heading(column, &format!("{method} is left out: {cause}"))

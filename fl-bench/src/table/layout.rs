@@ -1,13 +1,15 @@
 //! Which tables a comparison has, and the notes under them.
 
 use super::{Table, Text};
-use crate::results::{Column, Group, Measure, Results, Row, measures_of};
-use crate::statistic::Statistic;
+use crate::expected::Expected;
+use crate::results::{Column, Group, Measure, Results, Row, distinct, measures_of};
+use crate::statistic::{Statistic, Unit};
 use crate::text::describe;
 
 const ABSENT: &str = "–";
 
-/// With several columns, each headline measure across them; then each column in full.
+/// With several columns, each headline measure across them; then each column in full; and
+/// last any figures from elsewhere.
 pub fn tables(results: &Results) -> Vec<Table> {
     let mut tables = Vec::new();
     let rows = results.columns.iter().flat_map(|column| &column.rows);
@@ -21,6 +23,7 @@ pub fn tables(results: &Results) -> Vec<Table> {
         );
         tables.extend(choices(column));
     }
+    tables.extend(results.columns.iter().filter_map(beside_expected));
     tables
 }
 
@@ -96,6 +99,40 @@ fn choices(column: &Column) -> Option<Table> {
         header: ["Method", "Chosen", "Tried"].map(Into::into).into(),
         names: 2,
         rows,
+    })
+}
+
+fn beside_expected(column: &Column) -> Option<Table> {
+    let measures = measures_of(&column.rows);
+    let line = |expected: &Expected| {
+        let row = (column.rows.iter()).find(|row| row.cell.method == expected.method);
+        let measure = measures.iter().find(|it| it.key == expected.measure);
+        let (title, unit) = match measure {
+            Some(it) if it.unit == Unit::Percent => (format!("{}, %", it.title), it.unit),
+            Some(it) => (it.title.clone(), it.unit),
+            None => (expected.measure.clone(), Unit::Plain),
+        };
+        let found = row
+            .zip(measure)
+            .map(|(row, it)| value(column, row, it).text);
+        let result = [found, row.and_then(trouble)].into_iter().flatten();
+        let result = Some(Vec::from_iter(result).join(", ")).filter(|it| !it.is_empty());
+        let range = distinct(expected.range.map(|end| unit.show_exactly(end)));
+        let cells = [
+            format!("{}{}", expected.method, row.map_or("", Row::flag)),
+            title,
+            expected.source.clone(),
+            range.join(" to "),
+            result.unwrap_or(ABSENT.into()),
+        ];
+        Vec::from(cells.map(Text::from))
+    };
+    let header = ["Method", "Measure", "Source", "Its figure", "This run"];
+    (!column.expected.is_empty()).then(|| Table {
+        title: column.heading("Beside the expected figures"),
+        header: header.map(Into::into).into(),
+        names: 3,
+        rows: column.expected.iter().map(line).collect(),
     })
 }
 

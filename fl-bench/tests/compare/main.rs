@@ -1,6 +1,7 @@
 //! Comparisons, from a study's file to the report, on the digits.
 
 mod desk;
+mod expected;
 mod formats;
 mod measures;
 mod reuse;

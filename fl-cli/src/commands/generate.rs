@@ -8,7 +8,7 @@ use fl_core::{Error, Model, Params, Registry, Result, Stream};
 use fl_data::Vocabulary;
 use fl_engine::SavedRun;
 
-use super::eval::Which;
+use super::which::Which;
 use crate::flags::Hardware;
 use crate::terminal;
 

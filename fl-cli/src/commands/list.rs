@@ -5,7 +5,7 @@ use std::fmt::Write;
 use clap::Args;
 use fl_core::config::{Key, nearest};
 use fl_core::{Error, Registry, Result};
-use fl_engine::settings::sections;
+use fl_engine::runtime::sections;
 
 use crate::terminal;
 
@@ -55,7 +55,7 @@ fn pages(registry: &Registry) -> Vec<Page> {
     });
     let mut pages: Vec<Page> = shared.chain(named).collect();
     pages.sort_by_key(|page| {
-        fl_engine::settings::SECTIONS
+        fl_engine::runtime::SECTIONS
             .iter()
             .position(|it| *it == page.section)
     });

@@ -11,6 +11,7 @@ mod report;
 mod run;
 mod serve;
 mod status;
+mod which;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use fl_core::{Registry, Result};

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use fl_core::{Error, Registry, Result};
-use fl_engine::{Experiment, write_atomically};
+use fl_engine::Experiment;
+use fl_engine::runtime::write_atomically;
 
 use crate::flags::Overrides;
 use crate::terminal;

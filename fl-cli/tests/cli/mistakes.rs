@@ -42,7 +42,14 @@ const CONFIGS: &[(&str, &[&str])] = &[
         &["a.toml:1", "GB of memory"],
     ),
     ("[model]\nhidden = [9223372036854775807]", &["a.toml:"]),
-    ("[model]\nname = 'lenet'", &["a.toml:1"]),
+    (
+        "[model]\nname = 'lenet'",
+        &["a.toml:1", "these suit the data: mlp, linear, cnn"],
+    ),
+    (
+        "[model]\nname = 'transformer'",
+        &["takes text", "these suit the data: mlp"],
+    ),
     (
         "[model]\ninit = 'absent.safetensors'",
         &["a.toml:2", "absent.safetensors"],

@@ -165,3 +165,15 @@ fn generate_is_greedy_past_its_window_and_seeded_when_it_samples() {
     generate(&desk, "", "").ends(2, &["--prompt"]);
     generate(&desk, "a", "--temperature -1").ends(2, &["at least 0"]);
 }
+
+#[test]
+fn eval_says_where_a_graph_runs_score_is() {
+    let desk = crate::network_support::small();
+    let graph = "--data graph --set data.path=nodes.csv --set data.edges=edges.csv --model gcn";
+    desk.fl(&format!(
+        "run --algorithm fed-gnn {graph} --rounds 1 --out run"
+    ))
+    .ok();
+    desk.fl("eval run")
+        .ends(2, &["summary.json has the test accuracy"]);
+}

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use fl_core::config::{Config, Section, Settings, Value};
 use fl_core::data::{Partitioner, Source, TaskStream};
 use fl_core::runtime::{AnyAlgorithm, AnySelector};
-use fl_core::{Architecture, Catalog, Compressor, Error, Registry, Result, Stream};
+use fl_core::{Architecture, Catalog, Compressor, Error, Model, Registry, Result, Spec, Stream};
 use toml::Table;
 
 use crate::Federation;
@@ -21,6 +21,8 @@ pub struct Experiment {
     pub(crate) partitioner: Arc<dyn Partitioner>,
     pub(crate) split: Split,
     pub(crate) architecture: Arc<dyn Architecture>,
+    /// All the models, to suggest others where the chosen one does not suit the data.
+    models: Catalog<dyn Architecture>,
     pub(crate) start: Start,
     pub(crate) algorithm: Arc<dyn AnyAlgorithm>,
     pub(crate) training: Training,
@@ -110,6 +112,7 @@ impl Experiment {
             partitioner,
             split,
             architecture,
+            models: registry.models.clone(),
             start,
             sections: read.sections,
         };
@@ -117,45 +120,6 @@ impl Experiment {
         local.map_err(|cause| cause.at(experiment.place("local")))?;
         experiment.check_combination()?;
         Ok(experiment)
-    }
-
-    /// Refuses settings that cannot go together, as far as that shows without the data.
-    fn check_combination(&self) -> Result<()> {
-        let can = self.algorithm.declared();
-        let refusals = [
-            (
-                "groups",
-                self.groups.is_some() && !can.groups,
-                "the top level averages the groups' models, so the model must be the server's \
-                 only state",
-            ),
-            (
-                "contribution",
-                self.contribution.is_some() && !can.contributions,
-                "a score replays one exchange, and each subset of its replies must make a global \
-                 model",
-            ),
-            (
-                "compression",
-                self.compressor.is_some() && !can.compression,
-                "it needs replies that hold an update of the same tensors in every round",
-            ),
-        ];
-        if let Some((section, _, reason)) = refusals.iter().find(|(_, refused, _)| *refused) {
-            let name = self.name_of("algorithm");
-            let cause = format!("cannot be combined with the algorithm {name:?}: {reason}");
-            return Err(self.error(section, cause));
-        }
-        if self.network.timeout_s < 2.0 * self.network.heartbeat_s {
-            let cause = "must be at least twice network.heartbeat_s";
-            return Err(self.error("network.timeout_s", cause));
-        }
-        if self.selector.needs_scores() && self.contribution.is_none() {
-            let name = self.name_of("selection");
-            let cause = format!("{name:?} learns from scores; add a [contribution] section");
-            return Err(self.error("selection.name", cause));
-        }
-        Ok(())
     }
 
     /// Where a key such as `local.lr` was given; or, for a bare name, where a section was.
@@ -169,6 +133,7 @@ impl Experiment {
     }
 
     /// An error about a key or a section that says where it was given.
+    #[doc(hidden)]
     pub fn error(&self, key: &str, cause: impl Display) -> Error {
         Error::input(cause).at(self.place(key))
     }
@@ -186,16 +151,19 @@ impl Experiment {
     }
 
     /// The keys of `[network]`.
+    #[doc(hidden)]
     pub fn network(&self) -> &Network {
         &self.network
     }
 
     /// The keys of `[groups]`.
+    #[doc(hidden)]
     pub fn groups(&self) -> Option<&Groups> {
         self.groups.as_ref()
     }
 
     /// Whether replies are scored, which takes validation rows wherever they are folded.
+    #[doc(hidden)]
     pub fn scores_contributions(&self) -> bool {
         self.contribution.is_some()
     }
@@ -227,8 +195,28 @@ impl Experiment {
         Federation::new(self)
     }
 
+    /// Builds the network, with a head for each task. No weights are allocated.
+    pub(crate) fn model(&self, spec: &Spec) -> Result<Model> {
+        let suits = |name: &&str| {
+            let mut config = Config::default();
+            config.set("model.name", (*name).into(), "", Path::new(""));
+            let chosen = self.models.select::<Nothing>(&config);
+            chosen.is_ok_and(|(model, ..)| model.build(spec).is_ok())
+        };
+        self.architecture.build(spec).map_err(|cause| {
+            let names = self.models.listings().map(|it| &*it.name);
+            let others: Vec<_> = names.filter(suits).collect();
+            if others.is_empty() || others.contains(&self.name_of("model")) {
+                return cause.at(self.place("model"));
+            }
+            let others = others.join(", ");
+            self.error("model", format!("{cause}; these suit the data: {others}"))
+        })
+    }
+
     /// The first key in which `other` would train differently. Paths may differ, since the
     /// data's fingerprint stands for what they hold.
+    #[doc(hidden)]
     pub fn first_difference(&self, other: &Self) -> Option<String> {
         let keys = |experiment: &Self| -> Vec<(String, Value)> {
             let sections = experiment.sections.iter();

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
+use fl_core::Stream;
 use fl_core::runtime::{AnyClient, Parcel, Scratch, TRAIN, Visit, decode, encode};
 use fl_core::{ClientId, Device, Error, Local, Model, Params, Result, Round, Score, Setup};
-use fl_core::{Spec, Stream};
 
 use crate::round::{Charge, Return, SCORE, Scoring, score_alone};
 use crate::transport::{Answer, GROUP, Job, Received, Report, State};
@@ -24,12 +24,6 @@ pub struct Host {
     clients: Box<dyn AnyClient>,
     scratch: Mutex<(Option<Round>, HashMap<ClientId, Scratch>)>,
     stop: Arc<AtomicBool>,
-}
-
-/// Builds the network of an experiment, with a head for each task. No weights are allocated.
-pub(crate) fn build_model(experiment: &Experiment, spec: &Spec) -> Result<Model> {
-    let model = experiment.architecture.build(spec);
-    model.map_err(|cause| cause.at(experiment.place("model")))
 }
 
 impl Host {
@@ -50,6 +44,7 @@ impl Host {
         let local = &experiment.training.config;
         let (population, rounds) = (federation.population(), experiment.top.rounds);
         let setup = Setup::new(&model, &initial, local, population, rounds);
+        experiment.check_set_up(&setup)?;
         let clients = experiment.algorithm.clients(&setup);
         Ok(Self {
             stages: experiment.algorithm.stage_count(&setup),

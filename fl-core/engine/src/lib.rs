@@ -4,6 +4,7 @@
 //! reads that back. The engine names no algorithm, model or data set.
 
 mod admission;
+mod combination;
 mod corruption;
 mod experiment;
 mod federation;
@@ -16,21 +17,33 @@ mod round;
 mod run;
 mod saved;
 mod selectors;
-pub mod settings;
+mod settings;
 mod store;
-pub mod transport;
+mod transport;
 
 pub use experiment::Experiment;
-pub use federation::{Census, Federation};
+pub use federation::Federation;
 pub use folder::RunFolder;
-pub use folder::manifest::{FORMAT, Holdings, Manifest};
+pub use folder::format::FORMAT;
+pub use folder::manifest::{Holdings, Manifest};
 pub use folder::records::{Bytes, ClientRecord, Personal, RoundRecord, Scores, Seconds};
 pub use folder::summary::{Continual, Spread, Summary};
-pub use host::Host;
 pub use machine::{Load, Machine, build_id};
-pub use pool::{Line, Pool, guarded};
-pub use round::Edge;
 pub use run::{Observer, Options, Run};
+use runtime::{Host, Pool};
 pub use saved::SavedRun;
 pub use selectors::register;
-pub use store::atomic::write_atomically;
+
+/// What fl's transports and commands are built from. Like all that is hidden from the docs, it is
+/// for fl's own crates, and may change in any release.
+#[doc(hidden)]
+pub mod runtime {
+    pub use crate::federation::Census;
+    pub use crate::folder::format::check_file as check_format;
+    pub use crate::host::Host;
+    pub use crate::pool::{Line, Pool, guarded};
+    pub use crate::round::Edge;
+    pub use crate::settings::{Groups, Network, SECTIONS, sections};
+    pub use crate::store::atomic::write_atomically;
+    pub use crate::transport::*;
+}

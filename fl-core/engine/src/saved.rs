@@ -4,10 +4,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use fl_core::data::{Artifacts, Dataset, Rows};
-use fl_core::{ClientId, Error, Local, Model, Params, Registry, Result, Score, Spec};
+use fl_core::{
+    ClientId, Error, Local, Model, NormStatistics, Params, Registry, Result, Score, Spec,
+};
 
 use crate::folder::MODEL;
-use crate::host::build_model;
 use crate::store::checkpoint::Shelf;
 use crate::{Experiment, Federation, Host, Manifest, Options, Pool, RunFolder};
 
@@ -39,7 +40,7 @@ impl SavedRun {
         let experiment = Experiment::new(&folder.config()?, registry)?;
         let pool = Pool::new(options.workers, &options.device)?;
         let spec = Spec::new(&manifest.schema, &manifest.heads, &options.device);
-        let model = build_model(&experiment, &spec)?;
+        let model = experiment.model(&spec)?;
         Ok(Self {
             global: read_params(&folder.file(MODEL), &model)?,
             options: options.clone(),
@@ -71,12 +72,32 @@ impl SavedRun {
         &self.global
     }
 
-    /// The network of this width within the global one, with the full one's norm statistics.
+    /// The network of this width within the global one. The full one's norm statistics do not hold
+    /// for it, so if it has any, the last task's clients gather them anew from the run's data.
     pub fn narrow(&self, width: f64) -> Result<Params> {
-        self.experiment.algorithm.narrowed(&self.global, width)
+        let mut narrow = self.experiment.algorithm.narrowed(&self.global, width)?;
+        if width >= 1.0 || narrow.statistics().is_empty() {
+            return Ok(narrow);
+        }
+        tracing::info!("estimating this width's norm statistics on the training data");
+        let federation = self.federation()?;
+        let (task, config) = (federation.tasks() - 1, &self.experiment.training.config);
+        let pass = |(client, rows): (usize, &Rows)| {
+            let stream = self.experiment.stream("saved").index(client);
+            let local = Local::new(&self.model, config, rows, task, 0.0, stream);
+            let (mut local, model) = (local.stop_when(self.options.stop.clone()), narrow.clone());
+            move || local.norm_statistics(&model)
+        };
+        let clients = federation.clients(task).iter().enumerate();
+        let passes = clients.filter(|(_, rows)| !rows.is_empty()).map(pass);
+        let mut sums = NormStatistics::default();
+        (self.pool.map(passes)?.iter()).try_for_each(|client| sums.add(client))?;
+        sums.apply(&mut narrow)?;
+        Ok(narrow)
     }
 
     /// Threads for further work.
+    #[doc(hidden)]
     pub fn pool(&self) -> &Pool {
         &self.pool
     }
@@ -99,7 +120,7 @@ impl SavedRun {
     }
 
     /// Reads a new file, prepared as the training rows were.
-    pub fn unseen(&self, path: &Path) -> Result<Arc<dyn Dataset>> {
+    fn unseen(&self, path: &Path) -> Result<Arc<dyn Dataset>> {
         let data = (self.experiment.source).load_unseen(path, &self.artifacts()?)?;
         let (found, expected) = (data.schema(), &self.manifest.schema);
         if found.input != expected.input || found.classes > expected.classes {
@@ -130,14 +151,6 @@ impl SavedRun {
     /// Scores `params`, of any width, on `rows` with the head of `task`.
     pub fn score(&self, params: &Params, rows: &Rows, task: usize) -> Result<Score> {
         crate::round::score(&self.pool, &self.model, params, rows, task)
-    }
-
-    /// A client's passes over `rows`, in the run's batches: to estimate statistics, say.
-    pub fn local(&self, rows: &Rows, task: usize, client: ClientId) -> Local {
-        let config = &self.experiment.training.config;
-        let stream = self.experiment.stream("saved").index(client.index());
-        Local::new(&self.model, config, rows, task, 0.0, stream)
-            .stop_when(self.options.stop.clone())
     }
 
     /// The model that `client` is evaluated with, from its state in the last checkpoint.

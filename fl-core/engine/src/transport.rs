@@ -1,5 +1,7 @@
 //! How requests reach clients and replies come back. Worker threads are one way.
 
+#![expect(clippy::exhaustive_structs, reason = "only fl's own crates use these")]
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -11,7 +13,7 @@ pub use crate::admission::Outline;
 pub use crate::store::states::State;
 use crate::{Host, Pool, Seconds};
 
-/// The name of the exchange in which an [`Edge`](crate::Edge) plays a group's rounds. Its job is
+/// The name of the exchange in which an [`Edge`](crate::runtime::Edge) plays a group's rounds. Its job is
 /// addressed to the group's first member.
 pub const GROUP: &str = "fl/group";
 
@@ -107,7 +109,7 @@ pub trait Desk {
 pub struct Roll {
     /// The clients that cannot be reached.
     pub absent: BTreeSet<ClientId>,
-    /// The clients whose group has an [`Edge`](crate::Edge) to play its rounds.
+    /// The clients whose group has an [`Edge`](crate::runtime::Edge) to play its rounds.
     pub behind_edges: BTreeSet<ClientId>,
 }
 

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use fl_core::config::{Config, Value};
 use fl_core::runtime::{decode, encode};
 use fl_core::{Error, ErrorKind, Registry, Result};
-use fl_engine::{Census, Experiment, Federation, Options, Run, RunFolder, write_atomically};
+use fl_engine::runtime::{Census, write_atomically};
+use fl_engine::{Experiment, Federation, Options, Run, RunFolder};
 use serde::{Deserialize, Serialize};
 
 use crate::grpc::Listener;

@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use fl_core::{ClientId, Error, Result};
-use fl_engine::transport::{Call, Report};
-use fl_engine::{Host, Load};
+use fl_engine::Load;
+use fl_engine::runtime::{Call, Host, Report};
 use serde::{Deserialize, Serialize};
 
 use crate::{Clients, Facts};

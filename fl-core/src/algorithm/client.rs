@@ -5,9 +5,9 @@ use std::any::Any;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{ClientId, Message, Round};
+use super::{ClientId, Exchanges, Message, Round};
 use crate::data::Rows;
-use crate::runtime::{Exchanges, Visit};
+use crate::runtime::Visit;
 use crate::{Local, Params, Result, Score, Stream};
 
 /// One client's state and its answers.

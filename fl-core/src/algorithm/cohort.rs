@@ -5,8 +5,8 @@ use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Client, ClientId, Message, Round};
-use crate::runtime::{Exchanges, Link, Parcel, TRAIN};
+use super::{Answer, Client, ClientId, Exchanges, Message, Round};
+use crate::runtime::{Link, Parcel, TRAIN};
 use crate::{Result, Stream};
 
 /// What the server knows of one client.
@@ -18,6 +18,7 @@ pub struct Member {
 
 impl Member {
     /// A client that trains on `samples` rows.
+    #[doc(hidden)]
     pub fn new(id: ClientId, samples: usize) -> Self {
         Self { id, samples }
     }
@@ -34,6 +35,7 @@ impl Member {
 
     /// Sorts into the one order of dispatch and folding: most samples first, then by id. Starting
     /// the longest jobs first keeps cores from standing idle at the end of a round.
+    #[doc(hidden)]
     pub fn sort(members: &mut [Self]) {
         members.sort_unstable_by_key(|member| (Reverse(member.samples), member.id));
     }

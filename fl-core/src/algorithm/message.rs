@@ -29,7 +29,7 @@ pub type Visitor<'a> = dyn FnMut(&'static str, Payload) + 'a;
 /// step count, are not payload.
 ///
 /// ```
-/// use fl_core::runtime::Parcel;
+/// use fl_core::{Message, Payload};
 ///
 /// fl_core::message! {
 ///     /// The largest entries of a vector.
@@ -41,8 +41,13 @@ pub type Visitor<'a> = dyn FnMut(&'static str, Payload) + 'a;
 ///     }
 /// }
 ///
-/// let parcel = Parcel::new(Sparse { indices: vec![3, 5], length: 9 });
-/// assert_eq!(parcel.sizes(), [("indices", 8)]);
+/// let mut counted = Vec::new();
+/// Sparse { indices: vec![3, 5], length: 9 }.visit("reply", &mut |kind, payload| {
+///     if let Payload::Buffer(bytes) = payload {
+///         counted.push((kind, bytes));
+///     }
+/// });
+/// assert_eq!(counted, [("indices", 8)]);
 /// ```
 pub trait Message: Clone + Send + Sync + Serialize + DeserializeOwned + 'static {
     /// Shows each piece to `visitor`. `kind` is the name of the field that holds `self`.

@@ -1,23 +1,26 @@
 //! What an algorithm is: options, a server, and a client.
 
+mod capabilities;
 mod client;
 mod cohort;
+mod exchanges;
 mod ids;
 mod message;
 mod server;
+mod setup;
 mod update;
 
+pub use capabilities::Capabilities;
 pub use client::{Answer, Client, Context};
 pub use cohort::{Cohort, Member};
+pub use exchanges::Exchanges;
 pub use ids::{ClientId, Round};
 pub use message::{Message, Payload, Visitor};
 pub use server::{Evaluation, Server};
+pub use setup::Setup;
 pub use update::{Compressor, Update};
 
-use burn::tensor::Tensor;
-
-use crate::nn::{Mode, Pass};
-use crate::{LocalConfig, Model, Params, Result, Slice, Stream};
+use crate::{Params, Result, Slice};
 
 /// An algorithm's options, which make its [`Server`] and its [`Client`].
 ///
@@ -101,126 +104,5 @@ pub trait Algorithm: Send + Sync {
     /// those of the full one.
     fn narrow(&self, global: &Params, width: f64) -> Result<Params> {
         Ok(Slice::leading(global.layout(), width)?.take(global))
-    }
-}
-
-/// What an algorithm knows of its experiment before round 1.
-#[derive(Clone, Copy)]
-pub struct Setup<'a> {
-    pub(crate) model: &'a Model,
-    pub(crate) initial: &'a Params,
-    pub(crate) local: &'a LocalConfig,
-    pub(crate) clients: usize,
-    pub(crate) rounds: usize,
-}
-
-impl<'a> Setup<'a> {
-    /// The network being trained.
-    pub fn model(&self) -> &'a Model {
-        self.model
-    }
-
-    /// The starting weights.
-    pub fn initial(&self) -> &'a Params {
-        self.initial
-    }
-
-    /// How clients train.
-    pub fn local(&self) -> &'a LocalConfig {
-        self.local
-    }
-
-    /// N, the number of all clients: the most that any task has.
-    pub fn clients(&self) -> usize {
-        self.clients
-    }
-
-    /// The configured `rounds`, which is the length of a [stage](Algorithm::stages). A run of one
-    /// stage can be extended, so its rounds must not depend on this.
-    pub fn rounds(&self) -> usize {
-        self.rounds
-    }
-
-    /// Whether the network has norm statistics that training leaves alone, so that only a
-    /// [pass](crate::Local::norm_statistics) can give them values.
-    pub fn has_static_norm(&self) -> Result<bool> {
-        let ones = self.initial.statistics().full_like(1.0);
-        if ones.is_empty() {
-            return Ok(false);
-        }
-        // A network of zeros has batch means of zero, which would move any that are kept.
-        let mut probe = self.initial.zeros_like();
-        probe.assign(&ones);
-        let mut pass = Pass::new(self.model, &probe, 0, Mode::Train, Stream::new(0))?;
-        pass.train(|entry| entry.is_statistic());
-        let shape = [1, self.model.schema().input_len()];
-        let inputs = Tensor::zeros(shape, &self.model.device().burn());
-        self.model.forward(inputs, &mut pass);
-        Ok(pass.store().params.statistics() == ones)
-    }
-}
-
-/// What an algorithm declares about itself. The default declares nothing.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct Capabilities {
-    /// See [`with_groups`](Self::with_groups).
-    pub groups: bool,
-    /// See [`with_contributions`](Self::with_contributions).
-    pub contributions: bool,
-    /// See [`with_compression`](Self::with_compression).
-    pub compression: bool,
-    /// See [`keeping_replies`](Self::keeping_replies).
-    pub keeps_replies: bool,
-    /// See [`with_static_norm`](Self::with_static_norm).
-    pub static_norm: bool,
-    /// See [`for_graphs`](Self::for_graphs).
-    pub graphs: bool,
-}
-
-impl Capabilities {
-    /// `[groups]` works: the server's only state is the model, so that the mean of several
-    /// servers' models can start a new one.
-    #[must_use]
-    pub fn with_groups(mut self) -> Self {
-        self.groups = true;
-        self
-    }
-
-    /// `[contribution]` works: a round is one exchange, and any subset of its replies makes a
-    /// global model worth scoring.
-    #[must_use]
-    pub fn with_contributions(mut self) -> Self {
-        self.contributions = true;
-        self
-    }
-
-    /// `[compression]` works: replies hold an [`Update`], of the same tensors in every round.
-    #[must_use]
-    pub fn with_compression(mut self) -> Self {
-        self.compression = true;
-        self
-    }
-
-    /// `model.norm = "static"` works: the server gathers the statistics before each evaluation.
-    #[must_use]
-    pub fn with_static_norm(mut self) -> Self {
-        self.static_norm = true;
-        self
-    }
-
-    /// It trains graph models, and no others. It heeds the nodes' roles, as local training does not.
-    #[must_use]
-    pub fn for_graphs(mut self) -> Self {
-        self.graphs = true;
-        self
-    }
-
-    /// The server holds all of a round's replies at once, as a median must. The engine counts
-    /// them when it checks that a run fits in memory.
-    #[must_use]
-    pub fn keeping_replies(mut self) -> Self {
-        self.keeps_replies = true;
-        self
     }
 }

@@ -32,6 +32,7 @@ impl Update {
 
     /// For the engine: packs the parameters. Statistics stay exact, since a variance that was
     /// rounded could fall below zero.
+    #[doc(hidden)]
     pub fn pack(
         &mut self,
         compressor: &dyn Compressor,
@@ -45,11 +46,13 @@ impl Update {
     }
 
     /// For the engine: the layout that [`unpack`](Self::unpack) would allocate, if it is packed.
+    #[doc(hidden)]
     pub fn packed_layout(&self) -> Option<&Layout> {
         self.packed.as_ref().map(|(layout, _)| &**layout)
     }
 
     /// For the engine: undoes [`pack`](Self::pack), as far as the bytes allow.
+    #[doc(hidden)]
     pub fn unpack(&mut self, compressor: &dyn Compressor) -> Result<()> {
         if let Some((layout, bytes)) = self.packed.take() {
             let mut whole = Params::zeros(&layout);

@@ -23,6 +23,7 @@ pub struct Key {
 
 impl Key {
     /// Describes a key whose type is that of `default`.
+    #[doc(hidden)]
     pub fn new<T: Setting>(
         name: &'static str,
         about: &str,
@@ -54,7 +55,8 @@ pub trait Settings: Sized {
 /// Declares a struct whose fields are config keys, each as `name: Type = default, range;`.
 ///
 /// The doc comments are what `fl list` shows. The struct is `Clone`, `Debug`, `Default` and
-/// serialisable. `struct A with (b: B)` also takes all of `B`'s keys, into the field `b`.
+/// serialisable, and may derive more. `struct A with (b: B)` also takes all of `B`'s keys, into the
+/// field `b`.
 ///
 /// ```
 /// use fl_core::config::Config;
@@ -76,12 +78,14 @@ pub trait Settings: Sized {
 macro_rules! settings {
     (
         $(#[doc = $about:literal])*
+        $(#[derive($($derive:path),+)])?
         $vis:vis struct $name:ident $(with ($($part:ident: $part_type:ty),+))? {
             $($(#[doc = $doc:literal])* $key:ident: $type:ty = $default:expr $(, $limit:expr)?;)*
         }
     ) => {
         $(#[doc = $about])*
         #[derive(Clone, Debug, $crate::serde::Serialize, $crate::serde::Deserialize)]
+        $(#[derive($($derive),+)])?
         #[serde(crate = "::fl_core::serde")]
         #[non_exhaustive]
         $vis struct $name {

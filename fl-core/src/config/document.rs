@@ -42,6 +42,7 @@ impl Config {
     }
 
     /// The text of a TOML file, which may be UTF-8 or, as PowerShell saves it, UTF-16.
+    #[doc(hidden)]
     pub fn read_text(path: &Path) -> Result<String> {
         let mut bytes = Vec::new();
         std::fs::File::open(path)
@@ -200,6 +201,7 @@ impl Config {
     }
 
     /// Refuses any section that is not among `known`.
+    #[doc(hidden)]
     pub fn only_sections(&self, known: &[&str]) -> Result<()> {
         let mut sections = self.sections.iter();
         let Some((name, origin)) = sections.find(|(name, _)| !known.contains(&&**name)) else {

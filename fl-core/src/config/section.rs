@@ -46,6 +46,7 @@ impl Section {
     }
 
     /// Where the section was given, as in `a.toml:9: [local]`; just `[local]` if it was not.
+    #[doc(hidden)]
     pub fn heading(&self) -> String {
         match &self.origin {
             Some(origin) => format!("{origin}: [{}]", self.name),
@@ -109,6 +110,7 @@ impl Section {
     }
 
     /// Refuses any key that nothing has read. `owner` says whose key it is instead, if anyone's.
+    #[doc(hidden)]
     pub fn finish(&self, owner: impl Fn(&str) -> Option<String>) -> Result<()> {
         let unread = |given: &&Given| !given.inherited && !self.known.contains(&&*given.key);
         let Some(Given { key, .. }) = self.given.iter().find(unread) else {
@@ -131,6 +133,7 @@ impl Section {
     }
 
     /// Every key read so far, with the value in force.
+    #[doc(hidden)]
     pub fn in_force(&self) -> &Table {
         &self.in_force
     }

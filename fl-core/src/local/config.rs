@@ -8,6 +8,7 @@ use crate::{Error, Result};
 
 crate::settings! {
     /// How a client trains in a round.
+    #[derive(PartialEq)]
     pub struct LocalConfig {
         /// Passes over the client's rows.
         epochs: usize = 1, at_least(1).at_most(1e9);
@@ -64,6 +65,7 @@ impl LocalConfig {
     }
 
     /// Whether more rounds would change the rate of earlier ones.
+    #[doc(hidden)]
     pub fn depends_on_rounds(&self) -> bool {
         self.schedule == Some(Schedule::Cosine)
     }

@@ -23,7 +23,7 @@ pub use training::{Forward, Trained, Training};
 
 use crate::data::Rows;
 use crate::nn::{Mode, Pass, Store};
-use crate::params::{Entry, Layout, Params, Part};
+use crate::params::{Layout, Params};
 use crate::{Error, Model, Result, Stream};
 
 /// One client's means of training in one round: its rows, the model, the rate and a random stream.
@@ -96,6 +96,7 @@ impl Local {
 
     /// Ends any pass at its next batch once `stop` is set, with an error of the kind `Interrupted`.
     #[must_use]
+    #[doc(hidden)]
     pub fn stop_when(self, stop: Arc<AtomicBool>) -> Self {
         Self {
             stop: Some(stop),
@@ -140,7 +141,7 @@ impl Local {
 
     /// The parameters that training changes: those of the trunk, the norms and this task's head.
     pub fn trainable(&self, params: &Params) -> Params {
-        params.select(|entry| !entry.is_statistic() && serves(entry, self.task))
+        params.select(|entry| !entry.is_statistic() && entry.serves(self.task))
     }
 
     /// Prepares training from `x`, which may be of any width. Each call has fresh random draws.
@@ -186,11 +187,6 @@ impl Local {
         self.meter.load_seconds += batches.seconds;
         self.meter.train_seconds += start.elapsed().as_secs_f64() - batches.seconds;
     }
-}
-
-/// Whether a tensor has a part in the logits of `task`.
-fn serves(entry: &Entry, task: usize) -> bool {
-    !matches!(entry.part(), Part::Head(head) if head != task)
 }
 
 /// Takes the gradients of the tensors of `like` from a store. One that got none is zero.

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use burn::tensor::Tensor;
 
-use super::{Batch, Batches, Local, NormStatistics, serves, take_gradients};
+use super::{Batch, Batches, Local, NormStatistics, take_gradients};
 use crate::nn::{Mode, Pass, cross_entropy};
 use crate::params::{Entry, Params};
 use crate::{Error, Result};
@@ -38,7 +38,7 @@ impl Local {
     ) -> Result<Params> {
         let start = Instant::now();
         let (mut pass, mut batches) = self.one_epoch(x, head, Mode::Train)?;
-        let wanted = |entry: &Entry| !entry.is_statistic() && serves(entry, head);
+        let wanted = |entry: &Entry| !entry.is_statistic() && entry.serves(head);
         pass.train(wanted);
         for batch in &mut batches {
             self.check_stop()?;

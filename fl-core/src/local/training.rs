@@ -6,7 +6,7 @@ use burn::tensor::Tensor;
 
 use super::losses::Losses;
 use super::optimizer::Stepper;
-use super::{Batch, Local, serves, take_gradients};
+use super::{Batch, Local, take_gradients};
 use crate::nn::{Mode, Pass, cross_entropy};
 use crate::params::{Entry, Layout, Params};
 use crate::{Error, Model, Result, Stream};
@@ -161,9 +161,8 @@ impl<'a> Training<'a> {
         let (mut pass, mut batches, stream) =
             self.local.begin(&self.start, task, Mode::Train, steps)?;
         batches.augment = Some(stream.purpose("augment"));
-        let changes = |entry: &Entry| {
-            serves(entry, task) && self.only.as_ref().is_none_or(|keep| keep(entry))
-        };
+        let changes =
+            |entry: &Entry| entry.serves(task) && self.only.as_ref().is_none_or(|keep| keep(entry));
         pass.train(changes);
         pass.scale = (1.0 / self.width) as f32;
         let trained = self

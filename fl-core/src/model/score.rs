@@ -15,6 +15,7 @@ const BATCH_ROWS: u64 = 256;
 
 /// Sums over the labels that were scored, which add up across chunks and clients.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Score {
     /// The sum of their cross-entropies.
     pub loss_sum: f64,
@@ -25,6 +26,15 @@ pub struct Score {
 }
 
 impl Score {
+    /// The score of `count` labels, of which `correct` were right.
+    pub fn new(loss_sum: f64, correct: u64, count: u64) -> Self {
+        Self {
+            loss_sum,
+            correct,
+            count,
+        }
+    }
+
     /// The mean cross-entropy, or 0 if nothing was scored.
     pub fn loss(&self) -> f64 {
         self.loss_sum / self.count.max(1) as f64
@@ -35,8 +45,16 @@ impl Score {
         self.correct as f64 / self.count.max(1) as f64
     }
 
-    /// The score of one label against the logits of `classes`. The first of equal logits wins.
-    fn of(logits: &[f32], label: usize, classes: &[usize]) -> Self {
+    /// The score of one label against its logits. The first of equal logits wins.
+    ///
+    /// # Panics
+    ///
+    /// If there is no logit for `label`.
+    pub fn of(logits: &[f32], label: usize) -> Self {
+        Self::among(logits, label, 0..logits.len())
+    }
+
+    fn among(logits: &[f32], label: usize, classes: impl Iterator<Item = usize> + Clone) -> Self {
         let larger = |best: usize, class: usize| {
             if logits[class] > logits[best] {
                 class
@@ -44,12 +62,12 @@ impl Score {
                 best
             }
         };
-        let best = classes.iter().copied().reduce(larger);
+        let best = classes.clone().reduce(larger);
         let top = logits[best.map_or(label, |best| larger(best, label))];
-        let others = classes.iter().filter(|&&class| class != label);
+        let others = classes.filter(|&class| class != label);
         let sum: f64 = others
-            .chain([&label])
-            .map(|&class| f64::from((logits[class] - top).exp()))
+            .chain([label])
+            .map(|class| f64::from((logits[class] - top).exp()))
             .sum();
         Self {
             loss_sum: sum.ln() + f64::from(top - logits[label]),
@@ -118,7 +136,7 @@ impl Model {
                         "label {label} is not one of the head's {width} classes"
                     )));
                 }
-                score += Score::of(logits, label as usize, classes);
+                score += Score::among(logits, label as usize, classes.iter().copied());
             }
         }
         Ok(score)

@@ -91,9 +91,9 @@ impl Spec {
 
     fn unsuited(&self, takes: &str) -> Error {
         let found = match &self.schema.input {
-            Input::Nodes(_) => "a graph's nodes; try the model `gcn`".into(),
-            Input::Tokens(_) => "text; try the model `transformer`".into(),
-            Input::Features(shape) => format!("numbers of shape {shape:?}; try the model `mlp`"),
+            Input::Nodes(_) => "a graph's nodes".into(),
+            Input::Tokens(_) => "text".into(),
+            Input::Features(shape) => format!("numbers of shape {shape:?}"),
         };
         Error::input(format!(
             "this model takes {takes}, but the data's rows are {found}"

@@ -12,6 +12,7 @@ const MAX_RANK: usize = 8;
 
 /// The role of a tensor in a model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Part {
     /// Shared by all tasks, and not of a norm layer.
     Trunk,
@@ -181,6 +182,11 @@ impl Entry {
     /// Whether it is a running statistic rather than a parameter.
     pub fn is_statistic(&self) -> bool {
         self.0.0.statistic
+    }
+
+    /// Whether it has a part in the logits of `task`, as all but the other tasks' heads have.
+    pub fn serves(&self, task: usize) -> bool {
+        !matches!(self.part(), Part::Head(head) if head != task)
     }
 
     pub(super) fn with_axes(&self, axes: Vec<Axis>) -> Self {

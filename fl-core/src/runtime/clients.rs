@@ -1,18 +1,17 @@
 //! A client of any type: its state as bytes, and its exchanges by name.
 
-use std::any::{Any, TypeId, type_name};
+use std::any::Any;
 use std::collections::BTreeMap;
 
 use super::{Parcel, decode, encode};
 use crate::data::Rows;
-use crate::{Answer, Client, ClientId, Context, Error, Local, Message, Params, Result, Round};
-use crate::{Score, Stream};
+use crate::{Client, ClientId, Context, Exchanges, Local, Params, Result, Round, Stream};
 
 /// The name of the exchange that [`Client::train`] answers.
 pub const TRAIN: &str = "train";
 
 /// The name of the exchange in which a client scores its [personal
-/// model](Client::personal_model) on its held-out rows: [`Params`] down, a [`Score`] up.
+/// model](Client::personal_model) on its held-out rows: [`Params`] down, a [`Score`](crate::Score) up.
 pub const EVALUATE: &str = "evaluate";
 
 /// What a client [keeps](Context::keep) between the exchanges of one round.
@@ -54,77 +53,6 @@ impl Visit {
             scratch: Scratch::new(),
             figures: BTreeMap::new(),
         }
-    }
-}
-
-type Handler<C> = fn(&mut C, Parcel, &mut Context) -> Result<Parcel>;
-type Decoder = fn(&[u8]) -> Result<Parcel>;
-
-struct Route<C> {
-    name: &'static str,
-    /// The request's type, for an exchange that the server finds by it.
-    request: Option<TypeId>,
-    handler: Handler<C>,
-    decode_request: Decoder,
-    decode_reply: Decoder,
-}
-
-/// The requests that a client answers. A node needs the list to decode them.
-pub struct Exchanges<C>(Vec<Route<C>>);
-
-impl<C: Client> Exchanges<C> {
-    pub(crate) fn of_client() -> Self {
-        let mut all = Self(Vec::new());
-        all.route::<C::Request, C::Reply>(TRAIN, None, |client, request, context| {
-            client.train(request.open()?, context).map(Parcel::new)
-        });
-        all.route::<Params, Score>(EVALUATE, None, |client, global, context| {
-            client.evaluate(&global.open()?, context).map(Parcel::new)
-        });
-        C::exchanges(&mut all);
-        all
-    }
-
-    /// Lists the request `Q`. The time that clients spend on it is reported under `name`.
-    pub fn add<Q: Message>(&mut self, name: &'static str)
-    where
-        C: Answer<Q>,
-    {
-        let request = Some(TypeId::of::<Q>());
-        self.route::<Q, <C as Answer<Q>>::Reply>(name, request, |client, request, context| {
-            client.answer(request.open()?, context).map(Parcel::new)
-        });
-    }
-
-    fn route<Q: Message, R: Message>(
-        &mut self,
-        name: &'static str,
-        request: Option<TypeId>,
-        handler: Handler<C>,
-    ) {
-        self.0.push(Route {
-            name,
-            request,
-            handler,
-            decode_request: |bytes| decode::<Q>(bytes).map(Parcel::new),
-            decode_reply: |bytes| decode::<R>(bytes).map(Parcel::new),
-        });
-    }
-
-    pub(crate) fn name_of<Q: Message>(&self) -> Result<&'static str> {
-        let wanted = Some(TypeId::of::<Q>());
-        match self.0.iter().find(|route| route.request == wanted) {
-            Some(route) if self.named(route.name)?.request == wanted => Ok(route.name),
-            _ => Err(Error::failed(format!(
-                "list {} in `Client::exchanges`, under a name that no other exchange has",
-                type_name::<Q>()
-            ))),
-        }
-    }
-
-    fn named(&self, name: &str) -> Result<&Route<C>> {
-        let route = self.0.iter().find(|route| route.name == name);
-        route.ok_or_else(|| Error::failed(format!("the algorithm has no exchange {name:?}")))
     }
 }
 

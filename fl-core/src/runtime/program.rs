@@ -2,8 +2,8 @@
 
 use super::clients::Clients;
 use super::{AnyClient, Parcel, decode, encode};
-use crate::{Algorithm, Capabilities, Cohort, Evaluation, LocalConfig, Member, Model, Params};
-use crate::{Error, Result, Round, Server, Setup, Stream};
+use crate::{Algorithm, Capabilities, Cohort, Evaluation, Member, Params};
+use crate::{Result, Round, Server, Setup, Stream};
 
 /// The engine's side of a [`Cohort`], which documents these methods.
 #[allow(missing_docs)]
@@ -82,22 +82,6 @@ pub trait AnyAlgorithm: Send + Sync {
 
 impl<A: Algorithm> AnyAlgorithm for A {
     fn start(&self, setup: &Setup) -> Result<Box<dyn AnyServer>> {
-        let cause = match (self.capabilities().graphs, setup.model.propagation()) {
-            (true, None) => Some("it needs a graph's data and a graph model"),
-            (false, Some(_)) => Some(
-                "it knows nothing of edges, and would train on the test nodes; a graph needs an algorithm for graphs",
-            ),
-            _ => None,
-        };
-        if let Some(cause) = cause {
-            return Err(Error::input(cause));
-        }
-        if !self.capabilities().static_norm && setup.has_static_norm()? {
-            return Err(Error::input(
-                "it makes no statistics pass, without which static norm cannot be evaluated; \
-                 set model.norm to \"batch\" or \"group\"",
-            ));
-        }
         Ok(Box::new(self.server(setup)?))
     }
 
@@ -119,24 +103,5 @@ impl<A: Algorithm> AnyAlgorithm for A {
 
     fn narrowed(&self, global: &Params, width: f64) -> Result<Params> {
         self.narrow(global, width)
-    }
-}
-
-impl<'a> Setup<'a> {
-    /// For the engine: `clients` clients will train `model` from `initial`, as `local` says.
-    pub fn new(
-        model: &'a Model,
-        initial: &'a Params,
-        local: &'a LocalConfig,
-        clients: usize,
-        rounds: usize,
-    ) -> Self {
-        Self {
-            model,
-            initial,
-            local,
-            clients,
-            rounds,
-        }
     }
 }

@@ -87,14 +87,14 @@ fn the_smallest_image_that_a_refusal_names_is_taken() {
 }
 
 #[test]
-fn data_of_the_wrong_kind_is_refused_with_a_model_that_suits_it() {
+fn data_of_the_wrong_kind_is_refused_with_what_the_model_takes() {
     let (table, text) = (
         Schema::new(Input::Features(vec![5]), 2),
         Schema::new(Input::Tokens(5), 9),
     );
     assert!(refusal("cnn", "", &table).contains("takes images"));
-    assert!(refusal("transformer", "", &table).contains("`mlp`"));
-    assert!(refusal("mlp", "", &text).contains("`transformer`"));
+    assert!(refusal("transformer", "", &table).contains("takes text"));
+    assert!(refusal("mlp", "", &text).contains("rows are text"));
     assert!(refusal("transformer", "heads = 7", &text).contains("must divide"));
 }
 

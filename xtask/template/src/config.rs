@@ -1,6 +1,7 @@
 use fl_core::prelude::*;
 
-use crate::{TemplateClient, TemplateServer};
+use crate::client::TemplateClient;
+use crate::server::TemplateServer;
 
 // These comments are what `fl list template` shows.
 settings! {

@@ -4,11 +4,9 @@ mod client;
 mod config;
 mod server;
 
-pub use client::TemplateClient;
-pub use config::TemplateOptions;
-pub use server::TemplateServer;
-
 /// Registers `template`.
 pub fn register(registry: &mut fl_core::Registry) {
-    registry.algorithms.add::<TemplateOptions>("template");
+    registry
+        .algorithms
+        .add::<config::TemplateOptions>("template");
 }

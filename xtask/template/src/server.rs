@@ -1,7 +1,8 @@
 use fl_core::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{TemplateClient, TemplateOptions};
+use crate::client::TemplateClient;
+use crate::config::TemplateOptions;
 
 /// All that the server keeps between rounds.
 #[derive(Clone, Serialize, Deserialize)]

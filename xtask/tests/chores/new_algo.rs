@@ -45,7 +45,7 @@ fn a_new_crate_is_renamed_and_registered_after_the_default() {
         ("fl-algos/trial-2x/Cargo.toml", "name = \"fl-trial-2x\""),
         (
             "fl-algos/trial-2x/src/lib.rs",
-            "add::<Trial2xOptions>(\"trial-2x\")",
+            "add::<config::Trial2xOptions>(\"trial-2x\")",
         ),
         (
             "fl-algos/trial-2x/tests/trial_2x.rs",

@@ -83,6 +83,7 @@ impl Census {
 
 impl Federation {
     /// What a coordinator must know of `clients`, whose rows are here.
+    #[doc(hidden)]
     pub fn census(&self, clients: impl IntoIterator<Item = ClientId>) -> Result<Census> {
         let (holdings, population) = (self.holdings(), self.population());
         let holding = |client: ClientId| {

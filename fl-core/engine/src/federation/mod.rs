@@ -69,6 +69,7 @@ impl Federation {
         if data.train.is_empty() {
             return Err(experiment.error("data", "there are no rows to train on"));
         }
+        experiment.check_input(&data.train.schema().input)?;
         let tasks = tasks(experiment, data.train.schema())?;
         let splits = splits(experiment, &data, &tasks)?;
         let Some(shares) = splits.first().cloned() else {
@@ -95,7 +96,7 @@ impl Federation {
     pub(crate) fn model(&self, experiment: &Experiment, device: &Device) -> Result<Model> {
         let heads: Vec<usize> = self.tasks.iter().map(|task| task.classes).collect();
         let spec = Spec::new(self.data.train.schema(), &heads, device);
-        crate::host::build_model(experiment, &spec)
+        experiment.model(&spec)
     }
 
     /// All that the source read.

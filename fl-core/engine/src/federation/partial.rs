@@ -26,16 +26,19 @@ impl Experiment {
     }
 
     /// Refuses an experiment in which clients cannot bring files of their own.
+    #[doc(hidden)]
     pub fn check_sites(&self) -> Result<()> {
         self.sites().map(drop)
     }
 
     /// See [`Sites::summarise`].
+    #[doc(hidden)]
     pub fn summarise(&self, client: ClientId, file: &Path) -> Result<Vec<u8>> {
         self.sites()?.summarise(file, client, &self.stream("data"))
     }
 
     /// See [`Sites::agree`].
+    #[doc(hidden)]
     pub fn agree(&self, summaries: &[Vec<u8>]) -> Result<Data> {
         self.sites()?.agree(summaries, &self.stream("data"))
     }
@@ -77,6 +80,7 @@ impl Federation {
 
     /// The federation of a coordinator or an edge that has no training rows. `agreed` is what
     /// [`Experiment::agree`] gave, where clients bring files of their own.
+    #[doc(hidden)]
     pub fn counted(experiment: &Experiment, census: &Census, agreed: Option<Data>) -> Result<Self> {
         let (common, has_sites) = (&census.common, agreed.is_some());
         let data = agreed.map_or_else(|| no_rows(&common.schema, &common.artifacts), Ok)?;
@@ -115,6 +119,7 @@ impl Federation {
 
     /// The federation of a node whose clients, of `population` in all, read `files` of their own
     /// as `agreed`.
+    #[doc(hidden)]
     pub fn of_files(
         experiment: &Experiment,
         population: usize,

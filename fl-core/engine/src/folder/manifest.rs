@@ -6,25 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Federation, RunFolder};
 
-/// The version of the run folder's files, checkpoints included.
-pub const FORMAT: u32 = 1;
-
-/// Any file that has a version.
-#[derive(Deserialize)]
-pub(super) struct Versioned {
-    pub format: u32,
-}
-
-/// Refuses a format that this release does not know.
-pub(crate) fn check_format(format: u32) -> Result<()> {
-    match format {
-        FORMAT => Ok(()),
-        _ => Err(Error::input(format!(
-            "it has format {format}, and this release reads format {FORMAT}; use a newer fl"
-        ))),
-    }
-}
-
 /// `run.json`: what made the run, and from what.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]

@@ -1,5 +1,6 @@
 //! A run's folder: its files, and reading them back.
 
+pub mod format;
 pub mod logs;
 pub mod manifest;
 pub mod records;
@@ -16,7 +17,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::store::atomic;
-use crate::{ClientRecord, Holdings, Manifest, RoundRecord, Summary};
+use crate::{ClientRecord, FORMAT, Holdings, Manifest, RoundRecord, Summary};
 
 pub(crate) const CONFIG: &str = "config.toml";
 pub(crate) const MANIFEST: &str = "run.json";
@@ -35,7 +36,7 @@ pub struct RunFolder {
 
 impl RunFolder {
     /// What every finished run's folder holds.
-    pub(crate) const FILES: [&str; 8] = [
+    const FILES: [&str; 8] = [
         CONFIG,
         MANIFEST,
         HOLDINGS,
@@ -46,8 +47,16 @@ impl RunFolder {
         "checkpoint",
     ];
 
-    /// Opens a folder that holds a run.
+    /// Refuses a folder that a newer release wrote.
+    #[doc(hidden)]
+    pub fn check_format(path: &Path) -> Result<()> {
+        let mut files = [MANIFEST, SUMMARY].into_iter();
+        files.try_for_each(|name| format::check_file(&path.join(name), FORMAT))
+    }
+
+    /// Opens a folder that holds a run, unless it is in a newer format.
     pub fn open(path: &Path) -> Result<Self> {
+        Self::check_format(path)?;
         if !path.join(CONFIG).is_file() {
             let cause = format!("there is no run here: it has no {CONFIG}");
             return Err(Error::input(cause).at(path.display()));
@@ -114,6 +123,16 @@ impl RunFolder {
         atomic::write_atomically(&self.file(name), bytes)
     }
 
+    /// Writes a plug-in's file, which must stay inside the folder and replace none of the engine's.
+    pub(crate) fn write_artifact(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let plain = Path::new(name).file_name().is_some_and(|file| file == name);
+        if !plain || Self::FILES.contains(&name) {
+            let cause = format!("an artifact cannot be named {name:?}");
+            return Err(Error::failed(cause));
+        }
+        self.write(name, bytes)
+    }
+
     pub(crate) fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
         let text = serde_json::to_string_pretty(value).map_err(Error::failed)?;
         self.write(name, (text + "\n").as_bytes())
@@ -125,10 +144,6 @@ impl RunFolder {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
             bytes => bytes.map_err(|cause| Error::reading(&path, cause))?,
         };
-        // The version comes first, since a newer file may not parse.
-        if let Ok(manifest::Versioned { format }) = serde_json::from_slice(&bytes) {
-            manifest::check_format(format).map_err(|cause| cause.at(path.display()))?;
-        }
         serde_json::from_slice(&bytes).map_err(|cause| Error::reading(&path, cause))
     }
 

@@ -256,6 +256,7 @@ impl Desk for Relay<'_> {
 
 impl Experiment {
     /// Refuses an edge for `clients`, of `population` in all, unless they make whole groups.
+    #[doc(hidden)]
     pub fn check_edge(&self, clients: &[ClientId], population: usize) -> Result<()> {
         let Some(grouping) = Grouping::new(self, population)? else {
             return Err(Error::input("an edge needs [groups] in the experiment"));

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::atomic;
 use super::states::{States, Version};
 use crate::FORMAT;
-use crate::folder::manifest::check_format;
+use crate::folder::format;
 
 const MAGIC: &[u8; 8] = b"fl-ckpt\n";
 
@@ -92,12 +92,16 @@ impl Shelf {
     }
 
     /// The newest checkpoint that is whole and that `usable` accepts; `None` if there never was
-    /// one. Each damaged one is named in a warning.
+    /// one. Each damaged one is named in a warning, and one in a newer format is refused.
     pub fn load(&mut self, usable: impl Fn(&Header) -> Result<()>) -> Result<Option<Checkpoint>> {
         let files = self.files()?;
         for path in files.iter().rev() {
-            let checkpoint = std::fs::read(path)
-                .map_err(Error::failed)
+            let bytes = std::fs::read(path).map_err(Error::failed);
+            // Passing over a newer one as damaged would lose its rounds at the next save.
+            if let Ok(Ok((found, _))) = bytes.as_deref().map(split_format) {
+                format::check(found.into(), FORMAT).map_err(|cause| cause.at(path.display()))?;
+            }
+            let checkpoint = bytes
                 .and_then(|bytes| self.parse(&bytes))
                 .and_then(|checkpoint| usable(&checkpoint.header).map(|()| checkpoint));
             match checkpoint {
@@ -116,13 +120,9 @@ impl Shelf {
     }
 
     fn parse(&self, bytes: &[u8]) -> Result<Checkpoint> {
-        let cut = || Error::failed("it is cut off");
-        let (magic, rest) = bytes.split_first_chunk().ok_or_else(cut)?;
-        if magic != MAGIC {
-            return Err(Error::failed("it does not start as a checkpoint does"));
-        }
-        let (format, rest) = rest.split_first_chunk().ok_or_else(cut)?;
-        check_format(u32::from_le_bytes(*format))?;
+        let (FORMAT, rest) = split_format(bytes)? else {
+            return Err(Error::failed("no release wrote its format"));
+        };
         let (hash, body) = rest.split_first_chunk::<32>().ok_or_else(cut)?;
         if blake3::hash(body) != *hash {
             return Err(Error::failed("its checksum does not match"));
@@ -139,4 +139,18 @@ impl Shelf {
             states,
         })
     }
+}
+
+fn cut() -> Error {
+    Error::failed("it is cut off")
+}
+
+/// A checkpoint's format, and all that follows it.
+fn split_format(bytes: &[u8]) -> Result<(u32, &[u8])> {
+    let (magic, rest) = bytes.split_first_chunk().ok_or_else(cut)?;
+    if magic != MAGIC {
+        return Err(Error::failed("it does not start as a checkpoint does"));
+    }
+    let (format, rest) = rest.split_first_chunk().ok_or_else(cut)?;
+    Ok((u32::from_le_bytes(*format), rest))
 }

@@ -13,8 +13,8 @@ use std::sync::{Arc, mpsc};
 
 use fl_core::config::Config;
 use fl_core::{ClientId, Error, Registry, Result};
-use fl_engine::transport::{Answer, Call, Job, Report, State};
-use fl_engine::{Experiment, Host, Options, Pool, Run, guarded};
+use fl_engine::runtime::{Answer, Call, Host, Job, Pool, Report, State, guarded};
+use fl_engine::{Experiment, Options, Run};
 use post::{Pause, Post};
 use ranks::Ranks;
 use serde::{Deserialize, Serialize};

@@ -5,8 +5,7 @@ use std::rc::Rc;
 use std::sync::{Arc, mpsc};
 
 use fl_core::{ClientId, Member, Result, Round};
-use fl_engine::transport::{Answer, Desk, Job, Received, Transport};
-use fl_engine::{Host, Pool, guarded};
+use fl_engine::runtime::{Answer, Desk, Host, Job, Pool, Received, Transport, guarded};
 
 use super::post::{Pause, Post};
 use super::{Down, Up};

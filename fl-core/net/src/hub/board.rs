@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use fl_core::{ClientId, Error, Result};
-use fl_engine::transport::Report;
-use fl_engine::{Census, Load};
+use fl_engine::Load;
+use fl_engine::runtime::{Census, Report};
 use prost::bytes::Bytes;
 
 use crate::protocol::{Down, Hello, JobId};

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use fl_core::{ErrorKind, Member, Result};
-use fl_engine::transport::{Desk, GROUP, Outcome, Outline};
+use fl_engine::runtime::{Desk, GROUP, Outcome, Outline};
 use prost::bytes::Bytes;
 
 use super::board::{Board, NodeId, OpenJob, Stage};

@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 
 use board::Board;
 use fl_core::{ClientId, Error, Result};
-use fl_engine::{Census, Experiment};
+use fl_engine::Experiment;
+use fl_engine::runtime::Census;
 use prost::bytes::Bytes;
 use tokio::runtime::Runtime;
 pub use transport::Nodes;

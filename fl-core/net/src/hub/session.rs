@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use fl_core::runtime::decode;
 use fl_core::{ClientId, Error, Result};
-use fl_engine::Census;
+use fl_engine::runtime::Census;
 use tokio_stream::wrappers::ReceiverStream;
 
 use super::Shared;

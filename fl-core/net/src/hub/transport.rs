@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use fl_core::{Member, Result, Round};
-use fl_engine::Host;
-use fl_engine::transport::{Desk, Roll, Transport};
+use fl_engine::runtime::{Desk, Host, Roll, Transport};
 
 use super::Hub;
 use super::board::Board;

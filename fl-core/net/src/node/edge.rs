@@ -5,8 +5,8 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, OnceLock};
 
 use fl_core::{Error, Registry, Result};
-use fl_engine::transport::GROUP;
-use fl_engine::{Census, Edge, Experiment, Federation, Options, guarded};
+use fl_engine::runtime::{Census, Edge, GROUP, guarded};
+use fl_engine::{Experiment, Federation, Options};
 
 use super::Join;
 use super::orders::Order;

@@ -5,8 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use fl_core::Result;
-use fl_engine::Host;
-use fl_engine::transport::{Answer, Job, State};
+use fl_engine::runtime::{Answer, Host, Job, State};
 
 use super::held::Held;
 use crate::lock;

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 
 use fl_core::runtime::{decode, encode};
 use fl_core::{ClientId, Error, Result, Round};
-use fl_engine::write_atomically;
+use fl_engine::runtime::write_atomically;
 use serde::{Deserialize, Serialize};
 
 /// The hash of a state, which names its file.

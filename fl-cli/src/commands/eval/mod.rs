@@ -1,64 +1,21 @@
 //! `fl eval`.
 
+mod bleu;
+mod report;
+
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use fl_core::data::{PADDING, Rows};
-use fl_core::{ClientId, Error, NormStatistics, Params, Registry, Result, Score};
-use fl_data::{Vocabulary, bleu, words};
+use fl_core::data::Rows;
+use fl_core::{ClientId, Error, Params, Registry, Result, Score};
 use fl_engine::{Federation, Personal, SavedRun};
-use serde_json::{Map, Value, json};
+use report::{Report, percent};
+use serde_json::json;
 
-use super::generate::{extend, is_language_model, likeliest};
+use super::generate::is_language_model;
+use super::which::Which;
 use crate::flags::Hardware;
 use crate::terminal;
-
-/// Which of a run's models to use; by default, the global one.
-#[derive(Args)]
-#[command(next_help_heading = "Which model")]
-pub struct Which {
-    /// The network of this width, in (0, 1], with norm statistics of its own
-    #[arg(long, value_name = "W", allow_negative_numbers = true)]
-    width: Option<f64>,
-    /// This client's personal model
-    #[arg(long, value_name = "N", conflicts_with = "width")]
-    client: Option<usize>,
-}
-
-impl Which {
-    pub fn weights(&self, saved: &SavedRun) -> Result<Params> {
-        match (self.width, self.client) {
-            (Some(width), _) => narrow(saved, width).map_err(|cause| cause.at("--width")),
-            (_, Some(client)) => saved.personal_model(ClientId::new(client)),
-            _ => Ok(saved.global().clone()),
-        }
-    }
-}
-
-/// The full model's statistics do not hold for a narrower one, so the last task's clients gather
-/// them anew.
-fn narrow(saved: &SavedRun, width: f64) -> Result<Params> {
-    let mut narrow = saved.narrow(width)?;
-    if width < 1.0 && !narrow.statistics().is_empty() {
-        terminal::note("estimating this width's norm statistics on the training data");
-        let federation = saved.federation()?;
-        let task = federation.tasks() - 1;
-        let clients = federation.clients(task).iter().enumerate();
-        let passes = clients
-            .filter(|(_, rows)| !rows.is_empty())
-            .map(|(client, rows)| {
-                let (mut local, model) = (
-                    saved.local(rows, task, ClientId::new(client)),
-                    narrow.clone(),
-                );
-                move || local.norm_statistics(&model)
-            });
-        let mut sums = NormStatistics::default();
-        (saved.pool().map(passes)?.iter()).try_for_each(|client| sums.add(client))?;
-        sums.apply(&mut narrow)?;
-    }
-    Ok(narrow)
-}
 
 #[derive(Args)]
 pub struct Eval {
@@ -94,6 +51,11 @@ enum Subject<'a> {
 impl Eval {
     pub fn execute(self, registry: &Registry) -> Result<()> {
         let saved = SavedRun::open(&self.dir, registry, &self.hardware.options()?)?;
+        if saved.model().propagation().is_some() {
+            let cause = "a graph's nodes are scored by the clients' exchanges, during the run; \
+                         summary.json has the test accuracy of the saved model";
+            return Err(Error::input(cause).at(self.dir.display()));
+        }
         let count = saved.model().classes().len();
         if let Some(task) = self.task.filter(|&task| task >= count) {
             let cause = format!("there is no task {task}: the run has {count}, numbered from 0");
@@ -143,21 +105,7 @@ impl Eval {
         let perplexity = score.loss().exp();
         report.add("perplexity", perplexity, format!("{perplexity:.2}"));
         report.add("tokens", score.count, score.count.to_string());
-        let pairs = continuations(saved, weights, rows, self.bleu_rows)?;
-        if !pairs.is_empty() {
-            let vocabulary = Vocabulary::from_artifacts(&saved.artifacts()?)?;
-            let in_words =
-                |ids: &[u32]| Vec::from_iter(words(&vocabulary.decode(ids)).map(String::from));
-            let by_words = bleu(
-                pairs
-                    .iter()
-                    .map(|(own, true_)| (in_words(own), in_words(true_))),
-            );
-            report.add("bleu", by_words, format!("{by_words:.4}"));
-            let by_tokens = bleu(pairs);
-            report.add("bleu_over_tokens", by_tokens, format!("{by_tokens:.4}"));
-        }
-        Ok(())
+        bleu::add(saved, weights, rows, self.bleu_rows, report)
     }
 
     fn on_clients(
@@ -230,82 +178,5 @@ impl Eval {
             );
         }
         Ok(())
-    }
-}
-
-/// For up to `count` evenly spaced rows: the greedy continuation of the row's first half, and its
-/// true second half.
-fn continuations(
-    saved: &SavedRun,
-    weights: &Params,
-    rows: &Rows,
-    count: usize,
-) -> Result<Vec<(Vec<u32>, Vec<u32>)>> {
-    const BATCH: usize = 8;
-    let (count, length) = (count.min(rows.len()), rows.schema().input_len());
-    let halves = |place: usize| {
-        let (mut inputs, mut labels) = (vec![0.0; length], vec![0; length]);
-        rows.gather([place * rows.len() / count], &mut inputs, &mut labels, None);
-        let mut prompt = vec![inputs[0] as u32];
-        prompt.extend(labels.into_iter().take_while(|&label| label != PADDING));
-        let truth = prompt.split_off(prompt.len().div_ceil(2));
-        (prompt, truth)
-    };
-    let halves: Vec<_> = (0..count).map(halves).collect();
-    let batches = halves.chunks(BATCH).map(|batch| {
-        let (model, weights, batch) = (saved.model().clone(), weights.clone(), batch.to_vec());
-        move || {
-            let mut texts: Vec<_> = batch.iter().map(|(prompt, _)| prompt.clone()).collect();
-            for _ in 0..batch
-                .iter()
-                .map(|(_, truth)| truth.len())
-                .max()
-                .unwrap_or(0)
-            {
-                extend(&model, &weights, &mut texts, likeliest)?;
-            }
-            let pairs = texts.iter().zip(batch);
-            let pairs = pairs.map(|(text, (prompt, truth))| {
-                (text[prompt.len()..][..truth.len()].to_vec(), truth)
-            });
-            Ok(pairs.collect::<Vec<_>>())
-        }
-    });
-    Ok(saved.pool().map(batches)?.concat())
-}
-
-fn percent(share: f64) -> String {
-    format!("{:.2}%", 100.0 * share)
-}
-
-/// Results, both for reading and as JSON.
-#[derive(Default)]
-struct Report {
-    lines: Vec<(String, String)>,
-    fields: Map<String, Value>,
-}
-
-impl Report {
-    fn add(&mut self, key: &str, value: impl Into<Value>, shown: String) {
-        self.fields.insert(key.into(), value.into());
-        self.lines.push((key.replace('_', " "), shown));
-    }
-
-    fn percent(&mut self, key: &str, share: f64) {
-        self.add(key, share, percent(share));
-    }
-
-    fn finish(self, json: bool) -> String {
-        if json {
-            return Value::Object(self.fields).to_string();
-        }
-        let width = self
-            .lines
-            .iter()
-            .map(|(label, _)| label.len())
-            .max()
-            .unwrap_or(0);
-        let lines = (self.lines.iter()).map(|(label, value)| format!("{label:width$}  {value}"));
-        lines.collect::<Vec<_>>().join("\n")
     }
 }

@@ -1,70 +1,19 @@
-//! A run from start to finish: its folder, its loop and its checkpoints.
+//! Starting a run, or taking one up at its last checkpoint.
 
 use std::fs::File;
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::time::Instant;
 
 use fl_core::config::{Config, Value};
-use fl_core::{Device, Error, ErrorKind, Registry, Result, Round};
+use fl_core::{Error, Registry, Result};
 
+use super::{Options, Run, VERSION};
 use crate::folder::logs::Logs;
-use crate::folder::{CONFIG, HOLDINGS, MANIFEST, MODEL, SUMMARY};
+use crate::folder::{CONFIG, HOLDINGS, MANIFEST, SUMMARY};
 use crate::pool::guarded;
 use crate::round::{Progress, Stage};
 use crate::store::atomic;
-use crate::store::checkpoint::{Header, Shelf};
-use crate::transport::Transport;
-use crate::{Experiment, FORMAT, Host, Machine, Manifest, Pool, RoundRecord, RunFolder, Summary};
-use crate::{Federation, build_id, machine};
-
-const VERSION: &str = env!("CARGO_PKG_VERSION");
-
-/// How a run is carried out. None of it is part of the experiment.
-#[derive(Clone)]
-#[non_exhaustive]
-pub struct Options {
-    /// The threads that do the work; by default, the cores that this process may use.
-    pub workers: usize,
-    /// Where tensors live.
-    pub device: Device,
-    /// Set it to have the run save its last closed round and end with [`Error::interrupted`].
-    pub stop: Arc<AtomicBool>,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            workers: machine::cores().min(Pool::MAX_WORKERS),
-            device: Device::default(),
-            stop: Arc::default(),
-        }
-    }
-}
-
-/// Follows a run. `()` ignores it.
-pub trait Observer {
-    /// The run goes on after `done` of its `total` rounds.
-    fn start(&mut self, _done: usize, _total: usize) {}
-
-    /// A round has closed.
-    fn round(&mut self, _record: &RoundRecord) {}
-}
-
-impl Observer for () {}
-
-/// An experiment on its way into a folder.
-pub struct Run {
-    folder: RunFolder,
-    stage: Stage,
-    progress: Progress,
-    logs: Logs,
-    shelf: Shelf,
-    device: String,
-    served: bool,
-    _lock: File,
-}
+use crate::store::checkpoint::Shelf;
+use crate::{Experiment, FORMAT, Federation, Host, Manifest, Pool, RunFolder, build_id};
 
 /// Finds out who holds which rows, in place of reading them all.
 type Gather<'a> = &'a mut dyn FnMut(&Experiment) -> Result<Federation>;
@@ -107,6 +56,7 @@ impl Run {
     /// Like [`create`](Self::create), for clients that keep their rows and states on other
     /// machines. `gather` finds out who holds what. Every round is checkpointed, since nodes keep
     /// only the states that the last two rounds need.
+    #[doc(hidden)]
     pub fn create_served(
         experiment: Experiment,
         path: &Path,
@@ -141,6 +91,7 @@ impl Run {
     }
 
     /// Like [`resume`](Self::resume), for a run that [`create_served`](Self::create_served) began.
+    #[doc(hidden)]
     pub fn resume_served(
         path: &Path,
         registry: &Registry,
@@ -209,9 +160,9 @@ impl Run {
         for note in &host.federation.data().notes {
             tracing::info!("{note}");
         }
-        match folder.manifest()? {
-            Some(manifest) => revisit(&folder, manifest, &host, &device)?,
-            None => describe(&folder, &host, &device, served)?,
+        let manifest = folder.manifest()?;
+        if let Some(manifest) = &manifest {
+            manifest.check_data(&folder, &host.federation)?;
         }
         let mut shelf = Shelf::new(folder.path());
         let mut lengths = Vec::new();
@@ -230,6 +181,11 @@ impl Run {
             let cause = format!("rounds is {total}, but {} are done", progress.rounds);
             return Err(Error::input(cause).at(folder.file(CONFIG).display()));
         }
+        // Nothing is refused from here on, so the folder can be changed.
+        match manifest {
+            Some(manifest) => revisit(&folder, manifest, &device)?,
+            None => describe(&folder, &host, &device, served)?,
+        }
         if progress.rounds < total {
             atomic::remove(&folder.file(SUMMARY))?;
         }
@@ -244,125 +200,13 @@ impl Run {
             _lock: lock,
         })
     }
-
-    /// The experiment.
-    pub fn experiment(&self) -> &Experiment {
-        &self.stage.host.experiment
-    }
-
-    /// Who holds which rows.
-    pub fn federation(&self) -> &Federation {
-        &self.stage.host.federation
-    }
-
-    /// Carries the exchanges by what `make` builds, in place of this process's threads.
-    #[must_use]
-    pub fn with_transport(
-        mut self,
-        make: impl FnOnce(Arc<Host>, Arc<Pool>) -> Box<dyn Transport>,
-    ) -> Self {
-        self.stage.transport = make(self.stage.host.clone(), self.stage.pool.clone());
-        self
-    }
-
-    /// Plays the remaining rounds. Whatever ends them early, the last closed round is saved.
-    pub fn finish(mut self, observer: &mut dyn Observer) -> Result<Summary> {
-        let host = self.stage.host.clone();
-        let experiment = &host.experiment;
-        let per_task = experiment.tasks.as_ref().map(|_| host.rounds_per_task());
-        let total = host.rounds();
-        self.checkpoint()?;
-        observer.start(self.progress.rounds, total);
-
-        let (mut closed, mut saved) = (Instant::now(), Instant::now());
-        for round in (self.progress.rounds..total).map(|index| Round::new(index, per_task)) {
-            let played = guarded(|| self.stage.play(&self.progress, round));
-            let (progress, mut record, clients) = played.map_err(|it| self.give_up(round, it))?;
-            self.stage.states.commit()?;
-            self.progress = progress;
-            record.seconds = std::mem::replace(&mut closed, Instant::now())
-                .elapsed()
-                .as_secs_f64();
-            (record.wire_bytes_down, record.wire_bytes_up) =
-                self.stage.transport.wire_bytes().unzip();
-            self.logs.append(&record, &clients)?;
-            if self.served || saved.elapsed().as_secs_f64() >= experiment.checkpoints.every_s {
-                self.checkpoint()?;
-                saved = Instant::now();
-            }
-            observer.round(&record);
-        }
-        self.checkpoint()?;
-        self.conclude()
-    }
-
-    /// Saves the last closed round, and says so in the error that ended `round`.
-    fn give_up(&mut self, round: Round, cause: Error) -> Error {
-        let cause = match cause.kind() {
-            ErrorKind::Interrupted => Error::interrupted("interrupted"),
-            _ => cause,
-        };
-        match self.stage.states.discard().and_then(|()| self.checkpoint()) {
-            Ok(()) => tracing::info!("saved a checkpoint after {} rounds", self.progress.rounds),
-            Err(failure) => tracing::warn!("{failure}"),
-        }
-        cause.at(round)
-    }
-
-    fn checkpoint(&mut self) -> Result<()> {
-        if self.shelf.saved_rounds() == Some(self.progress.rounds) {
-            return Ok(());
-        }
-        let header = Header {
-            rounds: self.progress.rounds,
-            selector: self.progress.selector.clone(),
-            logs: self.logs.sync()?,
-            states: Vec::new(),
-        };
-        let server = self.progress.server.save()?;
-        self.shelf.save(header, &server, &mut self.stage.states)
-    }
-
-    /// Writes the results. The summary comes last, and marks the run as finished.
-    fn conclude(&self) -> Result<Summary> {
-        let global = self.progress.server.global();
-        self.folder.write(MODEL, &global.to_safetensors())?;
-        for (name, tensors) in self.progress.server.extras() {
-            let name = artifact_name(&format!("{name}.safetensors"))?;
-            self.folder.write(&name, &tensors.to_safetensors())?;
-        }
-        let summary = Summary {
-            format: FORMAT,
-            version: VERSION.into(),
-            device: self.device.clone(),
-            machine: Machine::this(),
-            workers: self.stage.pool.workers(),
-            peak_memory_bytes: machine::peak_memory(),
-            parameters: global.parameters().len(),
-            ..Default::default()
-        };
-        let summary = summary.with_logs(&self.folder)?;
-        self.folder.write_json(SUMMARY, &summary)?;
-        Ok(summary)
-    }
-}
-
-/// Checks that a plug-in's file stays inside the folder, and replaces none of the engine's.
-fn artifact_name(name: &str) -> Result<String> {
-    let plain = Path::new(name).file_name().is_some_and(|file| file == name);
-    match plain && !RunFolder::FILES.contains(&name) {
-        true => Ok(name.into()),
-        false => Err(Error::failed(format!(
-            "an artifact cannot be named {name:?}"
-        ))),
-    }
 }
 
 /// Writes what is known before round 1. The manifest comes last, and marks that as done.
 fn describe(folder: &RunFolder, host: &Host, device: &str, served: bool) -> Result<()> {
     let (federation, data) = (&host.federation, host.federation.data());
     for (name, bytes) in &data.artifacts {
-        folder.write(&artifact_name(name)?, bytes)?;
+        folder.write_artifact(name, bytes)?;
     }
     let holdings = serde_json::to_vec(&federation.holdings()).map_err(Error::failed)?;
     folder.write(HOLDINGS, &holdings)?;
@@ -381,9 +225,8 @@ fn describe(folder: &RunFolder, host: &Host, device: &str, served: bool) -> Resu
     folder.write_json(MANIFEST, &manifest)
 }
 
-/// Refuses other data, and notes another program.
-fn revisit(folder: &RunFolder, mut manifest: Manifest, host: &Host, device: &str) -> Result<()> {
-    manifest.check_data(folder, &host.federation)?;
+/// Notes another program or device.
+fn revisit(folder: &RunFolder, mut manifest: Manifest, device: &str) -> Result<()> {
     if !manifest.build.ends_with(build_id()) || manifest.device != device {
         tracing::warn!(
             "another build or device began this run, so its bytes may differ from an unbroken run's"

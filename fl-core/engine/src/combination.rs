@@ -1,0 +1,88 @@
+//! Refusing settings that cannot go together, before round 1 and with the reason.
+
+use fl_core::data::Input;
+use fl_core::{Result, Setup};
+
+use crate::Experiment;
+
+impl Experiment {
+    /// The checks that need no data.
+    pub(crate) fn check_combination(&self) -> Result<()> {
+        let can = self.algorithm.declared();
+        let refusals = [
+            (
+                "groups",
+                self.groups.is_some() && !can.groups,
+                "the top level averages the groups' models, so the model must be the server's \
+                 only state",
+            ),
+            (
+                "contribution",
+                self.contribution.is_some() && !can.contributions,
+                "a score replays one exchange, and each subset of its replies must make a global \
+                 model",
+            ),
+            (
+                "compression",
+                self.compressor.is_some() && !can.compression,
+                "it needs replies that hold an update of the same tensors in every round",
+            ),
+        ];
+        if let Some((section, _, reason)) = refusals.iter().find(|(_, refused, _)| *refused) {
+            let name = self.name_of("algorithm");
+            let cause = format!("cannot be combined with the algorithm {name:?}: {reason}");
+            return Err(self.error(section, cause));
+        }
+        if self.network.timeout_s < 2.0 * self.network.heartbeat_s {
+            let cause = "must be at least twice network.heartbeat_s";
+            return Err(self.error("network.timeout_s", cause));
+        }
+        if self.selector.needs_scores() && self.contribution.is_none() {
+            let name = self.name_of("selection");
+            let cause = format!("{name:?} learns from scores; add a [contribution] section");
+            return Err(self.error("selection.name", cause));
+        }
+        Ok(())
+    }
+
+    /// The checks that need the data's shape and the model.
+    pub(crate) fn check_set_up(&self, setup: &Setup) -> Result<()> {
+        let can = self.algorithm.declared();
+        let is_graph = setup.model().propagation().is_some();
+        let cause = if can.graphs && !is_graph {
+            "it needs a graph's data and a graph model"
+        } else if is_graph && !can.graphs {
+            "it knows nothing of edges, and would train on the test nodes; a graph needs an \
+             algorithm for graphs"
+        } else if !can.static_norm && setup.has_static_norm()? {
+            "it makes no statistics pass, without which static norm cannot be evaluated; set \
+             model.norm to \"batch\" or \"group\""
+        } else {
+            return Ok(());
+        };
+        Err(self.error("algorithm", cause))
+    }
+
+    /// Refuses what would take the rows of a graph apart from their edges.
+    pub(crate) fn check_input(&self, input: &Input) -> Result<()> {
+        let refusals = [
+            (
+                "partition.holdout",
+                self.split.holdout > 0.0,
+                "it would take nodes out of the graph",
+            ),
+            ("tasks", self.tasks.is_some(), "a task has no edges"),
+            (
+                "corruption",
+                self.corruption.is_some(),
+                "corrupted rows have no edges",
+            ),
+        ];
+        match refusals.iter().find(|(_, refused, _)| *refused) {
+            Some((key, _, reason)) if matches!(input, Input::Nodes(_)) => {
+                Err(self.error(key, format!("cannot be used on a graph: {reason}")))
+            }
+            _ => Ok(()),
+        }
+    }
+}

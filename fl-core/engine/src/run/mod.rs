@@ -1,0 +1,150 @@
+//! A run's loop: its rounds, its checkpoints and its results.
+
+mod opening;
+mod options;
+
+use std::fs::File;
+use std::sync::Arc;
+use std::time::Instant;
+
+use fl_core::{Error, ErrorKind, Result, Round};
+pub use options::Options;
+
+use crate::folder::logs::Logs;
+use crate::folder::{MODEL, SUMMARY};
+use crate::pool::guarded;
+use crate::round::{Progress, Stage};
+use crate::store::checkpoint::{Header, Shelf};
+use crate::transport::Transport;
+use crate::{Experiment, FORMAT, Federation, Host, Machine, Pool, RoundRecord, RunFolder};
+use crate::{Summary, machine};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Follows a run. `()` ignores it.
+pub trait Observer {
+    /// The run goes on after `done` of its `total` rounds.
+    fn start(&mut self, _done: usize, _total: usize) {}
+
+    /// A round has closed.
+    fn round(&mut self, _record: &RoundRecord) {}
+}
+
+impl Observer for () {}
+
+/// An experiment on its way into a folder.
+pub struct Run {
+    folder: RunFolder,
+    stage: Stage,
+    progress: Progress,
+    logs: Logs,
+    shelf: Shelf,
+    device: String,
+    served: bool,
+    _lock: File,
+}
+
+impl Run {
+    /// The experiment.
+    pub fn experiment(&self) -> &Experiment {
+        &self.stage.host.experiment
+    }
+
+    /// Who holds which rows.
+    pub fn federation(&self) -> &Federation {
+        &self.stage.host.federation
+    }
+
+    /// Carries the exchanges by what `make` builds, in place of this process's threads.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn with_transport(
+        mut self,
+        make: impl FnOnce(Arc<Host>, Arc<Pool>) -> Box<dyn Transport>,
+    ) -> Self {
+        self.stage.transport = make(self.stage.host.clone(), self.stage.pool.clone());
+        self
+    }
+
+    /// Plays the remaining rounds. Whatever ends them early, the last closed round is saved.
+    pub fn finish(mut self, observer: &mut dyn Observer) -> Result<Summary> {
+        let host = self.stage.host.clone();
+        let experiment = &host.experiment;
+        let per_task = experiment.tasks.as_ref().map(|_| host.rounds_per_task());
+        let total = host.rounds();
+        self.checkpoint()?;
+        observer.start(self.progress.rounds, total);
+
+        let (mut closed, mut saved) = (Instant::now(), Instant::now());
+        for round in (self.progress.rounds..total).map(|index| Round::new(index, per_task)) {
+            let played = guarded(|| self.stage.play(&self.progress, round));
+            let (progress, mut record, clients) = played.map_err(|it| self.give_up(round, it))?;
+            self.stage.states.commit()?;
+            self.progress = progress;
+            record.seconds = std::mem::replace(&mut closed, Instant::now())
+                .elapsed()
+                .as_secs_f64();
+            (record.wire_bytes_down, record.wire_bytes_up) =
+                self.stage.transport.wire_bytes().unzip();
+            self.logs.append(&record, &clients)?;
+            if self.served || saved.elapsed().as_secs_f64() >= experiment.checkpoints.every_s {
+                self.checkpoint()?;
+                saved = Instant::now();
+            }
+            observer.round(&record);
+        }
+        self.checkpoint()?;
+        self.conclude()
+    }
+
+    /// Saves the last closed round, and says so in the error that ended `round`.
+    fn give_up(&mut self, round: Round, cause: Error) -> Error {
+        let cause = match cause.kind() {
+            ErrorKind::Interrupted => Error::interrupted("interrupted"),
+            _ => cause,
+        };
+        match self.stage.states.discard().and_then(|()| self.checkpoint()) {
+            Ok(()) => tracing::info!("saved a checkpoint after {} rounds", self.progress.rounds),
+            Err(failure) => tracing::warn!("{failure}"),
+        }
+        cause.at(round)
+    }
+
+    fn checkpoint(&mut self) -> Result<()> {
+        if self.shelf.saved_rounds() == Some(self.progress.rounds) {
+            return Ok(());
+        }
+        let header = Header {
+            rounds: self.progress.rounds,
+            selector: self.progress.selector.clone(),
+            logs: self.logs.sync()?,
+            states: Vec::new(),
+        };
+        let server = self.progress.server.save()?;
+        self.shelf.save(header, &server, &mut self.stage.states)
+    }
+
+    /// Writes the results. The summary comes last, and marks the run as finished.
+    fn conclude(&self) -> Result<Summary> {
+        let global = self.progress.server.global();
+        self.folder.write(MODEL, &global.to_safetensors())?;
+        for (name, tensors) in self.progress.server.extras() {
+            let name = format!("{name}.safetensors");
+            self.folder
+                .write_artifact(&name, &tensors.to_safetensors())?;
+        }
+        let summary = Summary {
+            format: FORMAT,
+            version: VERSION.into(),
+            device: self.device.clone(),
+            machine: Machine::this(),
+            workers: self.stage.pool.workers(),
+            peak_memory_bytes: machine::peak_memory(),
+            parameters: global.parameters().len(),
+            ..Default::default()
+        };
+        let summary = summary.with_logs(&self.folder)?;
+        self.folder.write_json(SUMMARY, &summary)?;
+        Ok(summary)
+    }
+}

@@ -1,0 +1,66 @@
+//! What an algorithm can be combined with.
+
+/// What an algorithm declares about itself. The default declares nothing.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Capabilities {
+    /// See [`with_groups`](Self::with_groups).
+    pub groups: bool,
+    /// See [`with_contributions`](Self::with_contributions).
+    pub contributions: bool,
+    /// See [`with_compression`](Self::with_compression).
+    pub compression: bool,
+    /// See [`keeping_replies`](Self::keeping_replies).
+    pub keeps_replies: bool,
+    /// See [`with_static_norm`](Self::with_static_norm).
+    pub static_norm: bool,
+    /// See [`for_graphs`](Self::for_graphs).
+    pub graphs: bool,
+}
+
+impl Capabilities {
+    /// `[groups]` works: the server's only state is the model, so that the mean of several
+    /// servers' models can start a new one.
+    #[must_use]
+    pub fn with_groups(mut self) -> Self {
+        self.groups = true;
+        self
+    }
+
+    /// `[contribution]` works: a round is one exchange, and any subset of its replies makes a
+    /// global model worth scoring.
+    #[must_use]
+    pub fn with_contributions(mut self) -> Self {
+        self.contributions = true;
+        self
+    }
+
+    /// `[compression]` works: replies hold an [`Update`](crate::Update), of the same tensors in every round.
+    #[must_use]
+    pub fn with_compression(mut self) -> Self {
+        self.compression = true;
+        self
+    }
+
+    /// `model.norm = "static"` works: the server gathers the statistics before each evaluation.
+    #[must_use]
+    pub fn with_static_norm(mut self) -> Self {
+        self.static_norm = true;
+        self
+    }
+
+    /// It trains graph models, and no others. It heeds the nodes' roles, as local training does not.
+    #[must_use]
+    pub fn for_graphs(mut self) -> Self {
+        self.graphs = true;
+        self
+    }
+
+    /// The server holds all of a round's replies at once, as a median must. The engine counts
+    /// them when it checks that a run fits in memory.
+    #[must_use]
+    pub fn keeping_replies(mut self) -> Self {
+        self.keeps_replies = true;
+        self
+    }
+}
