@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fl_core::Stream;
 
-use crate::support::{Desk, wait_until};
+use crate::support::{Desk, files_under, wait_until};
 
 /// State on both sides, dropout and batch norm.
 const CONFIG: &str = r#"
@@ -27,11 +27,7 @@ fn desk() -> Desk {
 }
 
 fn files(desk: &Desk, folder: &str, extension: &str) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(desk.path(folder)).unwrap();
-    let mut files: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
-    files.retain(|file| file.extension().is_some_and(|it| it == extension));
-    files.sort();
-    files
+    files_under(&desk.path(folder), extension)
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The `fl` binary, run as a user would run it.
 
+mod architecture;
 mod cases;
 mod crashes;
 mod manual;
@@ -8,6 +9,7 @@ mod mpi;
 mod network;
 mod network_faults;
 mod network_support;
+mod releases;
 mod running;
 mod support;
 mod using;

@@ -1,11 +1,11 @@
 //! The manual and the configs keep up with the code.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use fl_core::config::Config;
 use fl_engine::Experiment;
 
-use crate::support::{Desk, root};
+use crate::support::{Desk, files_under, root};
 
 // The tutorial's crate stands outside the workspace. Its code and tests are compiled here, where
 // that does not mean compiling burn again.
@@ -55,23 +55,10 @@ fn the_example_config_is_valid() {
     }
 }
 
-fn toml_files(folder: &Path, found: &mut Vec<PathBuf>) {
-    for path in std::fs::read_dir(folder)
-        .unwrap()
-        .map(|it| it.unwrap().path())
-    {
-        if path.is_dir() {
-            toml_files(&path, found);
-        } else if path.extension().is_some_and(|it| it == "toml") {
-            found.push(path);
-        }
-    }
-}
-
 #[test]
 fn every_config_and_study_is_valid() {
-    let (registry, desk, mut files) = (fl_cli::registry(), Desk::new(), Vec::new());
-    toml_files(&root().join("configs"), &mut files);
+    let (registry, desk) = (fl_cli::registry(), Desk::new());
+    let files = files_under(&root().join("configs"), "toml");
     assert!(!files.is_empty());
     for file in files {
         let config = Config::load(&file).unwrap();
