@@ -136,9 +136,19 @@ impl Cargo {
     /// Builds `fl`, and says where it is.
     pub fn build_fl(&self) -> Result<PathBuf> {
         process::run(self.compile("build").args(["--bin", "fl"]))?;
+        let fl = format!("release/fl{}", env::consts::EXE_SUFFIX);
+        Ok(self.target()?.join(fl))
+    }
+
+    /// The folder for what is built.
+    pub fn target(&self) -> Result<PathBuf> {
         // This program is TARGET/debug/xtask, wherever the user has cargo put TARGET.
         let xtask = env::current_exe().map_err(|cause| cause.to_string())?;
-        let target = xtask.ancestors().nth(2).unwrap_or(&self.root);
-        Ok(target.join(format!("release/fl{}", env::consts::EXE_SUFFIX)))
+        Ok(xtask.ancestors().nth(2).unwrap_or(&self.root).into())
+    }
+
+    /// The folder that holds libtorch's `lib` and `include`.
+    pub fn libtorch(&self) -> &Path {
+        &self.libtorch
     }
 }

@@ -1,12 +1,15 @@
 //! Set-up and chores for the fl workspace. It has no dependencies, so it starts in seconds.
 
+mod bundle;
 mod cache;
 mod cargo;
+mod dist;
 mod libtorch;
 mod lint;
 mod new_algo;
 mod peers;
 mod process;
+mod reproduce;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -22,8 +25,12 @@ Usage: cargo xtask CHORE [ARGS]
   run [ARGS]       build, then `fl run ARGS`
   compare [ARGS]   build, then `fl compare ARGS`
   compare --peers  time fl against PyTorch, pfl-research and Flower; see its --help
+  reproduce [NAME] rerun papers' experiments, beside their figures; --list names them,
+                   and further arguments go to `fl compare`
   test [FILTER]    run the tests; further arguments go to `cargo test`
+  bench [FILTER]   time the parts of a round
   build            leave the binary at target/release/fl
+  dist             pack fl with its libtorch into an archive under target/dist
   lint             rustfmt, clippy and rustdoc, with warnings denied
   new-algo NAME    make fl-algos/NAME, and register it
 
@@ -39,7 +46,10 @@ fn main() -> ExitCode {
     let outcome = match (chore.as_deref().unwrap_or("help"), rest) {
         ("compare", _) if rest.contains(&"--peers".into()) => peers::run(rest),
         ("run" | "compare", _) => fl(&args),
+        ("reproduce", _) => reproduce::run(rest),
         ("test", _) => test(rest),
+        ("bench", _) => bench(rest),
+        ("dist", []) => dist::run(),
         ("build", _) if at_most_mpi => build(rest),
         ("lint", _) if at_most_mpi => lint::run(rest),
         ("new-algo", [name]) => new_algo::run(&name.to_string_lossy()),
@@ -73,6 +83,12 @@ fn fl(args: &[OsString]) -> Result {
 fn test(args: &[OsString]) -> Result {
     let (cargo, args) = Cargo::as_asked(args)?;
     process::become_(cargo.compile("test").args(args))
+}
+
+fn bench(args: &[OsString]) -> Result {
+    let mut bench = Cargo::with_libtorch()?.compile("test");
+    // `cargo bench` would take a profile of its own. The flag has criterion measure.
+    process::become_(bench.args(["--bench", "parts", "--", "--bench"]).args(args))
 }
 
 fn build(args: &[OsString]) -> Result {

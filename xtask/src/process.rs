@@ -48,6 +48,15 @@ pub fn output(command: &mut Command) -> Option<String> {
     output.status.success().then_some(text)
 }
 
+/// Runs `command` to its end. If it fails, it has said why, and this process ends as it did.
+pub fn run_or_exit(command: &mut Command) -> Result {
+    match command.status() {
+        Ok(status) if status.success() => Ok(()),
+        Ok(status) => std::process::exit(status.code().unwrap_or(1)),
+        Err(cause) => Err(unstarted(command, cause)),
+    }
+}
+
 /// Hands this process over to `command`, which then gets Ctrl-C and sets the exit status.
 pub fn become_(command: &mut Command) -> Result {
     #[cfg(unix)]
