@@ -5,8 +5,10 @@
 
 mod conformance;
 mod encoded;
+mod finished;
 mod interrupting;
 mod trial;
 
 pub use conformance::{conformance, conformance_on_graphs};
-pub use trial::{Finished, Trial};
+pub use finished::Finished;
+pub use trial::Trial;

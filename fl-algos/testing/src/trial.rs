@@ -1,16 +1,16 @@
 //! A small run in a temporary folder.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fl_core::config::Config;
-use fl_core::{ClientId, Error, ErrorKind, Params, Registry, Result};
-use fl_engine::{ClientRecord, Experiment, Observer, Options, RoundRecord, Run, RunFolder};
-use fl_engine::{SavedRun, Summary};
+use fl_core::{Error, ErrorKind, Registry, Result};
+use fl_engine::SavedRun;
+use fl_engine::{Experiment, Observer, Options, RoundRecord, Run, RunFolder};
 use tempfile::TempDir;
 
+use crate::Finished;
 use crate::encoded::Encoded;
 use crate::interrupting::Interrupting;
 
@@ -34,7 +34,7 @@ pub struct Trial {
 }
 
 #[track_caller]
-fn ok<T>(result: Result<T>) -> T {
+pub(crate) fn ok<T>(result: Result<T>) -> T {
     match result {
         Ok(value) => value,
         Err(error) => panic!("{error}"),
@@ -219,92 +219,5 @@ struct Stopper<'a>(&'a [usize], &'a Options);
 impl Observer for Stopper<'_> {
     fn round(&mut self, record: &RoundRecord) {
         self.1.stop.store(self.0.contains(&record.round), Relaxed);
-    }
-}
-
-/// A finished [`Trial`]. Its folder lasts as long as it does.
-#[non_exhaustive]
-pub struct Finished {
-    /// Its `summary.json`.
-    pub summary: Summary,
-    /// Its `rounds.jsonl`.
-    pub rounds: Vec<RoundRecord>,
-    /// Its `clients.jsonl`.
-    pub clients: Vec<ClientRecord>,
-    /// Its model and data.
-    pub saved: SavedRun,
-    scratch: TempDir,
-}
-
-impl Finished {
-    /// Its folder.
-    pub fn path(&self) -> &Path {
-        self.scratch.path()
-    }
-
-    /// The global model.
-    pub fn model(&self) -> &Params {
-        self.saved.global()
-    }
-
-    /// The model that a client is evaluated with.
-    #[track_caller]
-    pub fn personal_model(&self, client: usize) -> Params {
-        ok(self.saved.personal_model(ClientId::new(client)))
-    }
-
-    /// The largest difference between an entry of its global model and of `other`'s.
-    pub fn distance(&self, other: &Self) -> f32 {
-        let difference = self.model() - other.model();
-        let tensors = (0..difference.entries().len()).map(|index| difference.values(index));
-        let largest = tensors.map(|values| values.iter().fold(0.0, |a, b| b.abs().max(a)));
-        largest.fold(0.0, f32::max)
-    }
-
-    /// Checks its models against a known answer, within 2e-5. `json` lists the global model and then
-    /// any clients' personal ones, each as its tensors' values by name.
-    #[track_caller]
-    pub fn assert_matches(&self, json: &str) {
-        let models: Vec<BTreeMap<String, Vec<f32>>> =
-            serde_json::from_str(json).expect("a list of models");
-        assert!(!models.is_empty(), "there is no model to match");
-        for (place, expected) in models.iter().enumerate() {
-            let found = match place.checked_sub(1) {
-                None => self.model().clone(),
-                Some(client) => self.personal_model(client),
-            };
-            for (index, entry) in found.entries().iter().enumerate() {
-                let (found, expected) = (found.values(index), &expected[entry.name()]);
-                let close = found
-                    .iter()
-                    .zip(expected)
-                    .all(|(a, b)| (a - b).abs() < 2e-5);
-                assert!(
-                    close && found.len() == expected.len(),
-                    "model {place}: {entry:?} is {found:?}, not {expected:?}"
-                );
-            }
-        }
-    }
-
-    /// Checks that `other` has the same model, byte for byte, and the same logs, times aside.
-    #[track_caller]
-    pub fn assert_same(&self, other: &Self, claim: &str) {
-        let bytes = |run: &Self| run.model().to_safetensors();
-        let distance = self.distance(other);
-        assert!(
-            bytes(self) == bytes(other),
-            "{claim}: the models differ by {distance}"
-        );
-        assert_eq!(self.untimed(), other.untimed(), "{claim}");
-    }
-
-    fn untimed(&self) -> (Vec<RoundRecord>, Vec<ClientRecord>) {
-        let (mut rounds, mut clients) = (self.rounds.clone(), self.clients.clone());
-        for round in &mut rounds {
-            (round.seconds, round.server_seconds, round.client_seconds) = Default::default();
-        }
-        clients.iter_mut().for_each(|client| client.seconds.clear());
-        (rounds, clients)
     }
 }

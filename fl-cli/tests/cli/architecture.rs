@@ -134,10 +134,10 @@ fn the_core_the_engine_and_the_transports_name_no_algorithm_model_or_data_set() 
     let registry = fl_cli::registry();
     let names = registry.listings().into_iter();
     let names = names.filter(|it| ["algorithm", "model", "data"].contains(&it.section));
-    // `local` is also a section, and `images` a shape of rows.
+    // `local` is also a section, and the other two are kinds of rows.
     let names = names
         .map(|it| &*it.name)
-        .filter(|&name| !["local", "images"].contains(&name));
+        .filter(|&name| !["local", "images", "text"].contains(&name));
     let quoted = |name| [format!("\"{name}\""), format!("`{name}`")];
     let words: Vec<_> = names.flat_map(quoted).collect();
     for member in crates() {

@@ -3,6 +3,7 @@
 mod attendance;
 mod clock;
 mod contribution;
+mod counter;
 mod edge;
 mod evaluation;
 mod exchange;

@@ -1,0 +1,71 @@
+//! Dividing the training rows among the clients, and each client's into two.
+
+use std::sync::Arc;
+
+use fl_core::data::{Data, Dataset, Pool, Task};
+use fl_core::{Result, Stream};
+
+use super::{Share, Whole};
+use crate::Experiment;
+
+pub(super) fn partition_stream(experiment: &Experiment) -> Stream {
+    Stream::new(experiment.split.seed.unwrap_or(experiment.seed())).purpose("partition")
+}
+
+/// Each task's split: one for all, unless `tasks.clients` gives each task its own.
+pub(super) fn splits(
+    experiment: &Experiment,
+    data: &Data,
+    tasks: &[Box<dyn Task>],
+) -> Result<Vec<Arc<Vec<Share>>>> {
+    let stream = partition_stream(experiment);
+    let divide = |task: &dyn Task, clients, stream: Stream| -> Result<_> {
+        let rows = included(task, &*data.train, 0..data.train.len() as u32);
+        let pool = Pool::new(data, &rows, clients);
+        let split = experiment.partitioner.split(pool, &mut stream.clone());
+        let split = split.map_err(|cause| cause.at(experiment.place("partition")))?;
+        let outside = |row: &u32| *row as usize >= data.train.len();
+        if split.is_empty() || split.iter().flatten().any(outside) {
+            let cause = "the split has no clients, or rows that the data lacks";
+            return Err(experiment.error("partition", cause));
+        }
+        let (share, stream) = (experiment.split.holdout, stream.purpose("holdout"));
+        let shares = split.into_iter().enumerate();
+        let shares = shares.map(|(client, rows)| hold_out(rows, share, || stream.index(client)));
+        Ok(Arc::new(shares.collect()))
+    };
+    let counts = experiment.tasks.as_ref();
+    match counts.and_then(|(_, shared)| shared.clients.as_ref()) {
+        None => Ok(vec![divide(&Whole, None, stream)?; tasks.len()]),
+        Some(counts) if counts.len() == tasks.len() => (tasks.iter().zip(counts).enumerate())
+            .map(|(index, (task, &count))| divide(&**task, Some(count), stream.index(index)))
+            .collect(),
+        Some(counts) => {
+            let cause = format!("gives {} numbers for {} tasks", counts.len(), tasks.len());
+            Err(experiment.error("tasks.clients", cause))
+        }
+    }
+}
+
+/// Sets a random `share` of `rows` apart, leaving at least one to train on. Order is kept.
+pub(super) fn hold_out(rows: Vec<u32>, share: f64, stream: impl FnOnce() -> Stream) -> Share {
+    let count = (share * rows.len() as f64).round() as usize;
+    let count = count.min(rows.len().saturating_sub(1));
+    if count == 0 {
+        return [rows, Vec::new()];
+    }
+    let mut parts = Share::default();
+    for (rank, &row) in stream().permutation(rows.len()).into_iter().zip(&rows) {
+        parts[usize::from(rank < count)].push(row);
+    }
+    parts
+}
+
+pub(super) fn included(
+    task: &dyn Task,
+    data: &dyn Dataset,
+    rows: impl Iterator<Item = u32>,
+) -> Vec<u32> {
+    rows.filter(|&row| task.includes(data.class(row as usize)))
+        .collect()
+}
