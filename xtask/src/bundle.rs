@@ -40,6 +40,7 @@ pub fn make(program: &Path, libtorch: &Path, folder: &Path) -> Result<PathBuf> {
     for library in &libraries {
         copy(library, &folder.join("lib").join(name(library)))?;
     }
+    link_aliases(&from, &libraries, &folder.join("lib"))?;
     copy_licences(libtorch, &libraries, &folder.join("licences"))?;
 
     let copied = folder.join("bin").join(name(program));
@@ -49,6 +50,21 @@ pub fn make(program: &Path, libtorch: &Path, folder: &Path) -> Result<PathBuf> {
         Some(stray) => Err(format!("the copy still loads {}", stray.display())),
         None => Ok(copied),
     }
+}
+
+/// Gives the copied `libraries` the other names that they have in `from`. MKL asks for OpenMP by
+/// one of those, and would otherwise load a second runtime from the system.
+fn link_aliases(from: &Path, libraries: &[PathBuf], to: &Path) -> Result {
+    for alias in entries(from).iter().filter(|it| !libraries.contains(it)) {
+        let real = alias.canonicalize().ok();
+        let is_same = |library: &&PathBuf| library.canonicalize().ok() == real;
+        if let Some(library) = libraries.iter().find(is_same) {
+            // A hard link, since the loader knows a library that it has by its inode.
+            let link = to.join(name(alias));
+            fs::hard_link(to.join(name(library)), &link).map_err(unwritable(&link))?;
+        }
+    }
+    Ok(())
 }
 
 fn name(path: &Path) -> &str {
@@ -128,7 +144,10 @@ fn copy_licences(libtorch: &Path, libraries: &[PathBuf], to: &Path) -> Result {
         if let Some(unpacked) = unpacked.and_then(|rest| rest.split('"').nth(1))
             && libraries.iter().any(holds)
         {
-            found.push((PathBuf::from(unpacked), "info/licenses"));
+            found.push((
+                PathBuf::from(unpacked),
+                &["info/licenses", "share/licenses"][..],
+            ));
         }
     }
     let is_wheel =
@@ -136,17 +155,18 @@ fn copy_licences(libtorch: &Path, libraries: &[PathBuf], to: &Path) -> Result {
     let wheels = entries(&libtorch.with_file_name(""))
         .into_iter()
         .filter(is_wheel);
-    found.extend(wheels.map(|it| (it, "licenses")));
+    found.extend(wheels.map(|it| (it, &["licenses"][..])));
     if found.is_empty() {
         eprintln!(
             "warning: {} came with no licences; add them before you pass the archive on",
             libtorch.display()
         );
     }
-    for (package, licences) in found {
-        match package.join(licences) {
-            from if from.is_dir() => copy(&from, &to.join(name(&package)))?,
-            _ => eprintln!("warning: no licence was found for {}", name(&package)),
+    for (package, places) in found {
+        let mut places = places.iter().map(|place| package.join(place));
+        match places.find(|place| place.is_dir()) {
+            Some(from) => copy(&from, &to.join(name(&package)))?,
+            None => eprintln!("warning: no licence was found for {}", name(&package)),
         }
     }
     Ok(())

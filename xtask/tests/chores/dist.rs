@@ -49,6 +49,7 @@ fn the_archive_runs_elsewhere_once_libtorch_and_the_checkout_are_gone() {
             "mkdir clone/target/release
         touch '{lib}/libmkl_avx2.so.2' '{lib}/libunused.so'
         cc -shared -fPIC library.c -o '{lib}/libmkl_core.so'
+        ln -s libmkl_core.so '{lib}/libalias.so'
         cc fl.c -o clone/target/release/fl -L'{lib}' -lmkl_core -Wl,-rpath,'{lib}'"
         ),
     );
@@ -61,7 +62,7 @@ fn the_archive_runs_elsewhere_once_libtorch_and_the_checkout_are_gone() {
         "rm -r clone .cache; mkdir elsewhere; cd elsewhere; tar -xzf ../fl.tar.gz; cd fl-*
         bin/fl; cat completions/_fl; ls configs/a/* lib/* licences/*/*",
     );
-    let expected = "trained trained configs/a/b.toml lib/libmkl_avx2.so.2 lib/libmkl_core.so licences/mkl-1/LICENSE";
+    let expected = "trained trained configs/a/b.toml lib/libalias.so lib/libmkl_avx2.so.2 lib/libmkl_core.so licences/mkl-1/LICENSE";
     assert_eq!(Vec::from_iter(found.lines()).join(" "), expected);
 }
 
