@@ -8,4 +8,6 @@ mod source;
 pub use dataset::{Dataset, InMemory, Input, PADDING, Schema};
 pub use graph::{Graph, NodeRole};
 pub use rows::Rows;
-pub use source::{Artifacts, Data, Owners, Partitioner, Pool, Sites, Source, Task, TaskStream};
+pub use source::{
+    Artifacts, Data, Disclosure, Owners, Partitioner, Pool, Sites, Source, Task, TaskStream,
+};

@@ -56,6 +56,15 @@ pub trait Sites: Send + Sync {
     /// The same file gives the same bytes, wherever it lies.
     fn summarise(&self, path: &Path, client: ClientId, stream: &Stream) -> Result<Vec<u8>>;
 
+    /// What `summary`, from [`summarise`](Self::summarise), tells those who receive it.
+    fn disclosure(&self, summary: &[u8]) -> Result<Disclosure> {
+        let line = format!(
+            "{} bytes, which their reader does not describe.",
+            summary.len()
+        );
+        Ok(Disclosure::new(vec![line], Vec::new()))
+    }
+
     /// Merges a summary for each client, in order. They have crossed a network, so check them.
     ///
     /// The result has no training rows. Its artifacts are the agreement, and it has test or
@@ -71,6 +80,23 @@ pub trait Sites: Send + Sync {
         agreed: &Artifacts,
         stream: &Stream,
     ) -> Result<Data>;
+}
+
+/// What a client's summary holds, for its operator to read before it is sent.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Disclosure {
+    /// A sentence for each thing in it.
+    pub lines: Vec<String>,
+    /// The columns whose values are in it and look like names or ids.
+    pub identifying: Vec<String>,
+}
+
+impl Disclosure {
+    /// The summary holds what `lines` say, which includes the values of the `identifying` columns.
+    pub fn new(lines: Vec<String>, identifying: Vec<String>) -> Self {
+        Self { lines, identifying }
+    }
 }
 
 /// All that a [`Source`] read. The three sets have one schema.
@@ -91,6 +117,8 @@ pub struct Data {
     pub artifacts: Artifacts,
     /// What the reader inferred, a sentence each, for the user to check.
     pub notes: Vec<String>,
+    /// What probably makes the results wrong, a sentence each.
+    pub warnings: Vec<String>,
 }
 
 impl Data {
@@ -104,7 +132,14 @@ impl Data {
             owners: None,
             artifacts: Artifacts::new(),
             notes: Vec::new(),
+            warnings: Vec::new(),
         }
+    }
+
+    /// Logs the notes and the warnings.
+    pub fn report(&self) {
+        self.notes.iter().for_each(|note| tracing::info!("{note}"));
+        self.warnings.iter().for_each(|it| tracing::warn!("{it}"));
     }
 }
 
