@@ -21,7 +21,7 @@ mod selection;
 
 pub use algorithm::{
     Algorithm, Answer, Capabilities, Client, ClientId, Cohort, Compressor, Context, Evaluation,
-    Exchanges, Member, Message, Payload, Round, Server, Setup, Update, Visitor,
+    Exchanges, Member, Message, Payload, Round, Server, Setup, Trains, Update, Visitor,
 };
 pub use backend::Device;
 pub use burn;

@@ -1,6 +1,7 @@
 //! Ditto (Li et al., 2021): FedAvg, beside which each client trains a model v of its own on its
 //! loss plus λ/2 ‖v − x‖².
 
+use fl_core::Trains;
 use fl_core::prelude::*;
 use fl_fedavg::{FedAvg, FedAvgClient, FedAvgServer};
 use serde::{Deserialize, Serialize};
@@ -32,6 +33,10 @@ impl Algorithm for Ditto {
 
     fn capabilities(&self) -> Capabilities {
         self.fedavg.capabilities()
+    }
+
+    fn trains(&self, _: &Setup) -> Option<Trains> {
+        Some(Trains::GlobalAndPersonal)
     }
 }
 

@@ -31,6 +31,9 @@ pub struct Settled {
 /// The first layer's input, which lasts for a round.
 struct Input(Arc<Matrix>);
 
+/// Answers in the client's place after [`Action::StartAfresh`].
+struct StandIn(GnnClient);
+
 fn rule(context: &mut Context) -> Result<Propagation> {
     context
         .local()
@@ -52,6 +55,20 @@ fn features(context: &mut Context) -> Arc<Matrix> {
 }
 
 impl GnnClient {
+    /// Lets `work` use this client, or its stand-in if it has one.
+    fn acting<T>(
+        &mut self,
+        context: &mut Context,
+        work: impl FnOnce(&mut Self, &mut Context) -> T,
+    ) -> T {
+        let Some(StandIn(mut client)) = context.take() else {
+            return work(self, context);
+        };
+        let result = work(&mut client, context);
+        context.keep(StandIn(client));
+        result
+    }
+
     fn graph(&self, context: &mut Context) -> Result<Arc<Subgraph>> {
         let (rule, cut_edges) = (rule(context)?, self.exchange != Exchange::None);
         let graph = match context.take::<Arc<Subgraph>>() {
@@ -109,13 +126,39 @@ impl GnnClient {
         for layer in self.layer()..depth(frozen) {
             let input = self.input(context)?;
             let mut rows = dense(frozen, layer, &input);
-            rows.values
-                .iter_mut()
-                .for_each(|value| *value = value.max(0.0));
+            // Unlike `max`, this keeps a NaN.
+            let negative = rows.values.iter_mut().filter(|value| **value < 0.0);
+            negative.for_each(|value| *value = 0.0);
             context.local().meter_mut().work += (rows.values.len() * input.width) as u64;
             self.settle(layer + 1, rows.into(), &[], context)?;
         }
         Ok(())
+    }
+
+    fn embed(&mut self, Embed { action, step }: Embed, context: &mut Context) -> Result<Vec<f32>> {
+        match action {
+            Action::StartAfresh => {
+                context.take::<Input>();
+                let (exchange, settled) = (self.exchange.in_one_pass(), None);
+                context.keep(StandIn(Self { exchange, settled }));
+                Ok(Vec::new())
+            }
+            Action::Offer => {
+                self.catch_up(&step.model.unwrap_or_default(), context)?;
+                Ok(self.graph(context)?.export(&self.rows(context)))
+            }
+            Action::Accept => {
+                if !step.embeddings.is_empty() {
+                    let input =
+                        self.settle(self.layer(), self.rows(context), &step.embeddings, context)?;
+                    context.keep(Input(input));
+                }
+                Ok(Vec::new())
+            }
+            Action::Advance { training } => {
+                self.pass(step, training, context, |tape, _| Ok(tape.advance()))
+            }
+        }
     }
 
     /// Starts or resumes the round's pass, lets `work` take it further, and keeps it.
@@ -204,24 +247,8 @@ impl Answer<Survey> for GnnClient {
 impl Answer<Embed> for GnnClient {
     type Reply = Embedded;
 
-    fn answer(&mut self, Embed { action, step }: Embed, context: &mut Context) -> Result<Embedded> {
-        let embeddings = match action {
-            Action::Offer => {
-                self.catch_up(&step.model.unwrap_or_default(), context)?;
-                self.graph(context)?.export(&self.rows(context))
-            }
-            Action::Accept => {
-                if !step.embeddings.is_empty() {
-                    let input =
-                        self.settle(self.layer(), self.rows(context), &step.embeddings, context)?;
-                    context.keep(Input(input));
-                }
-                Vec::new()
-            }
-            Action::Advance { training } => {
-                self.pass(step, training, context, |tape, _| Ok(tape.advance()))?
-            }
-        };
+    fn answer(&mut self, request: Embed, context: &mut Context) -> Result<Embedded> {
+        let embeddings = self.acting(context, |client, context| client.embed(request, context))?;
         Ok(Embedded { embeddings })
     }
 }
@@ -230,7 +257,9 @@ impl Answer<Validate> for GnnClient {
     type Reply = Scores;
 
     fn answer(&mut self, Validate { step }: Validate, context: &mut Context) -> Result<Scores> {
-        let logits = self.pass(step, false, context, |tape, _| tape.logits())?;
+        let logits = self.acting(context, |client, context| {
+            client.pass(step, false, context, |tape, _| tape.logits())
+        })?;
         let mut score =
             |role| cross_entropy(&logits, context.local().rows(), role).map(|(score, _)| score);
         Ok(Scores {

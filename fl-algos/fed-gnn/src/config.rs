@@ -16,6 +16,16 @@ choice! {
     }
 }
 
+impl Exchange {
+    /// The exchange that takes all layers over the same edges in one pass.
+    pub fn in_one_pass(self) -> Self {
+        match self {
+            Self::Lazy => Self::EveryRound,
+            other => other,
+        }
+    }
+}
+
 settings! {
     /// Trains a graph network on nodes that are divided among the clients.
     pub struct FedGnn {

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 /// What a client is to compute embeddings for.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Action {
+    /// Answer the rest of the round as a client with no frozen layers, and store nothing.
+    StartAfresh,
     /// Give the boundary rows of the features, once the frozen layers in `model` are applied.
     Offer,
     /// Make the first trained layer's input from other clients' offers.

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use fl_core::Stream;
 use fl_core::prelude::*;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::adam::Adam;
 use crate::client::GnnClient;
@@ -31,6 +31,14 @@ pub struct GnnServer {
     routes: Arc<Routes>,
     /// In lazy training, the clients that have this layer's boundary rows.
     supplied: BTreeSet<ClientId>,
+    /// The fewest clients that have stayed to the end of any round.
+    #[serde(deserialize_with = "or_zero")]
+    fewest: usize,
+}
+
+/// The first release's states end before the field.
+fn or_zero<'a, D: Deserializer<'a>>(deserializer: D) -> Result<usize, D::Error> {
+    Ok(usize::deserialize(deserializer).unwrap_or(0))
 }
 
 impl Server for GnnServer {
@@ -61,6 +69,7 @@ impl Server for GnnServer {
             self.adam.step(&mut self.x, &g, self.config.server_lr);
             self.validate(cohort)?;
         }
+        self.fewest = self.fewest.min(cohort.members().len());
         Ok(())
     }
 
@@ -68,11 +77,13 @@ impl Server for GnnServer {
         &self.best
     }
 
-    fn evaluate(&mut self, _: &mut Clients) -> Result<Evaluation> {
-        let (scores, mut own) = (
-            self.scores.clone().unwrap_or_default(),
-            Evaluation::default(),
-        );
+    fn evaluate(&mut self, everyone: &mut Clients) -> Result<Evaluation> {
+        // A round's own scores are the graph's only if no client has ever been missing.
+        let scores = match self.fewest == everyone.members().len() {
+            true => self.scores.clone(),
+            false => everyone.measure(|everyone| self.score_whole_graph(everyone))?,
+        };
+        let (scores, mut own) = (scores.unwrap_or_default(), Evaluation::default());
         own.test = (scores.test.count > 0).then_some(scores.test);
         own.validation = (scores.validation.count > 0).then_some(scores.validation);
         Ok(own)
@@ -96,6 +107,7 @@ impl GnnServer {
             adam: Adam::new(x),
             routes: Arc::default(),
             supplied: BTreeSet::new(),
+            fewest: usize::MAX,
         }
     }
 
@@ -238,8 +250,37 @@ impl GnnServer {
         Ok((nodes > 0).then(|| sum / nodes as f64))
     }
 
-    /// Scores x, and keeps it if it is the best so far; always, if there are no validation nodes.
-    fn validate(&mut self, cohort: &mut Clients) -> Result<()> {
+    /// Scores the best weights on every node, and changes no state. There is no such score while a
+    /// hidden layer is under its temporary classifier, or if a client cannot be reached.
+    fn score_whole_graph(&self, everyone: &mut Clients) -> Result<Option<Scores>> {
+        let stage = everyone.round().index() / self.rounds;
+        if self.config.exchange == Exchange::Lazy && stage + 1 < depth(&self.best) {
+            return Ok(None);
+        }
+        let (mut whole, clients) = (self.clone(), everyone.members().len());
+        whole.config.exchange = self.config.exchange.in_one_pass();
+        whole.x = self.best.clone();
+        whole.supplied.clear();
+        let request = Embed {
+            action: Action::StartAfresh,
+            step: start(&Params::default()),
+        };
+        everyone.exchange(|_| request.clone(), |_, _| Ok(()))?;
+        if whole.config.exchange != Exchange::None {
+            whole.supply(everyone, 0)?;
+        }
+        let scores = whole.score(everyone)?;
+        let missing = clients - everyone.members().len();
+        if missing > 0 {
+            everyone.warn(format!(
+                "the graph is not scored, since {missing} of its {clients} clients did not reply"
+            ));
+        }
+        Ok((missing == 0).then_some(scores))
+    }
+
+    /// Scores x on the cohort's nodes.
+    fn score(&self, cohort: &mut Clients) -> Result<Scores> {
         let (rows, mut now) = (self.forward(cohort, false)?, Scores::default());
         cohort.name_waiting("metric_reduction");
         cohort.exchange(
@@ -252,6 +293,12 @@ impl GnnServer {
                 Ok(())
             },
         )?;
+        Ok(now)
+    }
+
+    /// Keeps x if it scores the best so far; always, if there are no validation nodes.
+    fn validate(&mut self, cohort: &mut Clients) -> Result<()> {
+        let now = self.score(cohort)?;
         let accuracy = now.validation.accuracy();
         cohort.record("latest_validation_accuracy", accuracy);
         let best = self.scores.as_ref().map(|best| best.validation);

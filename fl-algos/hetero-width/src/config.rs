@@ -1,5 +1,5 @@
-use fl_core::Slice;
 use fl_core::prelude::*;
+use fl_core::{Model, Slice};
 use serde::{Deserialize, Serialize};
 
 use crate::client::WidthClient;
@@ -87,11 +87,11 @@ impl Algorithm for HeteroWidth {
     }
 
     /// The scaler is folded into the weights, so this computes what a client of that width trains.
-    fn narrow(&self, x: &Params, width: f64) -> Result<Params> {
-        let mut narrow = Slice::leading(x.layout(), width)?.take(x);
-        if self.options.scaler {
-            narrow.assign(&(narrow.select(|entry| entry.part() == Part::Trunk) / width));
+    fn narrow_in(&self, model: &Model, x: &Params, width: f64) -> Result<Params> {
+        let narrow = self.narrow(x, width)?;
+        match self.options.scaler {
+            true => model.fold_scaler(&narrow, width),
+            false => Ok(narrow),
         }
-        Ok(narrow)
     }
 }

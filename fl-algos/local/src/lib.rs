@@ -1,6 +1,7 @@
 //! No federation: each client trains alone. One client that holds everything is the centralised
 //! baseline.
 
+use fl_core::Trains;
 use fl_core::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,13 @@ impl Algorithm for Alone {
     fn client(&self, _: &Setup) -> Result<LoneClient> {
         Ok(LoneClient { y: None })
     }
+
+    fn trains(&self, setup: &Setup) -> Option<Trains> {
+        Some(match setup.clients() {
+            1 => Trains::Global,
+            _ => Trains::Personal,
+        })
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -47,7 +55,8 @@ impl Server for IdleServer {
 
     fn evaluate(&mut self, everyone: &mut Cohort<LoneClient>) -> Result<Evaluation> {
         if self.centralised {
-            everyone.exchange(|_| Show {}, |_, y| self.x.fits(&y).map(|()| self.x = y))?;
+            let keep = |_: &Member, y: Params| self.x.fits(&y).map(|()| self.x = y);
+            everyone.measure(|everyone| everyone.exchange(|_| Show {}, keep))?;
         }
         Ok(Evaluation::default())
     }

@@ -1,8 +1,8 @@
 //! FedAvg on some layers, while the others never leave the client: the head in FedPer (Arivazhagan
 //! et al., 2019), and the norm layers with their statistics in FedBN (Li et al., 2021).
 
-use fl_core::Entry;
 use fl_core::prelude::*;
+use fl_core::{Entry, Trains};
 use fl_fedavg::{FedAvg, Weighting, mean_update};
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +59,14 @@ impl Algorithm for PersonalLayers {
     // The global model is no one's, so there is nothing to score contributions by.
     fn capabilities(&self) -> Capabilities {
         Capabilities::default().with_compression()
+    }
+
+    fn trains(&self, setup: &Setup) -> Option<Trains> {
+        let mut entries = setup.initial().entries().iter();
+        Some(match entries.any(|entry| self.stays.has(entry)) {
+            true => Trains::Personal,
+            false => Trains::Global,
+        })
     }
 }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use crate::importance::{factors, shared};
 
 message! {
-    /// x; and M, if the client is to mask its gradients.
+    /// x; and M, if the client is to mask its steps.
     pub struct Request { model: Params, importance: Option<Params> }
 
     /// Asks for the importance pass, over the current head and this many earlier ones.
@@ -25,8 +25,7 @@ impl Client for PiFedClient {
         let x = request.model;
         let mut training = context.local().train(&x);
         if let Some(m) = request.importance {
-            let factors = factors(&x, &m);
-            training = training.gradient(move |g, _| *g *= &factors);
+            training = training.step_factors(&factors(&x, &m));
         }
         let y = training.run()?.model;
         if context.round().ends_task() {

@@ -1,3 +1,4 @@
+use fl_core::Optimizer;
 use fl_core::prelude::*;
 
 use crate::client::PiFedClient;
@@ -19,7 +20,7 @@ choice! {
     pub enum Mask {
         /// On the mean update.
         Server = "server",
-        /// On each local gradient, as in SPG (Konishi et al., 2023).
+        /// On each local step, after SPG (Konishi et al., 2023).
         Client = "client",
     }
 }
@@ -29,7 +30,7 @@ settings! {
     pub struct PiFed {
         /// Whether importance comes from the current head alone, or from earlier ones too.
         importance: Importance = Importance::CurrentHead;
-        /// Whether the server masks the mean update, or each client its gradients.
+        /// Whether the server masks the mean update, or each client its steps.
         mask: Mask = Mask::Server;
     }
 }
@@ -49,5 +50,16 @@ impl Algorithm for PiFed {
 
     fn capabilities(&self) -> Capabilities {
         Capabilities::default().with_compression()
+    }
+
+    fn corrected_since(&self, revision: u32, setup: &Setup) -> Option<&'static str> {
+        let local = setup.local();
+        let is_linear = local.optimizer == Optimizer::Sgd
+            && local.weight_decay == 0.0
+            && local.clip_norm.is_none();
+        (revision == 0 && self.mask == Mask::Client && !is_linear).then_some(
+            "PI-Fed's client mask now scales the optimiser's whole step, and not the gradient, \
+             on which Adam, weight decay and clipping weakened it",
+        )
     }
 }

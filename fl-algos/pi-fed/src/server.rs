@@ -65,6 +65,14 @@ impl PiFedServer {
                 pairs.try_for_each(|(sum, g)| sum.fits(&g).map(|()| *sum += g))
             },
         )?;
+        if cohort.members().is_empty() {
+            let task = cohort.round().task();
+            cohort.warn(format!(
+                "no client replied in the last round of task {task}, so PI-Fed has no importance \
+                 for it, and later tasks are free to overwrite it"
+            ));
+            cohort.record(&format!("unprotected_task.{task}"), 1.0);
+        }
         for g in &sums {
             self.m = self.m.zip(&importance(g), f32::max);
         }

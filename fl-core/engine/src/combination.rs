@@ -71,6 +71,11 @@ impl Experiment {
                 self.split.holdout > 0.0,
                 "it would take nodes out of the graph",
             ),
+            (
+                "partition.validation",
+                self.split.validates(),
+                "it would take nodes out of the graph",
+            ),
             ("tasks", self.tasks.is_some(), "a task has no edges"),
             (
                 "corruption",

@@ -6,11 +6,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use fl_core::Stream;
-use fl_core::runtime::{AnyClient, Parcel, Scratch, TRAIN, Visit, decode, encode};
+use fl_core::runtime::{AnyClient, EVALUATE, Parcel, Scratch, TRAIN, Visit, decode, encode};
 use fl_core::{ClientId, Device, Error, Local, Model, Params, Result, Round, Score, Setup};
 
-use crate::round::{Charge, Return, SCORE, Scoring, score_alone};
-use crate::transport::{Answer, GROUP, Job, Received, Report, State};
+use crate::round::{Charge, Return, SCORE, Scoring, VALIDATE, score_alone};
+use crate::trains::Models;
+use crate::transport::{Answer, Call, GROUP, Job, Received, Report, State};
 use crate::{Experiment, Federation, Options, Seconds};
 
 /// Answers for any client of an experiment, on any thread. It keeps no client's state: that comes
@@ -20,6 +21,7 @@ pub struct Host {
     pub(crate) federation: Federation,
     pub(crate) model: Model,
     pub(crate) stages: usize,
+    models: Models,
     initial: Params,
     clients: Box<dyn AnyClient>,
     scratch: Mutex<(Option<Round>, HashMap<ClientId, Scratch>)>,
@@ -47,6 +49,7 @@ impl Host {
         experiment.check_set_up(&setup)?;
         let clients = experiment.algorithm.clients(&setup);
         Ok(Self {
+            models: Models::of(&experiment, &setup),
             stages: experiment.algorithm.stage_count(&setup),
             clients: clients.map_err(|cause| cause.at(experiment.place("algorithm")))?,
             experiment,
@@ -85,7 +88,7 @@ impl Host {
         match exchange {
             SCORE => decode::<Scoring>(bytes).map(Parcel::new),
             GROUP => decode::<Charge>(bytes).map(Parcel::new),
-            _ => self.clients.decode_request(exchange, bytes),
+            _ => self.clients.decode_request(answered_as(exchange), bytes),
         }
     }
 
@@ -94,7 +97,7 @@ impl Host {
         match exchange {
             SCORE => decode::<Score>(bytes).map(Parcel::new),
             GROUP => decode::<Return>(bytes).map(Parcel::new),
-            _ => self.clients.decode_reply(exchange, bytes),
+            _ => self.clients.decode_reply(answered_as(exchange), bytes),
         }
     }
 
@@ -113,6 +116,11 @@ impl Host {
         let local = &self.experiment.training.config;
         let (population, rounds) = (self.federation.population(), self.experiment.top.rounds);
         Setup::new(&self.model, weights, local, population, rounds)
+    }
+
+    /// Whether `global` is no trained model for `task`, since some of it stays with the clients.
+    pub(crate) fn leaves_untrained(&self, global: &Params, task: usize) -> bool {
+        self.models.leave_untrained(global, &self.initial, task)
     }
 
     /// The rounds of one task, over all the algorithm's stages.
@@ -143,13 +151,13 @@ impl Host {
         let (round, client) = (job.call.round, job.client);
         let stream = self.experiment.stream("client").index(round.index());
         let stream = stream.index(job.call.number).index(client.index());
-        let mut visit = self.visit(round, client, &stream, stop)?;
+        let mut visit = self.visit(&job.call, client, &stream, stop)?;
         let stored = job.state.as_ref().map(State::read).transpose()?;
         let before = Stored::split(stored.as_ref().map(|bytes| &bytes[..]))?;
 
         visit.scratch = self.with_scratch(round, |all| all.remove(&client).unwrap_or_default());
-        let answered =
-            (self.clients).answer(&job.call.name, before.client, job.request, &mut visit);
+        let name = answered_as(&job.call.name);
+        let answered = (self.clients).answer(name, before.client, job.request, &mut visit);
         let (mut reply, changed) = answered?;
         if !visit.scratch.is_empty() && !stop.load(Relaxed) {
             self.with_scratch(round, |all| all.insert(client, visit.scratch));
@@ -173,7 +181,11 @@ impl Host {
 
         let meter = visit.local.meter();
         let rest = started.elapsed().as_secs_f64() - meter.load_seconds;
-        let phases = [("load".into(), meter.load_seconds), (job.call.name, rest)];
+        let phases = [("load".into(), meter.load_seconds), (name.into(), rest)];
+        if job.call.name == VALIDATE {
+            // They would replace those of the held-out rows.
+            visit.figures.clear();
+        }
         let report = Report {
             steps: meter.steps as u64,
             loss: (meter.loss_sum, meter.loss_count),
@@ -191,11 +203,12 @@ impl Host {
 
     fn visit(
         &self,
-        round: Round,
+        call: &Call,
         client: ClientId,
         stream: &Stream,
         stop: &Arc<AtomicBool>,
     ) -> Result<Visit> {
+        let round = call.round;
         let task = self.federation.tasks.get(round.task());
         let Some(task) = task.filter(|task| client.index() < task.clients.len()) else {
             return Err(Error::failed(format!("there is no {client} in {round}")));
@@ -206,11 +219,15 @@ impl Host {
         let rows = &task.clients[client.index()];
         let draws = stream.purpose("local");
         let local = Local::new(&self.model, config, rows, round.task(), lr, draws);
+        let apart = match &*call.name {
+            VALIDATE => task.own_validation.get(client.index()),
+            _ => task.holdouts.get(client.index()),
+        };
         Ok(Visit::new(
             client,
             round,
             local.stop_when(stop.clone()),
-            task.holdouts[client.index()].clone(),
+            apart.map_or_else(|| rows.slice(0..0), Clone::clone),
             self.initial.clone(),
             stream.purpose("algorithm"),
         ))
@@ -251,6 +268,14 @@ impl Host {
     pub(crate) fn personal_model(&self, state: Option<&[u8]>, global: &Params) -> Result<Params> {
         let client = Stored::split(state)?.client;
         self.clients.personal_model(client, global)
+    }
+}
+
+/// The algorithm's exchange that answers the one of this name.
+fn answered_as(exchange: &str) -> &str {
+    match exchange {
+        VALIDATE => EVALUATE,
+        own => own,
     }
 }
 

@@ -18,7 +18,9 @@ mod run;
 mod saved;
 mod selectors;
 mod settings;
+mod spread;
 mod store;
+mod trains;
 mod transport;
 
 pub use experiment::Experiment;
@@ -27,12 +29,13 @@ pub use folder::RunFolder;
 pub use folder::format::FORMAT;
 pub use folder::manifest::{Holdings, Manifest};
 pub use folder::records::{Bytes, ClientRecord, Personal, RoundRecord, Scores, Seconds};
-pub use folder::summary::{Continual, Spread, Summary};
+pub use folder::summary::{Continual, Summary};
 pub use machine::{Load, Machine, build_id};
 pub use run::{Observer, Options, Run};
 use runtime::{Host, Pool};
 pub use saved::SavedRun;
 pub use selectors::register;
+pub use spread::Spread;
 
 /// What fl's transports and commands are built from. Like all that is hidden from the docs, it is
 /// for fl's own crates, and may change in any release.

@@ -2,6 +2,7 @@
 
 use fl_core::{Model, Result};
 
+use crate::federation::Apart;
 use crate::round::{Clock, EXACT_LIMIT, Grouping};
 use crate::settings::Index;
 use crate::store::states;
@@ -32,8 +33,65 @@ impl Plan {
         check_contribution(experiment, federation, together)?;
         check_memory(experiment, federation, model, pool, together)?;
         let clock = Clock::new(experiment)?;
+        if clock.start().is_some() {
+            warn_of_uncounted_work(model);
+        }
         Ok(Self { grouping, clock })
     }
+}
+
+fn warn_of_uncounted_work(model: &Model) {
+    if let [first, others @ ..] = model.uncounted() {
+        let more = match others.len() {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        tracing::warn!(
+            "the simulated clock cannot see what `{first}`{more} is applied to, and may count \
+             too little work: a layer of burn's own counts once for each row and use, not for each \
+             position of an image or a sequence, and a `Weight` not at all. Use the layers of \
+             fl_core::nn, or add the rest with `Pass::count`"
+        );
+    }
+}
+
+/// Refuses a new run with a task that could not be trained or tested, since no measure over all the
+/// tasks would then exist. A run that has begun goes on, with a warning.
+pub(crate) fn check_tasks(
+    experiment: &Experiment,
+    federation: &Federation,
+    is_new: bool,
+) -> Result<()> {
+    let (tasks, data) = (&federation.tasks, federation.data());
+    if experiment.tasks.is_none() {
+        return Ok(());
+    }
+    let without = |set, is_here: bool| {
+        let exists = is_here || tasks.iter().any(|task| task.has(set));
+        tasks.iter().position(|task| exists && !task.has(set))
+    };
+    if let Some(task) = without(Apart::Validation, data.validation.is_some()) {
+        tracing::warn!(
+            "task {task} has no validation rows, so there is no validation accuracy over all the \
+             tasks; raise data.validation"
+        );
+    }
+    let untrained = tasks.iter().position(|task| task.members.is_empty());
+    let cause = match (untrained, without(Apart::Test, data.test.is_some())) {
+        (Some(task), _) => {
+            format!("task {task} has no rows to train on; choose other classes for it")
+        }
+        (_, Some(task)) => format!(
+            "task {task} has no test rows, so there can be no average accuracy or forgetting; \
+             raise data.test, or use fewer tasks"
+        ),
+        (None, None) => return Ok(()),
+    };
+    if is_new {
+        return Err(experiment.error("tasks", cause));
+    }
+    tracing::warn!("{cause}");
+    Ok(())
 }
 
 fn check_contribution(
@@ -82,6 +140,8 @@ fn check_memory(
     const SERVER_COPIES: usize = 5;
     /// Weights, gradient, optimiser state and the reply.
     const WORKER_COPIES: usize = 4;
+    /// What the round's accounts take for each client of the cohort.
+    const ACCOUNT_BYTES: usize = 400;
     let Some(available) = Machine::this().memory_bytes else {
         return Ok(());
     };
@@ -104,7 +164,8 @@ fn check_memory(
         true => (busy * batch) as f64 * model.activation_bytes() as f64,
         false => 0.0,
     };
-    let needed = copies as f64 * bytes + activations + states::BUDGET as f64;
+    let needed =
+        copies as f64 * bytes + activations + (states::BUDGET + cohort * ACCOUNT_BYTES) as f64;
     if needed <= available as f64 {
         return Ok(());
     }

@@ -75,7 +75,10 @@ impl SavedRun {
     /// The network of this width within the global one. The full one's norm statistics do not hold
     /// for it, so if it has any, the last task's clients gather them anew from the run's data.
     pub fn narrow(&self, width: f64) -> Result<Params> {
-        let mut narrow = self.experiment.algorithm.narrowed(&self.global, width)?;
+        let mut narrow = self
+            .experiment
+            .algorithm
+            .narrowed(&self.model, &self.global, width)?;
         if width >= 1.0 || narrow.statistics().is_empty() {
             return Ok(narrow);
         }

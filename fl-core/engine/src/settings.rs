@@ -47,8 +47,18 @@ settings! {
     pub struct Split {
         /// The share of each client's rows that is kept from training, for evaluation by client.
         holdout: f64 = 0.0, at_least(0).below(1);
+        /// The share of each client's other rows that is kept from training, for tuning personal
+        /// models and choosing their best round.
+        validation: Option<f64> = None, at_least(0).below(1);
         /// The split's own seed; the experiment's by default.
         seed: Option<u64> = None;
+    }
+}
+
+impl Split {
+    /// Whether clients keep validation rows of their own.
+    pub(crate) fn validates(&self) -> bool {
+        self.validation.is_some_and(|share| share > 0.0)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The client's half of an algorithm.
 
 use std::any::Any;
+use std::cell::Cell;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -28,14 +29,29 @@ pub trait Client: Clone + Send + Sync + Serialize + DeserializeOwned + 'static {
 
     /// The model that this client's held-out rows are scored with.
     fn personal_model(&self, global: &Params) -> Params {
+        SHARES_GLOBAL.set(true);
         global.clone()
     }
 
     /// Scores the held-out rows, if the run has any. Override it to [record](Context::record) more.
+    /// With `partition.validation` it is called again, with those rows as the held-out ones.
     fn evaluate(&self, global: &Params, context: &mut Context) -> Result<Score> {
         let (model, task) = (context.local().model().clone(), context.round().task());
         model.score(&self.personal_model(global), context.holdout(), task)
     }
+}
+
+thread_local! {
+    /// Set by the default [`Client::personal_model`]. Rust has no other way to tell whether a
+    /// method is overridden.
+    static SHARES_GLOBAL: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether `client` overrides [`Client::personal_model`].
+pub(crate) fn has_personal_models(client: &impl Client, global: &Params) -> bool {
+    SHARES_GLOBAL.set(false);
+    client.personal_model(global);
+    !SHARES_GLOBAL.get()
 }
 
 /// A further exchange, with request and reply types of its own.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Answer, Client, ClientId, Exchanges, Message, Round};
 use crate::runtime::{Link, Parcel, TRAIN};
-use crate::{Result, Stream};
+use crate::{Model, Result, Stream};
 
 /// What the server knows of one client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,6 +76,29 @@ impl<'a, C: Client> Cohort<'a, C> {
         self.call(Exchanges::<C>::of_client().name_of::<Q>()?, request, fold)
     }
 
+    /// Marks the exchanges of `work` as the experimenter's measurement, which the method could do
+    /// without. They count no bytes, steps or simulated time, and the simulated network cuts none off.
+    ///
+    /// ```
+    /// # use fl_core::prelude::*;
+    /// # message! { struct Show {} }
+    /// /// The clients' models, fetched only to be scored.
+    /// fn models<C>(everyone: &mut Cohort<C>) -> Result<Vec<Params>>
+    /// where
+    ///     C: Client + Answer<Show, Reply = Params>,
+    /// {
+    ///     let mut models = Vec::new();
+    ///     everyone.measure(|everyone| everyone.exchange(|_| Show {}, |_, y| Ok(models.push(y))))?;
+    ///     Ok(models)
+    /// }
+    /// ```
+    pub fn measure<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let before = self.link.set_measuring(true);
+        let result = work(self);
+        self.link.set_measuring(before);
+        result
+    }
+
     fn call<Q: Message, R: Message>(
         &mut self,
         name: &'static str,
@@ -104,6 +127,11 @@ impl<'a, C: Client> Cohort<'a, C> {
         self.link.round()
     }
 
+    /// The network being trained.
+    pub fn model(&self) -> &Model {
+        self.link.model()
+    }
+
     /// The server's random stream for `purpose` in this round.
     pub fn stream(&self, purpose: &str) -> Stream {
         self.link.stream().purpose(purpose)
@@ -117,5 +145,10 @@ impl<'a, C: Client> Cohort<'a, C> {
     /// Puts a named figure in the round's line of the log.
     pub fn record(&mut self, name: &str, value: f64) {
         self.link.record(name, value);
+    }
+
+    /// Tells the user of something in this round that the results would not show.
+    pub fn warn(&mut self, message: impl std::fmt::Display) {
+        self.link.warn(&message.to_string());
     }
 }

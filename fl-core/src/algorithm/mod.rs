@@ -8,9 +8,11 @@ mod ids;
 mod message;
 mod server;
 mod setup;
+mod trains;
 mod update;
 
 pub use capabilities::Capabilities;
+pub(crate) use client::has_personal_models;
 pub use client::{Answer, Client, Context};
 pub use cohort::{Cohort, Member};
 pub use exchanges::Exchanges;
@@ -18,9 +20,10 @@ pub use ids::{ClientId, Round};
 pub use message::{Message, Payload, Visitor};
 pub use server::{Evaluation, Server};
 pub use setup::Setup;
+pub use trains::Trains;
 pub use update::{Compressor, Update};
 
-use crate::{Params, Result, Slice};
+use crate::{Model, Params, Result, Slice};
 
 /// An algorithm's options, which make its [`Server`] and its [`Client`].
 ///
@@ -100,9 +103,30 @@ pub trait Algorithm: Send + Sync {
         Capabilities::default()
     }
 
+    /// The models that it trains, and so is tuned and judged by.
+    ///
+    /// With `None`, it has personal models if its client overrides [`Client::personal_model`]. Its
+    /// global model then counts as trained once every parameter tensor has left its starting values.
+    fn trains(&self, _setup: &Setup) -> Option<Trains> {
+        None
+    }
+
     /// The network of this width within `global`, as it is scored. Its norm statistics are still
     /// those of the full one.
     fn narrow(&self, global: &Params, width: f64) -> Result<Params> {
         Ok(Slice::leading(global.layout(), width)?.take(global))
+    }
+
+    /// As [`narrow`](Self::narrow), for an algorithm that needs to know the network. This is the
+    /// one that the engine calls.
+    fn narrow_in(&self, _model: &Model, global: &Params, width: f64) -> Result<Params> {
+        self.narrow(global, width)
+    }
+
+    /// What it now computes differently from a program of this `revision`, for a run that such a
+    /// program began. The first release is revision 0.
+    #[doc(hidden)]
+    fn corrected_since(&self, _revision: u32, _setup: &Setup) -> Option<&'static str> {
+        None
     }
 }

@@ -20,7 +20,8 @@ pub trait Server: Clone + Send + Sync + Serialize + DeserializeOwned + 'static {
     fn model(&self) -> &Params;
 
     /// Runs after each round that is evaluated, with every client that has samples. What it
-    /// changes must not steer later rounds, or results would depend on `eval.every`.
+    /// changes must not steer later rounds, or results would depend on `eval.every`. Its exchanges
+    /// count as traffic, unless they are marked with [`Cohort::measure`].
     fn evaluate(&mut self, _everyone: &mut Cohort<Self::Client>) -> Result<Evaluation> {
         Ok(Evaluation::default())
     }

@@ -14,8 +14,16 @@ pub(super) struct Stepper {
     rule: Rule,
     clip_norm: Option<f32>,
     steps: i32,
-    /// The tensors that are trained, each with SGD's velocity or Adam's two moments.
-    trained: Vec<(usize, Vec<Buffer>)>,
+    trained: Vec<Trained>,
+}
+
+/// One tensor that is trained.
+struct Trained {
+    index: usize,
+    /// SGD's velocity, or Adam's two moments.
+    state: Vec<Buffer>,
+    /// What each of its steps is multiplied by.
+    factors: Option<Buffer>,
 }
 
 /// The numbers of one step.
@@ -53,19 +61,35 @@ impl Stepper {
             clip: 1.0,
             corrected: [0.0; 2],
         };
-        let trained = indices.iter().map(|&index| (index, Vec::new())).collect();
+        let trained = indices.iter().map(|&index| Trained {
+            index,
+            state: Vec::new(),
+            factors: None,
+        });
         Self {
             rule,
             clip_norm: config.clip_norm.map(|norm| norm as f32),
             steps: 0,
-            trained,
+            trained: trained.collect(),
         }
+    }
+
+    /// Multiplies each step of the tensor at `index` by `factors`, value by value.
+    pub(super) fn scale(&mut self, index: usize, factors: Buffer) {
+        if let Some(trained) = self.trained.iter_mut().find(|it| it.index == index) {
+            trained.factors = Some(factors);
+        }
+    }
+
+    /// Whether a step is linear in the gradients so far.
+    fn is_linear(&self) -> bool {
+        self.rule.moments < 2 && self.rule.decay == 0.0 && self.clip_norm.is_none()
     }
 
     /// The rate, if a step does nothing but subtract the gradient times it.
     pub(super) fn plain_rate(&self) -> Option<f32> {
-        (self.rule.moments == 0 && self.rule.decay == 0.0 && self.clip_norm.is_none())
-            .then_some(self.rule.lr)
+        let is_scaled = self.trained.iter().any(|it| it.factors.is_some());
+        (self.is_linear() && self.rule.moments == 0 && !is_scaled).then_some(self.rule.lr)
     }
 
     /// Takes the store's gradients, and steps and shifts each tensor that has not had its step.
@@ -79,18 +103,36 @@ impl Stepper {
         if let Some(limit) = self.clip_norm {
             rule.clip = clip(store, limit);
         }
-        for (index, state) in &mut self.trained {
+        let is_linear = self.is_linear();
+        for Trained {
+            index,
+            state,
+            factors,
+        } in &mut self.trained
+        {
             if std::mem::take(&mut store.slots[*index].stepped) {
                 continue;
             }
-            let (g, y) = (
+            let (mut g, y) = (
                 store.take_gradient(*index),
                 &mut store.params.buffers_mut()[*index],
             );
             state.resize_with(rule.moments, || y.full_like(0.0));
+            // Scaling the gradient is quicker and rounds less, where it comes to the same.
+            let mut start = None;
+            match &*factors {
+                Some(factors) if is_linear => g.zip(factors, |g, f| g * f, |g, f| g * f),
+                Some(factors) => start = Some((y.clone(), factors)),
+                None => {}
+            }
             match y {
                 Buffer::Host(_) => rule.on_host(y.host_mut(), &g.values(), state),
                 Buffer::Device(y) => **y = rule.on_device(Tensor::clone(y), &g, state),
+            }
+            if let Some((start, factors)) = start {
+                y.add_scaled(-1.0, &start);
+                y.zip(factors, |step, f| step * f, |step, f| step * f);
+                y.add_scaled(1.0, &start);
             }
             if let Some(shift) = &store.slots[*index].shift {
                 y.add_scaled(1.0, shift);

@@ -21,7 +21,8 @@ type Filter<'a> = dyn Fn(&Entry) -> bool + 'a;
 ///
 /// A step is: features and logits, the [`logits`](Self::logits) hook, the mean cross-entropy, the
 /// [`loss`](Self::loss) hook, its gradient, the [`gradient`](Self::gradient) hook, clipping, the
-/// optimiser, the [`shift`](Self::shift), and the [`after_step`](Self::after_step) hook.
+/// optimiser with any [`step_factors`](Self::step_factors), the [`shift`](Self::shift), and the
+/// [`after_step`](Self::after_step) hook.
 #[must_use = "nothing is trained until `run` is called"]
 pub struct Training<'a> {
     local: &'a mut Local,
@@ -32,6 +33,7 @@ pub struct Training<'a> {
     after_step: Option<Box<StepHook<'a>>>,
     only: Option<Box<Filter<'a>>>,
     shift: Option<Params>,
+    step_factors: Option<Params>,
     width: f64,
     metered: bool,
 }
@@ -100,6 +102,7 @@ impl<'a> Training<'a> {
             after_step: None,
             only: None,
             shift: None,
+            step_factors: None,
             width: 1.0,
             metered: true,
         }
@@ -132,6 +135,13 @@ impl<'a> Training<'a> {
     /// Adds a constant to the trained parameters after each step, at less cost than a hook.
     pub fn shift(mut self, shift: &Params) -> Self {
         self.shift = Some(shift.clone());
+        self
+    }
+
+    /// Multiplies the optimiser's whole step, weight decay included, value by value. Factors on
+    /// the [`gradient`](Self::gradient) would not do: Adam divides them out.
+    pub fn step_factors(mut self, factors: &Params) -> Self {
+        self.step_factors = Some(factors.clone());
         self
     }
 
@@ -171,18 +181,23 @@ impl<'a> Training<'a> {
             .select(|entry| changes(entry) && !entry.is_statistic());
         let indices = self.start.layout().locate_all(&trained)?;
         let mut stepper = Stepper::new(&self.local.config, self.local.lr, &indices);
-        pass.store().descent = stepper.plain_rate().filter(|_| self.gradient.is_none());
-        if let Some(shift) = &self.shift {
-            let shift = shift.select(|entry| changes(entry) && !entry.is_statistic());
-            let targets = self.start.layout().locate_all(shift.layout());
-            for (index, shift) in targets
-                .map_err(|error| error.at("the shift"))?
-                .into_iter()
-                .zip(shift.buffers())
-            {
-                pass.store().slots[index].shift = Some(shift.to_device(model.device()));
-            }
+        let by_index = |values: &Option<Params>, name: &str| -> Result<Vec<_>> {
+            let values = values.clone().unwrap_or_default();
+            let values = values.select(|entry| changes(entry) && !entry.is_statistic());
+            let targets = self.start.layout().locate_all(values.layout());
+            let targets = targets.map_err(|error| error.at(name))?.into_iter();
+            let buffers = values.buffers().iter();
+            Ok(targets
+                .zip(buffers.map(|it| it.to_device(model.device())))
+                .collect())
+        };
+        for (index, shift) in by_index(&self.shift, "the shift")? {
+            pass.store().slots[index].shift = Some(shift);
         }
+        for (index, factors) in by_index(&self.step_factors, "the step's factors")? {
+            stepper.scale(index, factors);
+        }
+        pass.store().descent = stepper.plain_rate().filter(|_| self.gradient.is_none());
         let (mut losses, frozen_work) = (Losses::default(), Cell::new(0));
 
         for batch in &mut batches {

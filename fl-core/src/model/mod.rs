@@ -1,19 +1,22 @@
 //! A network with its layout: what trains and scores any [`Params`] of any width.
 
+mod cost;
 mod network;
 mod propagation;
+mod scaler;
 mod score;
 mod spec;
 mod survey;
+mod uses;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use burn::module::ParamId;
 use burn::tensor::Tensor;
 
+use cost::Cost;
 pub use network::Network;
 use network::{Built, Erased};
 pub use propagation::{OwnRow, Propagation};
@@ -22,13 +25,9 @@ pub use spec::{Architecture, Spec};
 use survey::{Origin, Survey};
 
 use crate::data::Schema;
-use crate::nn::{Mode, OverLimit, Pass};
+use crate::nn::Pass;
 use crate::params::{Layout, Params, Part};
 use crate::{Device, Error, Result, Stream};
-
-/// Counting stops before the layer that takes one sample past this many values, that layer included
-/// in the count. So a model that is far too large shows as such, and is never allocated.
-const MOST_OUTPUTS_COUNTED: u64 = 1 << 28;
 
 /// A network of any type, without its weights. It is cheap to clone, and all threads share one.
 #[derive(Clone)]
@@ -42,13 +41,11 @@ struct Inner {
     slots: HashMap<ParamId, usize>,
     /// By the units of each width axis.
     costs: Mutex<HashMap<Vec<usize>, Cost>>,
-}
-
-/// What one sample's forward pass takes.
-#[derive(Clone, Copy, Default)]
-struct Cost {
-    work: u64,
-    outputs: u64,
+    /// See [`Survey`].
+    of_layers: Vec<usize>,
+    opaque: Vec<String>,
+    /// The names of the tensors whose outputs the scaler divides.
+    scaled: OnceLock<HashSet<String>>,
 }
 
 impl Model {
@@ -64,6 +61,8 @@ impl Model {
             entries,
             origins,
             slots,
+            of_layers,
+            opaque,
             ..
         } = survey;
         let layout = Arc::new(Layout::new(entries)?);
@@ -87,6 +86,9 @@ impl Model {
                 origins,
                 slots,
                 costs,
+                of_layers,
+                opaque,
+                scaled: OnceLock::new(),
             }),
             None,
         ))
@@ -136,73 +138,6 @@ impl Model {
                 },
             );
         Params::from_floats(self.layout().clone(), values, self.device())
-    }
-
-    /// The multiply-adds of one sample's forward pass, at the width of `layout`.
-    ///
-    /// A layer of burn's own counts one for each weight. A layout of another model counts 0.
-    pub fn work(&self, layout: &Layout) -> u64 {
-        self.cost(layout).work
-    }
-
-    /// Roughly the memory that training takes for each sample in a batch, at full width.
-    pub fn activation_bytes(&self) -> u64 {
-        self.activation_bytes_at(self.layout())
-    }
-
-    /// Each output is kept for the backward pass, and has a gradient.
-    fn activation_bytes_at(&self, layout: &Layout) -> u64 {
-        let values = self
-            .cost(layout)
-            .outputs
-            .saturating_add(self.schema().input_len() as u64);
-        values.saturating_mul(8)
-    }
-
-    /// Counted by running one sample of zeros, once for each width.
-    fn cost(&self, layout: &Layout) -> Cost {
-        let task = self.first_head(layout);
-        if self.bind(layout, task, false).is_err() {
-            return Cost::default();
-        }
-        let width = layout
-            .width_axes()
-            .iter()
-            .map(|&(_, units)| units)
-            .collect();
-        let mut costs = self.0.costs.lock().unwrap_or_else(PoisonError::into_inner);
-        *costs
-            .entry(width)
-            .or_insert_with(|| self.count(layout, task).unwrap_or_default())
-    }
-
-    fn count(&self, layout: &Layout, task: usize) -> Result<Cost> {
-        let zeros = Params::zeros(&layout.clone().into());
-        let mut pass = Pass::new(self, &zeros, task, Mode::Train, Stream::new(0))?;
-        pass.output_limit = MOST_OUTPUTS_COUNTED;
-        let input = self.device().matrix([1, self.schema().input_len()], |_| {});
-        match panic::catch_unwind(AssertUnwindSafe(|| self.forward(input, &mut pass))) {
-            Err(cause) if !cause.is::<OverLimit>() => panic::resume_unwind(cause),
-            _ => Ok(Cost {
-                work: pass.work,
-                outputs: pass.outputs,
-            }),
-        }
-    }
-
-    fn first_head(&self, layout: &Layout) -> usize {
-        let task = |part| {
-            if let Part::Head(task) = part {
-                Some(task)
-            } else {
-                None
-            }
-        };
-        layout
-            .entries()
-            .iter()
-            .find_map(|entry| task(entry.part()))
-            .unwrap_or(0)
     }
 
     /// The features and the logits.

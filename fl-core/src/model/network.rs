@@ -6,6 +6,7 @@ use burn::tensor::Tensor;
 use rand::Rng;
 
 use super::survey::Survey;
+use super::uses::Uses;
 use crate::nn::Pass;
 use crate::params::Floats;
 use crate::{Device, Result, Stream};
@@ -71,6 +72,9 @@ pub trait Network: Module + Sync + 'static {
 pub(super) trait Erased: Send + Sync {
     fn forward(&self, input: Tensor<2>, pass: &mut Pass) -> (Tensor<2>, Tensor<2>);
 
+    /// Runs the hidden layers alone.
+    fn features(&self, input: Tensor<2>, pass: &mut Pass) -> Tensor<2>;
+
     /// First values for the tensors of burn's own layers, in the layout's order.
     fn draw_stock(&self, stream: &Stream, device: &Device) -> Vec<Floats>;
 }
@@ -80,6 +84,7 @@ pub(super) struct Built<N, F> {
     build: F,
     has_stock: bool,
     transposed: HashSet<ParamId>,
+    multiplied: HashSet<ParamId>,
 }
 
 impl<N: Network, F: Fn(&burn::tensor::Device) -> N> Built<N, F> {
@@ -88,16 +93,27 @@ impl<N: Network, F: Fn(&burn::tensor::Device) -> N> Built<N, F> {
         if let Some(refusal) = survey.refusal {
             return Err(refusal);
         }
-        let (has_stock, transposed) = (!survey.stock.is_empty(), survey.transposed.clone());
-        Ok((
-            Self {
-                network,
-                build,
-                has_stock,
-                transposed,
-            },
-            survey,
-        ))
+        let built = Self {
+            network,
+            build,
+            has_stock: !survey.stock.is_empty(),
+            transposed: survey.transposed.clone(),
+            multiplied: survey.multiplied.clone(),
+        };
+        Ok((built, survey))
+    }
+
+    /// A copy whose layers from burn hold the values of `pass`, if it has any such layers.
+    fn bind(&self, pass: &mut Pass) -> Option<(N, Uses)> {
+        self.has_stock.then(|| {
+            let mut binder = Binder {
+                pass,
+                transposed: &self.transposed,
+                multiplied: &self.multiplied,
+                uses: Uses::default(),
+            };
+            (self.network.clone().map(&mut binder), binder.uses)
+        })
     }
 }
 
@@ -119,21 +135,24 @@ fn seeded<N: Network>(
 
 impl<N: Network, F: Fn(&burn::tensor::Device) -> N + Send + Sync> Erased for Built<N, F> {
     fn forward(&self, input: Tensor<2>, pass: &mut Pass) -> (Tensor<2>, Tensor<2>) {
-        let (transposed, [rows, _]) = (&self.transposed, input.dims());
-        let bound = self.has_stock.then(|| {
-            self.network.clone().map(&mut Binder {
-                pass,
-                transposed,
-                rows,
-            })
-        });
-        let network = bound.as_ref().unwrap_or(&self.network);
+        let (bound, [rows, _]) = (self.bind(pass), input.dims());
+        let network = bound.as_ref().map_or(&self.network, |(network, _)| network);
+        let used = || bound.as_ref().map_or(0, |(_, uses)| uses.take());
         let features = network.features(input, pass);
+        pass.account(used() * rows, 0);
         // The scaler is for hidden layers, never for the logits.
         let scale = std::mem::replace(&mut pass.scale, 1.0);
         let logits = network.logits(features.clone(), pass);
         pass.scale = scale;
+        pass.account(used() * features.dims()[0], 0);
         (features, logits)
+    }
+
+    fn features(&self, input: Tensor<2>, pass: &mut Pass) -> Tensor<2> {
+        match self.bind(pass) {
+            Some((network, _)) => network.features(input, pass),
+            None => self.network.features(input, pass),
+        }
     }
 
     fn draw_stock(&self, stream: &Stream, device: &Device) -> Vec<Floats> {
@@ -150,7 +169,8 @@ impl<N: Network, F: Fn(&burn::tensor::Device) -> N + Send + Sync> Erased for Bui
 struct Binder<'a> {
     pass: &'a mut Pass,
     transposed: &'a HashSet<ParamId>,
-    rows: usize,
+    multiplied: &'a HashSet<ParamId>,
+    uses: Uses,
 }
 
 impl ModuleMapper for Binder<'_> {
@@ -159,15 +179,15 @@ impl ModuleMapper for Binder<'_> {
             return param;
         };
         let tensor = self.pass.tensor_at::<D>(index);
-        if D > 1 {
-            self.pass
-                .count(tensor.shape().num_elements() * self.rows, 0);
-        }
         let tensor = if self.transposed.contains(&param.id) {
             tensor.transpose()
         } else {
             tensor
         };
-        Param::initialized(param.id, tensor)
+        let bound = Param::initialized(param.id, tensor);
+        match self.multiplied.contains(&param.id) {
+            true => self.uses.watch(bound),
+            false => bound,
+        }
     }
 }

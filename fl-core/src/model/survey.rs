@@ -24,6 +24,12 @@ pub(super) struct Survey {
     pub(super) stock: Vec<Floats>,
     /// burn's dense weights, which it holds as `[in, out]`.
     pub(super) transposed: HashSet<ParamId>,
+    /// The weights of burn's layers that multiply their inputs, unlike biases and embeddings.
+    pub(super) multiplied: HashSet<ParamId>,
+    /// The tensors of fl's dense, convolution and embedding layers, by slot.
+    pub(super) of_layers: Vec<usize>,
+    /// The weights whose work depends on the shape of an input that fl does not see, by name.
+    pub(super) opaque: Vec<String>,
     pub(super) refusal: Option<Error>,
     /// Each field entered, with the type that it is a field of.
     path: Vec<(String, String)>,
@@ -92,11 +98,14 @@ impl ModuleVisitor for Survey {
         if let Some(weight) = Weight::visited().filter(|_| container == Weight::CONTAINER) {
             let name = Self::name(&self.path);
             let head = head_named(&name);
-            self.add(
-                weight.id,
-                weight.entry(name, head),
-                Origin::Ours(weight.init),
-            );
+            let (slot, entry) = (self.entries.len(), weight.entry(name.clone(), head));
+            let is_matrix = entry.axes().len() > 1;
+            if self.add(weight.id, entry, Origin::Ours(weight.init)) {
+                match weight.is_of_layer() {
+                    true => self.of_layers.push(slot),
+                    false => self.opaque.extend(is_matrix.then_some(name)),
+                }
+            }
         }
         self.path.push((field.into(), container.into()));
     }
@@ -115,6 +124,7 @@ impl ModuleVisitor for Survey {
             return self.refuse();
         }
         let (is_norm, is_transposed) = (kind.ends_with("Norm"), kind == "Linear" && D == 2);
+        let multiplies = D > 1 && kind != "Embedding";
         let name = match field {
             "gamma" if is_norm => format!("{layer}.weight"),
             "beta" if is_norm => format!("{layer}.bias"),
@@ -128,7 +138,13 @@ impl ModuleVisitor for Survey {
             tensor
         };
         let axes = tensor.dims().map(Axis::fixed).to_vec();
-        if self.add(param.id, Entry::parameter(name, part, axes), Origin::Stock) {
+        // A recurrent cell takes one vector for each row, and so does a dense head.
+        let is_gate = self.path.iter().any(|it| it.1 == "Struct:GateController");
+        let is_by_row = is_gate || (is_transposed && matches!(part, Part::Head(_)));
+        if self.add(param.id, Entry::parameter(&name, part, axes), Origin::Stock) {
+            self.multiplied.extend(multiplies.then_some(param.id));
+            self.opaque
+                .extend((multiplies && !is_by_row).then_some(name));
             self.stock.push(Floats::from(&download(tensor)[..]));
             self.transposed.extend(is_transposed.then_some(param.id));
         }

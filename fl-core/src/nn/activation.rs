@@ -5,7 +5,7 @@ use crate::ops;
 
 /// The largest value of each 2×2 square. An odd last row or column is dropped.
 pub fn max_pool(x: Tensor<4>, pass: &mut Pass) -> Tensor<4> {
-    pass.count(0, x.shape().num_elements() / 4);
+    pass.account(0, x.shape().num_elements() / 4);
     ops::max_pool(x, pass)
 }
 
@@ -20,6 +20,6 @@ pub fn global_mean(x: Tensor<4>) -> Tensor<2> {
 
 /// GELU, in its exact form.
 pub fn gelu(x: Tensor<2>, pass: &mut Pass) -> Tensor<2> {
-    pass.count(0, x.shape().num_elements());
+    pass.account(0, x.shape().num_elements());
     ops::gelu(x, pass)
 }

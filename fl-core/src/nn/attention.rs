@@ -21,7 +21,7 @@ pub fn causal_attention(
             && width.is_multiple_of(heads),
         "attention needs a query, key and value of one shape, [rows × {length}, {heads} × width]"
     );
-    pass.count(
+    pass.account(
         2 * positions * length * width,
         positions * (width + heads * length),
     );

@@ -20,8 +20,8 @@ impl Conv2d {
         let (inputs, outputs) = (inputs.into(), outputs.into());
         let init = Init::fan_in(inputs.flattened(side).flattened(side).size());
         Self {
-            weight: Weight::new([outputs.clone(), inputs, side.into(), side.into()], init),
-            bias: Some(Weight::new([outputs], init)),
+            weight: Weight::of_layer([outputs.clone(), inputs, side.into(), side.into()], init),
+            bias: Some(Weight::of_layer([outputs], init)),
             side,
             stride: 1,
             padding: 0,
@@ -90,7 +90,7 @@ impl Conv2d {
             "a kernel of side {} does not fit {height}×{width}",
             self.side
         );
-        pass.count(values * inputs * self.side * self.side, values);
+        pass.account(values * inputs * self.side * self.side, values);
         ops::conv(
             x,
             &self.weight,

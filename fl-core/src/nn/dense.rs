@@ -17,8 +17,8 @@ impl Dense {
         let (inputs, outputs) = (inputs.into(), outputs.into());
         let init = Init::fan_in(inputs.size());
         Self {
-            weight: Weight::new([outputs.clone(), inputs], init),
-            bias: Weight::new([outputs], init),
+            weight: Weight::of_layer([outputs.clone(), inputs], init),
+            bias: Weight::of_layer([outputs], init),
         }
     }
 
@@ -38,7 +38,7 @@ impl Dense {
             found, inputs,
             "a dense layer of {inputs} inputs was given {found}"
         );
-        pass.count(rows * inputs * outputs, rows * outputs);
+        pass.account(rows * inputs * outputs, rows * outputs);
         ops::dense(x, &self.weight, &self.bias, relu, pass)
     }
 }

@@ -30,7 +30,7 @@ impl Dropout {
         if !self.is_active(pass) {
             return x;
         }
-        pass.count(0, x.shape().num_elements());
+        pass.account(0, x.shape().num_elements());
         let mask = Mask::new(self.share, pass.stream());
         ops::dropout(x, mask, pass)
     }

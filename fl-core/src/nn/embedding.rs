@@ -14,14 +14,14 @@ impl Embedding {
     /// Vectors along `width` for the ids below `ids`.
     pub fn new(ids: usize, width: impl Into<Axis>) -> Self {
         Self {
-            weight: Weight::new([ids.into(), width.into()], Init::Normal(1.0)),
+            weight: Weight::of_layer([ids.into(), width.into()], Init::Normal(1.0)),
         }
     }
 
     /// Maps `[rows, length]` ids, held as floats, to `[rows × length, width]`.
     pub fn forward(&self, ids: Tensor<2>, pass: &mut Pass) -> Tensor<2> {
         let [_, width] = pass.shape(&self.weight);
-        pass.count(0, ids.shape().num_elements() * width);
+        pass.account(0, ids.shape().num_elements() * width);
         ops::embedding(ids, &self.weight, pass)
     }
 }

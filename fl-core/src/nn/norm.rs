@@ -67,7 +67,7 @@ impl Norm {
         };
         let shape = x.dims();
         let (channels, count) = (shape[1], shape.iter().product::<usize>() / shape[1]);
-        pass.count(0, count * channels);
+        pass.account(0, count * channels);
         let (Some(scale), Some(shift)) = (&self.weight, &self.bias) else {
             return if relu { ops::relu(x, pass) } else { x };
         };
@@ -119,7 +119,7 @@ impl LayerNorm {
             width, expected,
             "a norm layer of width {expected} was given {width}"
         );
-        pass.count(0, rows * width);
+        pass.account(0, rows * width);
         ops::layer_norm(x, [&self.weight, &self.bias], pass)
     }
 }

@@ -43,6 +43,8 @@ pub struct Pass {
     pub(crate) observed: Vec<(usize, Buffer)>,
     /// The multiply-adds of the forward passes so far.
     pub(crate) work: u64,
+    /// Whether the network has called [`count`](Self::count).
+    pub(crate) counts_itself: bool,
     /// The values that their layers put out.
     pub(crate) outputs: u64,
     /// Past this many, the pass unwinds with [`OverLimit`].
@@ -73,6 +75,7 @@ impl Pass {
             scale: 1.0,
             observed: Vec::new(),
             work: 0,
+            counts_itself: false,
             outputs: 0,
             output_limit: u64::MAX,
         })
@@ -118,8 +121,14 @@ impl Pass {
     }
 
     /// Counts a layer's multiply-adds and output values, for estimates of time and memory.
-    /// Call it before the layer computes them.
+    /// Call it before the layer computes them. The layers of [`nn`](super) count their own, and
+    /// burn's count one multiply-add for each weight, row and use.
     pub fn count(&mut self, multiply_adds: usize, outputs: usize) {
+        self.counts_itself = true;
+        self.account(multiply_adds, outputs);
+    }
+
+    pub(crate) fn account(&mut self, multiply_adds: usize, outputs: usize) {
         self.work = self.work.saturating_add(multiply_adds as u64);
         self.outputs = self.outputs.saturating_add(outputs as u64);
         if self.outputs > self.output_limit {
@@ -129,6 +138,11 @@ impl Pass {
 
     pub(crate) fn find(&self, id: ParamId) -> Option<usize> {
         self.binding[self.model.slot(id)?]
+    }
+
+    /// Whether the model's tensor at `slot` has been used since the last backward pass.
+    pub(crate) fn has_used(&self, slot: usize) -> bool {
+        self.binding[slot].is_some_and(|index| self.store().slots[index].uses > 0)
     }
 
     fn index(&self, id: ParamId) -> usize {

@@ -54,7 +54,10 @@ pub struct Weight {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Role {
+    /// Of a layer that a user wrote.
     Plain,
+    /// Of a dense, convolution or embedding layer, which counts its work and obeys the scaler.
+    Layer,
     Norm,
     Statistic,
 }
@@ -78,6 +81,18 @@ impl Weight {
         }
     }
 
+    pub(super) fn of_layer(axes: impl Into<Vec<Axis>>, init: Init) -> Self {
+        Self {
+            role: Role::Layer,
+            ..Self::new(axes, init)
+        }
+    }
+
+    /// Whether it belongs to a dense, convolution or embedding layer of [`nn`](super).
+    pub(crate) fn is_of_layer(&self) -> bool {
+        matches!(self.role, Role::Layer)
+    }
+
     pub(super) fn of_norm(axis: &Axis, role: Role, value: f32) -> Self {
         Self {
             role,
@@ -93,7 +108,7 @@ impl Weight {
     pub(crate) fn entry(&self, name: String, head: Option<Part>) -> Entry {
         let axes = self.axes.clone();
         match self.role {
-            Role::Plain => Entry::parameter(name, head.unwrap_or(Part::Trunk), axes),
+            Role::Plain | Role::Layer => Entry::parameter(name, head.unwrap_or(Part::Trunk), axes),
             Role::Norm => Entry::parameter(name, head.unwrap_or(Part::Norm), axes),
             Role::Statistic => Entry::statistic(name, axes),
         }

@@ -2,8 +2,9 @@
 
 use super::clients::Clients;
 use super::{AnyClient, Parcel, decode, encode};
-use crate::{Algorithm, Capabilities, Cohort, Evaluation, Member, Params};
-use crate::{Result, Round, Server, Setup, Stream};
+use crate::algorithm::has_personal_models;
+use crate::{Algorithm, Capabilities, Cohort, Evaluation, Member, Model, Params};
+use crate::{Result, Round, Server, Setup, Stream, Trains};
 
 /// The engine's side of a [`Cohort`], which documents these methods.
 #[allow(missing_docs)]
@@ -19,7 +20,13 @@ pub trait Link {
     fn round(&self) -> Round;
     fn stream(&self) -> &Stream;
     fn record(&mut self, name: &str, value: f64);
+    fn model(&self) -> &Model;
     fn name_waiting(&mut self, _name: &'static str) {}
+    fn warn(&mut self, _message: &str) {}
+    /// Gives what it was before.
+    fn set_measuring(&mut self, _measuring: bool) -> bool {
+        false
+    }
 }
 
 /// Any [`Server`].
@@ -76,8 +83,14 @@ pub trait AnyAlgorithm: Send + Sync {
     fn stage_count(&self, setup: &Setup) -> usize;
     /// See [`Algorithm::capabilities`].
     fn declared(&self) -> Capabilities;
-    /// See [`Algorithm::narrow`].
-    fn narrowed(&self, global: &Params, width: f64) -> Result<Params>;
+    /// See [`Algorithm::trains`].
+    fn declared_models(&self, setup: &Setup) -> Option<Trains>;
+    /// Whether its client overrides [`Client::personal_model`](crate::Client::personal_model).
+    fn has_personal_models(&self, setup: &Setup) -> bool;
+    /// See [`Algorithm::narrow_in`].
+    fn narrowed(&self, model: &Model, global: &Params, width: f64) -> Result<Params>;
+    /// See [`Algorithm::corrected_since`].
+    fn correction(&self, revision: u32, setup: &Setup) -> Option<&'static str>;
 }
 
 impl<A: Algorithm> AnyAlgorithm for A {
@@ -101,7 +114,19 @@ impl<A: Algorithm> AnyAlgorithm for A {
         self.capabilities()
     }
 
-    fn narrowed(&self, global: &Params, width: f64) -> Result<Params> {
-        self.narrow(global, width)
+    fn declared_models(&self, setup: &Setup) -> Option<Trains> {
+        self.trains(setup)
+    }
+
+    fn has_personal_models(&self, setup: &Setup) -> bool {
+        (self.client(setup)).is_ok_and(|client| has_personal_models(&client, setup.initial()))
+    }
+
+    fn narrowed(&self, model: &Model, global: &Params, width: f64) -> Result<Params> {
+        self.narrow_in(model, global, width)
+    }
+
+    fn correction(&self, revision: u32, setup: &Setup) -> Option<&'static str> {
+        self.corrected_since(revision, setup)
     }
 }

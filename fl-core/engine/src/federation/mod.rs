@@ -2,6 +2,7 @@
 
 mod census;
 mod partial;
+mod size;
 mod split;
 
 use std::collections::BTreeMap;
@@ -10,7 +11,7 @@ use std::sync::Arc;
 pub use census::Census;
 use fl_core::data::{Data, Dataset, Input, Rows, Schema, Task};
 use fl_core::{ClientId, Device, Error, Member, Model, Result, Spec};
-use split::{hold_out, included, partition_stream, splits};
+use split::{included, partition_stream, share, splits};
 
 use crate::corruption::Corrupter;
 use crate::{Experiment, Holdings};
@@ -20,8 +21,8 @@ struct Whole;
 
 impl Task for Whole {}
 
-/// One client's rows: those that it trains on, and those that it holds out.
-type Share = [Vec<u32>; 2];
+/// One client's rows: those that it trains on, holds out, and validates on.
+type Share = [Vec<u32>; 3];
 
 /// The rows that no client trains on.
 #[derive(Clone, Copy)]
@@ -39,6 +40,8 @@ pub(crate) struct TaskRows {
     pub classes: usize,
     pub clients: Vec<Rows>,
     pub holdouts: Vec<Rows>,
+    /// The rows of `partition.validation`, by client; no list at all if no client has any.
+    pub own_validation: Vec<Rows>,
     /// How many rows each client trains on, whether or not they are here.
     pub samples: Vec<usize>,
     /// The clients that have samples, in the order of dispatch.
@@ -83,6 +86,11 @@ impl Federation {
         let tasks: Vec<_> = tasks
             .map(|(task, shares)| TaskRows::new(&**task, &data, shares, &corrupter))
             .collect();
+        if experiment.split.validates() && tasks.iter().all(|task| task.own_validation.is_empty()) {
+            let cause =
+                "this share leaves no client a validation row; raise it, or use fewer clients";
+            return Err(experiment.error("partition.validation", cause));
+        }
         Ok(Self {
             fingerprint: fingerprint(experiment, &data, &tasks)?,
             corrupted: corrupter.clients(),
@@ -96,9 +104,12 @@ impl Federation {
 
     /// Builds the network, with a head for each task. No weights are allocated.
     pub(crate) fn model(&self, experiment: &Experiment, device: &Device) -> Result<Model> {
-        let heads: Vec<usize> = self.tasks.iter().map(|task| task.classes).collect();
-        let spec = Spec::new(self.data.train.schema(), &heads, device);
-        experiment.model(&spec)
+        experiment.model(&Spec::new(self.data.train.schema(), &self.heads(), device))
+    }
+
+    /// The number of classes of each task.
+    pub fn heads(&self) -> Vec<usize> {
+        self.tasks.iter().map(|task| task.classes).collect()
     }
 
     /// All that the source read.
@@ -119,6 +130,11 @@ impl Federation {
     /// The rows that each client holds out in a task.
     pub fn holdouts(&self, task: usize) -> &[Rows] {
         &self.tasks[task].holdouts
+    }
+
+    /// The rows that `partition.validation` gives each client in a task; empty if it gives none.
+    pub fn client_validation(&self, task: usize) -> &[Rows] {
+        &self.tasks[task].own_validation
     }
 
     /// A task's test rows.
@@ -200,7 +216,15 @@ fn members(samples: &[usize]) -> Vec<Member> {
 impl TaskRows {
     fn new(task: &dyn Task, data: &Data, shares: &[Share], corrupter: &Corrupter) -> Self {
         let view = task.view(data.train.clone());
-        let own = |rows: &[u32]| included(task, &*data.train, rows.iter().copied());
+        let own = |rows: &[u32]| match included(task, &*data.train, rows.iter().copied()) {
+            // Most lists are empty where clients are many, and this one is never allocated.
+            rows if rows.is_empty() => Arc::default(),
+            rows => Arc::<[u32]>::from(rows),
+        };
+        let part = |part: usize| {
+            let rows = |share: &Share| Rows::new(view.clone(), own(&share[part]));
+            shares.iter().map(rows).collect()
+        };
         let apart = |set: &Option<Arc<dyn Dataset>>| {
             let set = set.as_ref()?;
             let rows = included(task, &**set, 0..set.len() as u32);
@@ -208,14 +232,16 @@ impl TaskRows {
         };
         let ids = || (0..shares.len()).map(ClientId::new);
         let clients: Vec<Rows> = (ids().zip(shares))
-            .map(|(id, [train, _])| Rows::new(corrupter.view(id, &view), own(train)))
+            .map(|(id, [train, ..])| Rows::new(corrupter.view(id, &view), own(train)))
             .collect();
         let samples: Vec<usize> = clients.iter().map(Rows::len).collect();
         Self {
             classes: view.schema().classes,
-            holdouts: (shares.iter())
-                .map(|[_, held]| Rows::new(view.clone(), own(held)))
-                .collect(),
+            holdouts: part(1),
+            own_validation: match shares.iter().any(|[.., rows]| !rows.is_empty()) {
+                true => part(2),
+                false => Vec::new(),
+            },
             validation: apart(&data.validation),
             test: apart(&data.test),
             scorers: Default::default(),
@@ -231,6 +257,11 @@ impl TaskRows {
             Apart::Test => self.test.as_ref(),
             Apart::Validation => self.validation.as_ref(),
         }
+    }
+
+    /// Whether it has rows of `set`, here or with its clients.
+    pub fn has(&self, set: Apart) -> bool {
+        self.apart(set).is_some() || !self.scorers[set as usize].is_empty()
     }
 
     /// What `client` scores of `set` for a coordinator that lacks it: its own rows, or else an

@@ -8,7 +8,7 @@ use fl_core::data::{Artifacts, Data, InMemory, Schema, Sites};
 use fl_core::runtime::encode;
 use fl_core::{ClientId, Error, Member, Result};
 
-use super::{Apart, Census, Federation, Share, TaskRows, fingerprint, hold_out, members, tasks};
+use super::{Apart, Census, Federation, Share, TaskRows, fingerprint, members, share, size, tasks};
 use crate::Experiment;
 use crate::corruption::Corrupter;
 
@@ -61,6 +61,7 @@ impl Federation {
         let tasks = tasks(experiment, data.train.schema())?;
         let counts: Option<Vec<usize>> = (0..tasks.len()).map(clients).collect();
         let counts = counts.ok_or_else(|| Error::input("the nodes have other tasks"))?;
+        size::check(experiment, &*data.train, &tasks, counts.iter().sum())?;
         let population = counts.iter().copied().max().unwrap_or(0);
         let corrupter = Corrupter::new(experiment, &data, population)?;
         let shares = vec![Share::default(); population];
@@ -144,16 +145,19 @@ impl Federation {
 
         let tasks = tasks(experiment, first.train.schema())?;
         let corrupter = Corrupter::new(experiment, first, population)?;
-        let holdouts = super::partition_stream(experiment).purpose("holdout");
+        let stream = super::partition_stream(experiment);
         for (client, data) in &sites {
             let (id, rows) = (client.index(), (0..data.train.len() as u32).collect());
-            let share = [hold_out(rows, experiment.split.holdout, || {
-                holdouts.index(id)
-            })];
+            let share = [share(experiment, id, rows, &stream)];
             for (task, rows) in tasks.iter().zip(&mut all.tasks) {
                 let own = TaskRows::new(&**task, data, &share, &corrupter);
                 rows.clients[id] = own.clients[0].clone();
                 rows.holdouts[id] = own.holdouts[0].clone();
+                if let Some(validation) = own.own_validation.first() {
+                    rows.own_validation
+                        .resize(population, validation.slice(0..0));
+                    rows.own_validation[id] = validation.clone();
+                }
                 rows.samples[id] = own.samples[0];
                 let apart = Apart::BOTH.map(|set| own.apart(set).cloned());
                 rows.own_apart.insert(*client, apart);

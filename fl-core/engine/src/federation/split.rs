@@ -1,11 +1,11 @@
-//! Dividing the training rows among the clients, and each client's into two.
+//! Dividing the training rows among the clients, and each client's by their use.
 
 use std::sync::Arc;
 
 use fl_core::data::{Data, Dataset, Pool, Task};
 use fl_core::{Result, Stream};
 
-use super::{Share, Whole};
+use super::{Share, Whole, size};
 use crate::Experiment;
 
 pub(super) fn partition_stream(experiment: &Experiment) -> Stream {
@@ -29,17 +29,24 @@ pub(super) fn splits(
             let cause = "the split has no clients, or rows that the data lacks";
             return Err(experiment.error("partition", cause));
         }
-        let (share, stream) = (experiment.split.holdout, stream.purpose("holdout"));
         let shares = split.into_iter().enumerate();
-        let shares = shares.map(|(client, rows)| hold_out(rows, share, || stream.index(client)));
+        let shares = shares.map(|(client, rows)| share(experiment, client, rows, &stream));
         Ok(Arc::new(shares.collect()))
     };
     let counts = experiment.tasks.as_ref();
+    let check = |places| size::check(experiment, &*data.train, tasks, places);
     match counts.and_then(|(_, shared)| shared.clients.as_ref()) {
-        None => Ok(vec![divide(&Whole, None, stream)?; tasks.len()]),
-        Some(counts) if counts.len() == tasks.len() => (tasks.iter().zip(counts).enumerate())
-            .map(|(index, (task, &count))| divide(&**task, Some(count), stream.index(index)))
-            .collect(),
+        None => {
+            let split: Arc<Vec<Share>> = divide(&Whole, None, stream)?;
+            check(split.len().saturating_mul(tasks.len()))?;
+            Ok(vec![split; tasks.len()])
+        }
+        Some(counts) if counts.len() == tasks.len() => {
+            check(counts.iter().sum())?;
+            (tasks.iter().zip(counts).enumerate())
+                .map(|(index, (task, &count))| divide(&**task, Some(count), stream.index(index)))
+                .collect()
+        }
         Some(counts) => {
             let cause = format!("gives {} numbers for {} tasks", counts.len(), tasks.len());
             Err(experiment.error("tasks.clients", cause))
@@ -47,14 +54,31 @@ pub(super) fn splits(
     }
 }
 
+/// Divides a client's rows. The held-out ones are drawn first, so validation does not change them.
+pub(super) fn share(
+    experiment: &Experiment,
+    client: usize,
+    rows: Vec<u32>,
+    stream: &Stream,
+) -> Share {
+    let (split, draws) = (&experiment.split, |purpose| {
+        stream.purpose(purpose).index(client)
+    });
+    let [rest, held_out] = hold_out(rows, split.holdout, || draws("holdout"));
+    let [train, validation] = hold_out(rest, split.validation.unwrap_or(0.0), || {
+        draws("validation")
+    });
+    [train, held_out, validation]
+}
+
 /// Sets a random `share` of `rows` apart, leaving at least one to train on. Order is kept.
-pub(super) fn hold_out(rows: Vec<u32>, share: f64, stream: impl FnOnce() -> Stream) -> Share {
+fn hold_out(rows: Vec<u32>, share: f64, stream: impl FnOnce() -> Stream) -> [Vec<u32>; 2] {
     let count = (share * rows.len() as f64).round() as usize;
     let count = count.min(rows.len().saturating_sub(1));
     if count == 0 {
         return [rows, Vec::new()];
     }
-    let mut parts = Share::default();
+    let mut parts = [Vec::new(), Vec::new()];
     for (rank, &row) in stream().permutation(rows.len()).into_iter().zip(&rows) {
         parts[usize::from(rank < count)].push(row);
     }

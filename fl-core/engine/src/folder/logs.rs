@@ -66,8 +66,18 @@ impl Logs {
         logs.collect::<Result<_>>().map(Self)
     }
 
-    pub fn append(&mut self, round: &RoundRecord, clients: &[ClientRecord]) -> Result<()> {
-        self.0[1].append(&json_lines(clients)?)?;
+    pub fn append(
+        &mut self,
+        round: &RoundRecord,
+        mut clients: impl Iterator<Item = ClientRecord>,
+    ) -> Result<()> {
+        // Some at a time, since a cohort can have millions.
+        loop {
+            match &Vec::from_iter(clients.by_ref().take(1024))[..] {
+                [] => break,
+                some => self.0[1].append(&json_lines(some)?)?,
+            }
+        }
         self.0[0].append(&json_lines(std::slice::from_ref(round))?)?;
         match self.0.get_mut(2) {
             Some(events) => events.append(&tensorboard::events(round, events.length == 0)),

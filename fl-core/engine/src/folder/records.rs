@@ -125,6 +125,15 @@ pub struct RoundRecord {
     /// With `partition.holdout`, the accuracy of the clients' own models.
     #[serde(skip_serializing_if = "is_default")]
     pub personal: Option<Personal>,
+    /// With `partition.validation`, the mean over clients of their own models' loss on those rows.
+    #[serde(skip_serializing_if = "is_default")]
+    pub personal_validation_loss: Option<f64>,
+    /// The mean of their accuracy there.
+    #[serde(skip_serializing_if = "is_default")]
+    pub personal_validation_accuracy: Option<f64>,
+    /// True if some or all of the global model is not trained, so that its scores mean nothing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub global_untrained: bool,
     /// What the server recorded, and the mean of each figure that clients did.
     #[serde(skip_serializing_if = "is_default")]
     pub figures: BTreeMap<String, f64>,

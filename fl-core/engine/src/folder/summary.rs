@@ -7,45 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::records::add_all;
 use super::{CLIENTS, ROUNDS, RunFolder};
-use crate::{Bytes, ClientRecord, Machine, Personal, RoundRecord, Scores, Seconds};
-
-/// How a quantity is spread. Percentiles are by nearest rank.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Spread {
-    /// The sum.
-    pub total: f64,
-    /// The mean.
-    pub mean: f64,
-    /// The median.
-    pub p50: f64,
-    /// The 90th percentile.
-    pub p90: f64,
-    /// The 99th percentile.
-    pub p99: f64,
-    /// The largest.
-    pub max: f64,
-}
-
-impl Spread {
-    /// The spread of `values`; all zeros if there are none.
-    pub fn of(mut values: Vec<f64>) -> Self {
-        values.sort_unstable_by(f64::total_cmp);
-        let percentile = |percent: usize| {
-            let rank = (percent * values.len()).div_ceil(100);
-            values.get(rank.saturating_sub(1)).copied().unwrap_or(0.0)
-        };
-        let total: f64 = values.iter().sum();
-        Self {
-            total,
-            mean: total / values.len().max(1) as f64,
-            p50: percentile(50),
-            p90: percentile(90),
-            p99: percentile(99),
-            max: percentile(100),
-        }
-    }
-}
+use crate::spread::Samples;
+use crate::{Bytes, ClientRecord, Machine, Personal, RoundRecord, Scores, Seconds, Spread};
 
 /// How well a run with tasks learnt and remembered them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,6 +91,11 @@ pub struct Summary {
     /// See [`RoundRecord::personal`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub personal: Option<Personal>,
+    /// See [`RoundRecord::personal_validation_accuracy`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub personal_validation_accuracy: Option<f64>,
+    /// See [`RoundRecord::global_untrained`]. The first release did not say.
+    pub global_untrained: Option<bool>,
     /// The latest value of each named figure.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub figures: BTreeMap<String, f64>,
@@ -171,38 +139,15 @@ pub struct Summary {
     pub per_client: BTreeMap<String, Spread>,
 }
 
-/// Values by name, on their way to a [`Spread`] each.
-#[derive(Default)]
-struct Samples(BTreeMap<String, Vec<f64>>);
-
-impl Samples {
-    fn note(&mut self, name: String, value: f64) {
-        self.0.entry(name).or_default().push(value);
-    }
-
-    fn line(&mut self, down: u64, up: u64, seconds: &Seconds) {
-        self.note("bytes_down".into(), down as f64);
-        self.note("bytes_up".into(), up as f64);
-        for (phase, seconds) in seconds {
-            self.note(format!("{phase}_seconds"), *seconds);
-        }
-    }
-
-    fn spreads(self) -> BTreeMap<String, Spread> {
-        let all = self.0.into_iter();
-        all.map(|(name, values)| (name, Spread::of(values)))
-            .collect()
-    }
-}
-
 impl Summary {
     /// Fills in all that the logs in `folder` say.
     pub(crate) fn with_logs(mut self, folder: &RunFolder) -> Result<Self> {
         let (mut rounds, mut clients) = (Samples::default(), Samples::default());
-        let mut matrix = Vec::new();
+        let (mut matrix, mut tasks) = (Vec::new(), 0);
         folder.each_line(ROUNDS, |round: RoundRecord| {
-            rounds.note("seconds".into(), round.seconds);
+            rounds.note("seconds", round.seconds);
             rounds.line(round.bytes_down, round.bytes_up, &round.server_seconds);
+            tasks = round.task.map_or(0, |task| task + 1);
             if !round.task_accuracies.is_empty() {
                 matrix.push(round.task_accuracies.clone());
             }
@@ -214,7 +159,7 @@ impl Summary {
                 *self.contributions.entry(client.client).or_default() += score;
             }
         })?;
-        self.continual = Continual::of(matrix);
+        self.continual = Continual::of(matrix).filter(|it| it.accuracy_matrix.len() == tasks);
         (self.per_round, self.per_client) = (rounds.spreads(), clients.spreads());
         Ok(self)
     }
@@ -234,6 +179,8 @@ impl Summary {
         self.validation_accuracy = round.validation_accuracy;
         self.variants = round.variants;
         self.personal = round.personal;
+        self.personal_validation_accuracy = round.personal_validation_accuracy;
+        self.global_untrained = Some(round.global_untrained);
         self.figures.extend(round.figures);
         self.dropped += round.dropped;
         self.bytes_down += round.bytes_down;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use fl_core::runtime::{AnyServer, Link, Parcel};
-use fl_core::{Error, Member, Result, Round, Stream};
+use fl_core::{Error, Member, Model, Result, Round, Stream};
 
 use super::{Stage, check_stop};
 use crate::settings::{Contribution, Index, Metric};
@@ -210,6 +210,10 @@ impl Link for Replay<'_> {
     }
 
     fn record(&mut self, _: &str, _: f64) {}
+
+    fn model(&self) -> &Model {
+        &self.game.host.model
+    }
 }
 
 #[cfg(test)]

@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
-use fl_core::runtime::{EVALUATE, Parcel};
+use fl_core::runtime::Parcel;
 use fl_core::{ClientId, ErrorKind, Member, Result};
 
-use super::evaluation::SCORE;
 use super::ledger::Ledger;
 use super::{Attendance, Clock, check_stop};
 use crate::pool::guarded;
@@ -18,6 +17,8 @@ use crate::transport::{Call, Desk, Job, Outcome, Received};
 pub(super) struct Counter<'a> {
     pub call: Call,
     pub training: bool,
+    /// Whether it counts no bytes, steps or simulated time.
+    pub measuring: bool,
     pub on_non_finite: OnNonFinite,
     pub clock: &'a Clock,
     pub stop: &'a AtomicBool,
@@ -38,11 +39,6 @@ pub(super) struct Counter<'a> {
 }
 
 impl Counter<'_> {
-    /// Scoring models is the experimenter's measurement, not the algorithm's traffic.
-    fn is_traffic(&self) -> bool {
-        self.call.name != EVALUATE && self.call.name != SCORE
-    }
-
     /// Why a reply that came is cut off all the same, by the simulated network.
     fn cut_off(&mut self, member: &Member, down: u64, reply: &Received) -> Option<&'static str> {
         let up: u64 = reply.sizes.iter().map(|(_, bytes)| bytes).sum();
@@ -54,19 +50,16 @@ impl Counter<'_> {
         };
         if let Some(waited) = waited {
             self.longest = self.longest.max(waited);
-            *self
-                .ledger
-                .client(member)
-                .simulated_seconds
-                .get_or_insert(0.0) += waited;
+            self.ledger.simulated(member, waited);
         }
         reason
     }
 
     fn accept(&mut self, member: &Member, reply: Received) -> Result<()> {
-        let Received { answer, sizes } = reply;
-        if self.is_traffic() {
-            self.ledger.received(member, &sizes);
+        let Received { mut answer, sizes } = reply;
+        match self.measuring {
+            true => (answer.report.steps, answer.report.loss) = Default::default(),
+            false => self.ledger.received(member, &sizes),
         }
         self.accepted
             .push((*member, answer.report.seconds.values().sum()));
@@ -119,10 +112,9 @@ impl Desk for Counter<'_> {
         check_stop(self.stop)?;
         let started = Instant::now();
         let request = (self.request)(member);
-        let sizes = if self.is_traffic() {
-            request.sizes()
-        } else {
-            Vec::new()
+        let sizes = match self.measuring {
+            true => Vec::new(),
+            false => request.sizes(),
         };
         self.sent
             .insert(member.id(), sizes.iter().map(|(_, bytes)| bytes).sum());
@@ -141,7 +133,7 @@ impl Desk for Counter<'_> {
         let lenient = self.on_non_finite == OnNonFinite::Drop;
         let barred = self.attendance.bar(member.id());
         match barred.map_or(outcome, Outcome::Lost) {
-            Outcome::Replied(reply) if !self.is_traffic() => self.accept(member, reply)?,
+            Outcome::Replied(reply) if self.measuring => self.accept(member, reply)?,
             Outcome::Replied(reply) => match self.cut_off(member, down, &reply) {
                 Some(reason) => self.ledger.dropped(member, reason.into(), self.training),
                 None => self.accept(member, reply)?,

@@ -2,7 +2,7 @@
 
 use fl_core::data::{Input, Rows};
 use fl_core::runtime::{AnyServer, EVALUATE, Link, Parcel};
-use fl_core::{ClientId, Error, Model, Params, Result, Score, message};
+use fl_core::{ClientId, Error, Member, Model, Params, Result, Score, message};
 
 use super::Stage;
 use super::exchange::Meeting;
@@ -15,6 +15,9 @@ const CHUNK: usize = 128;
 
 /// The name of the exchange in which clients score a model on rows that the coordinator lacks.
 pub(crate) const SCORE: &str = "fl/score";
+
+/// The name of the exchange that is as [`EVALUATE`], on each client's validation rows.
+pub(crate) const VALIDATE: &str = "fl/validate";
 
 message! {
     /// A model to score on a task's test or validation rows.
@@ -69,7 +72,7 @@ fn score_apart(
             validation: matches!(set, Apart::Validation),
             task,
         };
-        Meeting::evaluation(stage, ledger, scorers).exchange(
+        Meeting::measurement(stage, ledger, scorers).exchange(
             SCORE,
             &mut |_| Parcel::new(request.clone()),
             &mut |_, reply| reply.open().map(|score| scores.push(score)),
@@ -111,8 +114,9 @@ pub(super) fn evaluate(
             return Ok(Vec::new());
         }
         let earlier = (0..now).map(|task| on(global, set, task));
-        let scores = earlier.chain([Ok(current)]).filter_map(Result::transpose);
-        scores.map(|score| Ok(score?.accuracy())).collect()
+        let scores: Result<Option<Vec<Score>>> = earlier.chain([Ok(current)]).collect();
+        // A list with a gap would give one task's score as another's.
+        Ok(scores?.iter().flatten().map(Score::accuracy).collect())
     };
     let by_task = (
         so_far(Apart::Test, test)?,
@@ -129,29 +133,45 @@ pub(super) fn evaluate(
     }
     record.variants.extend(variants);
     (record.task_accuracies, record.task_validation_accuracies) = by_task;
+    record.global_untrained = host.leaves_untrained(global, now);
     if host.experiment.split.holdout > 0.0 {
-        by_client(stage, global, ledger)?;
+        let scores = by_client(stage, EVALUATE, global, ledger)?;
+        for (member, score) in &scores {
+            ledger.personal_accuracy(member, score.accuracy());
+        }
+        ledger.record.personal = Personal::of(&Vec::from_iter(scores.iter().map(|it| it.1)));
+    }
+    if host.experiment.split.validates() {
+        let scores = by_client(stage, VALIDATE, global, ledger)?;
+        let mean = |of: fn(&Score) -> f64| {
+            let sum: f64 = scores.iter().map(|(_, score)| of(score)).sum();
+            (!scores.is_empty()).then(|| sum / scores.len() as f64)
+        };
+        ledger.record.personal_validation_loss = mean(Score::loss);
+        ledger.record.personal_validation_accuracy = mean(Score::accuracy);
     }
     Ok(())
 }
 
-/// Has every client, chosen or not, score its own model on its held-out rows.
-fn by_client(stage: &mut Stage, global: &Params, ledger: &mut Ledger) -> Result<()> {
+/// Has every client, chosen or not, score its own model in `exchange`. Those that have no rows for
+/// it are left out.
+fn by_client(
+    stage: &mut Stage,
+    exchange: &'static str,
+    global: &Params,
+    ledger: &mut Ledger,
+) -> Result<Vec<(Member, Score)>> {
     let host = stage.host.clone();
     let members = &host.federation.tasks[ledger.round.task()].members;
     let mut scores = Vec::new();
-    Meeting::evaluation(stage, ledger, members).exchange(
-        EVALUATE,
+    Meeting::measurement(stage, ledger, members).exchange(
+        exchange,
         &mut |_| Parcel::new(global.clone()),
         &mut |member, reply| {
-            scores.push((*member, reply.open::<Score>()?));
+            let score: Score = reply.open()?;
+            scores.extend((score.count > 0).then_some((*member, score)));
             Ok(())
         },
     )?;
-    for (member, score) in scores.iter().filter(|(_, score)| score.count > 0) {
-        ledger.client(member).personal_accuracy = Some(score.accuracy());
-    }
-    let scores: Vec<Score> = scores.into_iter().map(|(_, score)| score).collect();
-    ledger.record.personal = Personal::of(&scores);
-    Ok(())
+    Ok(scores)
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::time::Instant;
 
 use fl_core::runtime::{AnyServer, Link, Parcel};
-use fl_core::{Member, Result, Round, Stream};
+use fl_core::{Member, Model, Result, Round, Stream};
 
 use super::Stage;
 use super::contribution::Game;
@@ -26,6 +26,8 @@ pub(super) struct Meeting<'a> {
     stream: Stream,
     /// The replies so far, when they are to be scored.
     kept: Option<Vec<(Member, Parcel)>>,
+    /// Whether exchanges are the experimenter's measurement, and not the algorithm's traffic.
+    measuring: bool,
     /// What the clients' waiting is reported as.
     waiting: &'static str,
     /// Wall time spent in exchanges.
@@ -43,6 +45,14 @@ impl<'a> Meeting<'a> {
         Self::new(stage, ledger, all.into(), EVALUATION)
     }
 
+    /// For the engine's own scoring of models.
+    pub fn measurement(stage: &'a mut Stage, ledger: &'a mut Ledger, all: &'a [Member]) -> Self {
+        Self {
+            measuring: true,
+            ..Self::evaluation(stage, ledger, all)
+        }
+    }
+
     fn new(
         stage: &'a mut Stage,
         ledger: &'a mut Ledger,
@@ -57,6 +67,7 @@ impl<'a> Meeting<'a> {
             members,
             number,
             kept: None,
+            measuring: false,
             waiting: "wait",
             exchanging: 0.0,
         }
@@ -117,13 +128,14 @@ impl Link for Meeting<'_> {
                 number: self.number,
             },
             training: self.number < EVALUATION,
+            measuring: self.measuring,
             on_non_finite: stage.host.experiment.training.on_non_finite,
             clock: &stage.plan.clock,
             stop: &stage.stop,
             states: &mut stage.states,
             attendance: &mut stage.attendance,
             ledger: self.ledger,
-            kept: self.kept.as_mut(),
+            kept: self.kept.as_mut().filter(|_| !self.measuring),
             request,
             fold,
             sent: Default::default(),
@@ -170,5 +182,17 @@ impl Link for Meeting<'_> {
 
     fn name_waiting(&mut self, name: &'static str) {
         self.waiting = name;
+    }
+
+    fn model(&self) -> &Model {
+        &self.stage.host.model
+    }
+
+    fn warn(&mut self, message: &str) {
+        tracing::warn!("{}: {message}", self.ledger.round);
+    }
+
+    fn set_measuring(&mut self, measuring: bool) -> bool {
+        std::mem::replace(&mut self.measuring, measuring)
     }
 }

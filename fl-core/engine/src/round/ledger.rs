@@ -5,41 +5,24 @@ use std::collections::BTreeMap;
 use fl_core::{ClientId, Member, Round};
 use serde::{Deserialize, Serialize};
 
+use super::accounts::{Accounts, Field, mean};
 use super::contribution::Estimate;
 use crate::folder::records::{add, add_all};
 use crate::transport::Report;
-use crate::{Bytes, ClientRecord, RoundRecord, Seconds};
-
-#[derive(Default, Serialize, Deserialize)]
-struct Account {
-    record: ClientRecord,
-    loss: (f64, u64),
-    in_cohort: bool,
-}
+use crate::{RoundRecord, Seconds};
 
 pub(super) struct Ledger {
     pub round: Round,
     pub record: RoundRecord,
-    accounts: BTreeMap<ClientId, Account>,
+    accounts: Accounts,
 }
 
 /// What an edge's ledger holds after its group's rounds.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Extract {
-    accounts: BTreeMap<ClientId, Account>,
+    accounts: Accounts,
     figures: BTreeMap<String, f64>,
     server_seconds: Seconds,
-}
-
-fn count(total: &mut u64, by_kind: &mut Bytes, sizes: &[(&str, u64)]) {
-    for &(kind, bytes) in sizes {
-        *total += bytes;
-        add(by_kind, kind, bytes);
-    }
-}
-
-fn mean((sum, count): (f64, u64)) -> Option<f64> {
-    (count > 0).then(|| sum / count as f64)
 }
 
 impl Ledger {
@@ -49,76 +32,77 @@ impl Ledger {
             task: has_tasks.then(|| round.task()),
             ..Default::default()
         };
-        let accounts = BTreeMap::new();
         Self {
             round,
             record,
-            accounts,
+            accounts: Accounts::default(),
         }
     }
 
-    fn account(&mut self, member: &Member) -> &mut Account {
-        let account = self.accounts.entry(member.id()).or_default();
-        account.record.samples = member.samples();
-        account
-    }
-
-    pub fn client(&mut self, member: &Member) -> &mut ClientRecord {
-        &mut self.account(member).record
-    }
-
     pub fn sent(&mut self, member: &Member, sizes: &[(&str, u64)], in_cohort: bool) {
-        let account = self.account(member);
-        account.in_cohort |= in_cohort;
-        let record = &mut account.record;
-        count(
-            &mut record.bytes_down,
-            &mut record.bytes_down_by_kind,
-            sizes,
-        );
+        self.accounts.of(member).in_cohort |= in_cohort;
+        for &(kind, bytes) in sizes {
+            *self.accounts.number(member, Field::BytesDown(kind)) += bytes as f64;
+        }
     }
 
     pub fn received(&mut self, member: &Member, sizes: &[(&str, u64)]) {
-        let record = self.client(member);
-        count(&mut record.bytes_up, &mut record.bytes_up_by_kind, sizes);
+        for &(kind, bytes) in sizes {
+            *self.accounts.number(member, Field::BytesUp(kind)) += bytes as f64;
+        }
     }
 
     pub fn report(&mut self, member: &Member, report: Report) {
-        let Account { record, loss, .. } = self.account(member);
-        *loss = (loss.0 + report.loss.0, loss.1 + report.loss.1);
-        record.steps += report.steps;
-        add_all(&mut record.seconds, &report.seconds);
+        let account = self.accounts.of(member);
+        account.loss.0 += report.loss.0;
+        account.loss.1 += report.loss.1;
+        account.steps += report.steps;
+        for (phase, seconds) in &report.seconds {
+            *self.accounts.number(member, Field::Seconds(phase)) += seconds;
+        }
         // JSON has no way to write the others.
-        let figures = report.figures.into_iter();
-        (record.figures).extend(figures.filter(|(_, value)| value.is_finite()));
+        for (name, value) in report.figures.iter().filter(|it| it.1.is_finite()) {
+            *self.accounts.number(member, Field::Figure(name)) = *value;
+        }
     }
 
     pub fn wait(&mut self, member: &Member, name: &str, seconds: f64) {
-        add(&mut self.client(member).seconds, name, seconds);
+        *self.accounts.number(member, Field::Seconds(name)) += seconds;
+    }
+
+    /// Adds to a client's time on the simulated clock.
+    pub fn simulated(&mut self, member: &Member, seconds: f64) {
+        *self.accounts.number(member, Field::SimulatedSeconds) += seconds;
+    }
+
+    pub fn personal_accuracy(&mut self, member: &Member, accuracy: f64) {
+        *self.accounts.number(member, Field::PersonalAccuracy) = accuracy;
     }
 
     /// A client that trained and then missed the evaluation still counts as having trained.
     pub fn dropped(&mut self, member: &Member, reason: String, in_cohort: bool) {
-        let account = self.account(member);
+        let account = self.accounts.of(member);
         if in_cohort || !account.in_cohort {
             account.in_cohort |= in_cohort;
-            account.record.dropped = Some(reason);
+            account.dropped = Some(reason.into());
         }
     }
 
     /// Adds to a client's score; a group's inner rounds each bring one.
     pub fn contribution(&mut self, member: &Member, estimate: Estimate) {
-        let record = self.client(member);
-        *record.contribution.get_or_insert(0.0) += estimate.value;
-        let earlier = record.contribution_error.unwrap_or(0.0);
-        record.contribution_error = estimate.error.map(|error| error.hypot(earlier));
+        *self.accounts.number(member, Field::Contribution) += estimate.value;
+        if let Some(error) = estimate.error {
+            let total = self.accounts.number(member, Field::ContributionError);
+            *total = error.hypot(*total);
+        }
     }
 
     pub fn contributions(&self) -> Vec<(ClientId, f64)> {
-        let accounts = self.accounts.iter();
-        accounts
-            .filter_map(|(id, account)| Some((*id, account.record.contribution?)))
-            .collect()
+        let scores = self.accounts.iter().filter_map(|(id, account)| {
+            let mut numbers = self.accounts.numbers(account);
+            Some((id, numbers.find(|it| it.0 == Field::Contribution)?.1))
+        });
+        scores.collect()
     }
 
     pub fn figure(&mut self, name: &str, value: f64) {
@@ -147,46 +131,45 @@ impl Ledger {
     }
 
     /// Takes in what an edge wrote about its `members`.
-    pub fn absorb(&mut self, mut extract: Extract, members: &[Member]) {
-        for member in members {
-            let account = extract.accounts.remove(&member.id());
-            self.accounts.extend(account.map(|it| (member.id(), it)));
-        }
+    pub fn absorb(&mut self, extract: Extract, members: &[Member]) {
+        self.accounts.absorb(extract.accounts, members);
         self.record.figures.extend(extract.figures);
         add_all(&mut self.record.server_seconds, &extract.server_seconds);
     }
 
-    pub fn close(self) -> (RoundRecord, Vec<ClientRecord>) {
-        let mut round = self.record;
+    /// Adds the clients' totals to the round's record.
+    pub fn close(self) -> (RoundRecord, Accounts) {
+        let (mut round, accounts) = (self.record, self.accounts);
         let mut loss = (0.0, 0);
-        let mut figures: BTreeMap<String, (f64, u64)> = BTreeMap::new();
-        let mut clients = Vec::with_capacity(self.accounts.len());
-        for (id, account) in self.accounts {
-            let client = ClientRecord {
-                round: round.round,
-                client: id.index(),
-                evaluation_only: !account.in_cohort,
-                train_loss: mean(account.loss),
-                ..account.record
-            };
+        let mut figures: BTreeMap<&str, (f64, u64)> = BTreeMap::new();
+        for (_, account) in accounts.iter() {
             loss = (loss.0 + account.loss.0, loss.1 + account.loss.1);
-            round.clients += usize::from(account.in_cohort && client.dropped.is_none());
-            round.dropped += usize::from(account.in_cohort && client.dropped.is_some());
-            round.bytes_down += client.bytes_down;
-            round.bytes_up += client.bytes_up;
-            add_all(&mut round.bytes_down_by_kind, &client.bytes_down_by_kind);
-            add_all(&mut round.bytes_up_by_kind, &client.bytes_up_by_kind);
-            add_all(&mut round.client_seconds, &client.seconds);
-            for (name, value) in &client.figures {
-                let (sum, count) = figures.entry(name.clone()).or_default();
-                (*sum, *count) = (*sum + value, *count + 1);
+            round.clients += usize::from(account.in_cohort && account.dropped.is_none());
+            round.dropped += usize::from(account.in_cohort && account.dropped.is_some());
+            for (field, value) in accounts.numbers(account) {
+                match field {
+                    Field::BytesDown(kind) => {
+                        add(&mut round.bytes_down_by_kind, kind, value as u64)
+                    }
+                    Field::BytesUp(kind) => add(&mut round.bytes_up_by_kind, kind, value as u64),
+                    Field::Seconds(phase) => add(&mut round.client_seconds, phase, value),
+                    Field::Figure(name) => {
+                        let (sum, count) = figures.entry(name).or_default();
+                        (*sum, *count) = (*sum + value, *count + 1);
+                    }
+                    _ => {}
+                }
             }
-            clients.push(client);
         }
+        round.bytes_down = round.bytes_down_by_kind.values().sum();
+        round.bytes_up = round.bytes_up_by_kind.values().sum();
         round.train_loss = mean(loss);
         for (name, (sum, count)) in figures {
-            round.figures.entry(name).or_insert(sum / count as f64);
+            round
+                .figures
+                .entry(name.into())
+                .or_insert(sum / count as f64);
         }
-        (round, clients)
+        (round, accounts)
     }
 }

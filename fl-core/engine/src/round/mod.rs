@@ -1,5 +1,6 @@
 //! One round: selection, the server's exchanges, scores and evaluation.
 
+mod accounts;
 mod attendance;
 mod clock;
 mod contribution;
@@ -14,12 +15,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
+use accounts::Accounts;
 use attendance::Attendance;
 pub(crate) use clock::Clock;
 pub(crate) use contribution::EXACT_LIMIT;
 pub use edge::Edge;
 pub(crate) use edge::{Charge, Return};
-pub(crate) use evaluation::{SCORE, Scoring, score, score_alone};
+pub(crate) use evaluation::{SCORE, Scoring, VALIDATE, score, score_alone};
 use exchange::Meeting;
 use fl_core::runtime::AnyServer;
 use fl_core::{Draw, Error, Member, Result, Round};
@@ -29,7 +31,7 @@ use ledger::Ledger;
 use crate::plan::Plan;
 use crate::store::states::States;
 use crate::transport::{Threads, Transport};
-use crate::{ClientRecord, Experiment, Federation, Host, Options, Pool, RoundRecord};
+use crate::{Experiment, Federation, Host, Options, Pool, RoundRecord};
 
 /// The server's side of a run between two rounds. With the clients' states, it is all that the
 /// next round depends on.
@@ -89,7 +91,7 @@ impl Stage {
         &mut self,
         before: &Progress,
         round: Round,
-    ) -> Result<(Progress, RoundRecord, Vec<ClientRecord>)> {
+    ) -> Result<(Progress, RoundRecord, Accounts)> {
         self.persist(round, |stage| stage.attempt(before, round))
     }
 
@@ -97,7 +99,7 @@ impl Stage {
         &mut self,
         before: &Progress,
         round: Round,
-    ) -> Result<(Progress, RoundRecord, Vec<ClientRecord>)> {
+    ) -> Result<(Progress, RoundRecord, Accounts)> {
         check_stop(&self.stop)?;
         let host = self.host.clone();
         let experiment = &host.experiment;

@@ -86,7 +86,7 @@ impl Run {
                 .as_secs_f64();
             (record.wire_bytes_down, record.wire_bytes_up) =
                 self.stage.transport.wire_bytes().unzip();
-            self.logs.append(&record, &clients)?;
+            self.logs.append(&record, clients.records(record.round))?;
             if self.served || saved.elapsed().as_secs_f64() >= experiment.checkpoints.every_s {
                 self.checkpoint()?;
                 saved = Instant::now();

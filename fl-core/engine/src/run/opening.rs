@@ -24,6 +24,7 @@ fn set_up(
     folder: &RunFolder,
     options: &Options,
     gather: Option<Gather>,
+    is_new: bool,
 ) -> Result<(Stage, Progress)> {
     Pool::check_workers(options.workers)?;
     let network = &experiment.network;
@@ -34,6 +35,7 @@ fn set_up(
         );
     }
     let federation = gather.map_or_else(|| experiment.federation(), |it| it(&experiment))?;
+    crate::plan::check_tasks(&experiment, &federation, is_new)?;
     let states = Shelf::new(folder.path()).states(&[]);
     let stage = Stage::new(experiment, federation, states, options)?;
     let host = &stage.host;
@@ -74,7 +76,7 @@ impl Run {
     ) -> Result<Self> {
         let (existed, served) = (path.exists(), gather.is_some());
         let (folder, lock) = RunFolder::create(path, &experiment.to_toml())?;
-        let ready = guarded(|| set_up(experiment, &folder, options, gather));
+        let ready = guarded(|| set_up(experiment, &folder, options, gather, true));
         let (stage, progress) = ready.inspect_err(|_| folder.abandon(!existed))?;
         Self::open(folder, lock, stage, progress, options, served)
     }
@@ -138,7 +140,7 @@ impl Run {
             config.set("rounds", value, &place, path);
         }
         let experiment = Experiment::new(&config, registry)?;
-        let (stage, progress) = guarded(|| set_up(experiment, &folder, options, gather))?;
+        let (stage, progress) = guarded(|| set_up(experiment, &folder, options, gather, false))?;
         check_extension(&stage.host, planned).map_err(|cause| cause.at(place))?;
         let run = Self::open(folder, lock, stage, progress, options, served)?;
         if rounds.is_some() {

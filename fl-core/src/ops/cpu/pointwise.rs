@@ -56,7 +56,7 @@ pub(crate) fn relu<const D: usize>(x: Tensor<D>, pass: &mut Pass) -> Tensor<D> {
         x,
         pass,
         |_, x| floored(x, 0.0),
-        |_, x| if x > 0.0 { 1.0 } else { 0.0 },
+        |_, x| if x <= 0.0 { 0.0 } else { 1.0 },
     )
 }
 

@@ -5,18 +5,26 @@ use crate::backend::Array;
 use crate::backend::simd::vectorized;
 use crate::nn::Pass;
 
-/// The largest at each index, and which of the four had it. As in PyTorch, the first of equals wins.
+/// As in PyTorch, the first of equals wins, and a NaN beats every number.
+#[inline(always)]
+fn beats(later: f32, earlier: f32) -> bool {
+    (later > earlier) | later.is_nan()
+}
+
+/// The largest at each index, and which of the four had it.
 #[inline(always)]
 pub(super) fn larger_of_four(candidates: [&[f32]; 4], largest: &mut [f32], chosen: &mut [u8]) {
     let [a, b, c, d] = candidates;
     let fours = a.iter().zip(b).zip(c.iter().zip(d));
     for ((largest, chosen), ((&a, &b), (&c, &d))) in largest.iter_mut().zip(chosen).zip(fours) {
-        let (upper, lower) = (if b > a { b } else { a }, if d > c { d } else { c });
-        *largest = if lower > upper { lower } else { upper };
-        *chosen = if lower > upper {
-            2 + u32::from(d > c)
+        let (takes_b, takes_d) = (beats(b, a), beats(d, c));
+        let (upper, lower) = (if takes_b { b } else { a }, if takes_d { d } else { c });
+        let takes_lower = beats(lower, upper);
+        *largest = if takes_lower { lower } else { upper };
+        *chosen = if takes_lower {
+            2 + u32::from(takes_d)
         } else {
-            u32::from(b > a)
+            u32::from(takes_b)
         } as u8;
     }
 }

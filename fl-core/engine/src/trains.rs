@@ -1,0 +1,60 @@
+//! Which models an experiment trains: as its algorithm declares, or else as it behaves.
+
+use fl_core::data::Schema;
+use fl_core::{Device, Params, Result, Setup, Spec, Trains};
+
+use crate::{Experiment, Machine};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Models {
+    Declared(Trains),
+    /// Personal ones, and whether a global one too must be seen from its weights.
+    PersonalAtLeast,
+}
+
+impl Models {
+    pub fn of(experiment: &Experiment, setup: &Setup) -> Self {
+        match experiment.algorithm.declared_models(setup) {
+            Some(declared) => Self::Declared(declared),
+            None if experiment.algorithm.has_personal_models(setup) => Self::PersonalAtLeast,
+            None => Self::Declared(Trains::Global),
+        }
+    }
+
+    /// Whether `global` is no trained model for `task`.
+    pub fn leave_untrained(self, global: &Params, initial: &Params, task: usize) -> bool {
+        match self {
+            Self::Declared(trains) => trains == Trains::Personal,
+            Self::PersonalAtLeast => initial.entries().iter().enumerate().any(|(index, entry)| {
+                let is_trainable = !entry.is_statistic() && entry.serves(task);
+                is_trainable && global.get(entry.name()) == Some(initial.values(index))
+            }),
+        }
+    }
+}
+
+impl Experiment {
+    /// The models that it trains among `clients` clients, as far as is known before it runs.
+    /// `heads` holds the classes of each task.
+    #[doc(hidden)]
+    pub fn trains(&self, schema: &Schema, heads: &[usize], clients: usize) -> Result<Trains> {
+        let model = self.model(&Spec::new(schema, heads, &Device::current()))?;
+        // Such a run will be refused, with the reason.
+        let available = Machine::this().memory_bytes.unwrap_or(u64::MAX);
+        if model.layout().bytes() > available / 8 {
+            return Ok(Trains::Global);
+        }
+        let weights = model.init(&self.stream("init"));
+        let setup = Setup::new(
+            &model,
+            &weights,
+            &self.training.config,
+            clients,
+            self.top.rounds,
+        );
+        Ok(match Models::of(self, &setup) {
+            Models::Declared(trains) => trains,
+            Models::PersonalAtLeast => Trains::GlobalAndPersonal,
+        })
+    }
+}
