@@ -134,6 +134,12 @@ pub struct RoundRecord {
     /// True if some or all of the global model is not trained, so that its scores mean nothing.
     #[serde(skip_serializing_if = "is_default")]
     pub global_untrained: bool,
+    /// The clients that were dropped from the evaluation, whose rows the scores leave out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unscored_clients: Vec<usize>,
+    /// Where there are such clients, the number of samples behind the test scores.
+    #[serde(skip_serializing_if = "is_default")]
+    pub test_samples: Option<u64>,
     /// What the server recorded, and the mean of each figure that clients did.
     #[serde(skip_serializing_if = "is_default")]
     pub figures: BTreeMap<String, f64>,

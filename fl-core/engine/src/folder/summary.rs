@@ -55,6 +55,9 @@ pub struct Summary {
     pub format: u32,
     /// The product's version.
     pub version: String,
+    /// The logs that lost lines to damage, so that the totals here may be off.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub damaged_logs: Vec<String>,
     /// The backend and device.
     pub device: String,
     /// The machine that finished the run.
@@ -96,6 +99,12 @@ pub struct Summary {
     pub personal_validation_accuracy: Option<f64>,
     /// See [`RoundRecord::global_untrained`]. The first release did not say.
     pub global_untrained: Option<bool>,
+    /// See [`RoundRecord::unscored_clients`].
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unscored_clients: Vec<usize>,
+    /// See [`RoundRecord::test_samples`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub test_samples: Option<u64>,
     /// The latest value of each named figure.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub figures: BTreeMap<String, f64>,
@@ -179,6 +188,8 @@ impl Summary {
         self.validation_accuracy = round.validation_accuracy;
         self.variants = round.variants;
         self.personal = round.personal;
+        self.unscored_clients = round.unscored_clients;
+        self.test_samples = round.test_samples;
         self.personal_validation_accuracy = round.personal_validation_accuracy;
         self.global_untrained = Some(round.global_untrained);
         self.figures.extend(round.figures);

@@ -47,6 +47,10 @@ pub(super) struct Account {
     pub loss: (f64, u64),
     pub in_cohort: bool,
     pub dropped: Option<Box<str>>,
+    /// It was dropped from training for a loss or a reply that is not finite.
+    pub diverged: bool,
+    /// It was dropped from the evaluation.
+    pub unscored: bool,
     /// Counts of bytes are exact here up to 2⁵³.
     numbers: Vec<(Field<Name>, f64)>,
 }

@@ -40,6 +40,10 @@ impl Attendance {
         self.roll.is_some()
     }
 
+    pub fn is_absent(&self, client: ClientId) -> bool {
+        (self.roll.as_ref()).is_some_and(|roll| roll.absent.contains(&client))
+    }
+
     pub fn is_behind_edge(&self, client: ClientId) -> bool {
         (self.roll.as_ref()).is_some_and(|roll| roll.behind_edges.contains(&client))
     }

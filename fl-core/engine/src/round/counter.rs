@@ -141,7 +141,12 @@ impl Desk for Counter<'_> {
             Outcome::Failed(cause) if !lenient || cause.kind() != ErrorKind::Diverged => {
                 return Err(cause.at(member.id()));
             }
-            Outcome::Failed(cause) => self.drop_out(member, cause.to_string()),
+            Outcome::Failed(cause) => {
+                self.drop_out(member, cause.to_string());
+                if self.training {
+                    self.ledger.diverge(member);
+                }
+            }
             Outcome::Lost(reason) => {
                 self.drop_out(member, reason);
                 self.attendance.lose(member.id(), self.training)?;

@@ -126,6 +126,7 @@ pub(super) fn evaluate(
     let record = &mut ledger.record;
     record.test_loss = test.map(|score| score.loss());
     record.test_accuracy = test.map(|score| score.accuracy());
+    record.test_samples = test.map(|score| score.count);
     record.validation_loss = validation.map(|score| score.loss());
     record.validation_accuracy = validation.map(|score| score.accuracy());
     if let Input::Tokens(_) = host.federation.data().train.schema().input {

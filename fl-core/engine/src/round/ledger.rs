@@ -82,10 +82,23 @@ impl Ledger {
     /// A client that trained and then missed the evaluation still counts as having trained.
     pub fn dropped(&mut self, member: &Member, reason: String, in_cohort: bool) {
         let account = self.accounts.of(member);
+        account.unscored |= !in_cohort;
         if in_cohort || !account.in_cohort {
             account.in_cohort |= in_cohort;
             account.dropped = Some(reason.into());
         }
+    }
+
+    /// Notes that `member` was dropped from training because it diverged.
+    pub fn diverge(&mut self, member: &Member) {
+        self.accounts.of(member).diverged = true;
+    }
+
+    /// The clients that diverged; or `None` if any client's training was used.
+    pub fn diverged_unless_any_used(&self) -> Option<Vec<ClientId>> {
+        let is_used = (self.accounts.iter()).any(|(_, it)| it.in_cohort && it.dropped.is_none());
+        let diverged = self.accounts.iter().filter(|(_, it)| it.diverged);
+        (!is_used).then(|| diverged.map(|(id, _)| id).collect())
     }
 
     /// Adds to a client's score; a group's inner rounds each bring one.
@@ -142,10 +155,11 @@ impl Ledger {
         let (mut round, accounts) = (self.record, self.accounts);
         let mut loss = (0.0, 0);
         let mut figures: BTreeMap<&str, (f64, u64)> = BTreeMap::new();
-        for (_, account) in accounts.iter() {
+        for (id, account) in accounts.iter() {
             loss = (loss.0 + account.loss.0, loss.1 + account.loss.1);
             round.clients += usize::from(account.in_cohort && account.dropped.is_none());
             round.dropped += usize::from(account.in_cohort && account.dropped.is_some());
+            (round.unscored_clients).extend(account.unscored.then_some(id.index()));
             for (field, value) in accounts.numbers(account) {
                 match field {
                     Field::BytesDown(kind) => {
@@ -164,6 +178,7 @@ impl Ledger {
         round.bytes_down = round.bytes_down_by_kind.values().sum();
         round.bytes_up = round.bytes_up_by_kind.values().sum();
         round.train_loss = mean(loss);
+        (round.test_samples).take_if(|_| round.unscored_clients.is_empty());
         for (name, (sum, count)) in figures {
             round
                 .figures

@@ -5,6 +5,7 @@ mod attendance;
 mod clock;
 mod contribution;
 mod counter;
+mod divergence;
 mod edge;
 mod evaluation;
 mod exchange;
@@ -19,6 +20,7 @@ use accounts::Accounts;
 use attendance::Attendance;
 pub(crate) use clock::Clock;
 pub(crate) use contribution::EXACT_LIMIT;
+use divergence::Divergence;
 pub use edge::Edge;
 pub(crate) use edge::{Charge, Return};
 pub(crate) use evaluation::{SCORE, Scoring, VALIDATE, score, score_alone};
@@ -51,6 +53,7 @@ pub(crate) struct Stage {
     pub plan: Arc<Plan>,
     pub stop: Arc<AtomicBool>,
     attendance: Attendance,
+    divergence: Divergence,
 }
 
 /// Gives [`Error::interrupted`] once `stop` is set.
@@ -78,6 +81,7 @@ impl Stage {
         Ok(Self {
             transport: Box::new(Threads::new(host.clone(), pool.clone())),
             attendance: Attendance::default(),
+            divergence: Divergence::default(),
             plan: Arc::new(plan),
             states,
             host,
@@ -123,6 +127,7 @@ impl Stage {
         if !server.global().is_finite() {
             return Err(Error::diverged("the global model is not finite"));
         }
+        (self.divergence).check(&host, &self.attendance, &ledger, server.global())?;
         let scores = ledger.contributions();
         experiment.selector.observe(&mut selector, &scores)?;
 
