@@ -9,10 +9,18 @@ use crate::interrupt::Interrupt;
 /// Gives a run the workers of the whole job.
 pub type Spread<'a> = &'a dyn Fn(Run) -> Result<Run>;
 
-/// Whether an MPI launcher started this process among others.
-fn is_among_ranks() -> bool {
-    let sizes = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].map(std::env::var);
-    sizes.iter().flatten().any(|size| size != "1")
+/// The number of ranks that an MPI launcher says it started, and the variable that says so.
+fn launcher_size() -> Option<(usize, &'static str)> {
+    // Slurm's PMIx says only which rank this is. Under mpirun, Slurm counts mpirun's own daemons.
+    let slurm = has_pmix().then_some("SLURM_STEP_NUM_TASKS");
+    let mut names = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"]
+        .into_iter()
+        .chain(slurm);
+    names.find_map(|name| Some((std::env::var(name).ok()?.parse().ok()?, name)))
+}
+
+fn has_pmix() -> bool {
+    cfg!(feature = "mpi") && std::env::var_os("PMIX_RANK").is_some()
 }
 
 /// Calls `lead` in the one process that plays the rounds. Any other works until that has returned.
@@ -21,9 +29,7 @@ pub fn launch(
     registry: &Registry,
     lead: impl FnOnce(&Options, &Interrupt, Spread) -> Result<()>,
 ) -> Result<()> {
-    // Slurm's PMIx says only which rank this is.
-    let has_pmix = cfg!(feature = "mpi") && std::env::var_os("PMIX_RANK").is_some();
-    if is_among_ranks() || has_pmix {
+    if launcher_size().is_some_and(|(size, _)| size > 1) || has_pmix() {
         return among_ranks(hardware, registry, lead);
     }
     let options = hardware.options()?;
@@ -37,7 +43,15 @@ fn among_ranks(
     lead: impl FnOnce(&Options, &Interrupt, Spread) -> Result<()>,
 ) -> Result<()> {
     let cluster = fl_net::cluster::Cluster::join()?;
-    let options = hardware.options_with(|cores| cluster.share(cores));
+    let options = match launcher_size() {
+        Some((size, name)) if size != cluster.ranks() => Err(fl_core::Error::input(format!(
+            "the launcher started {size} ranks ({name}), but MPI sees {}, so they cannot share \
+             the run; use the launcher of the MPI library that fl was built with, or with srun \
+             the --mpi that it supports",
+            cluster.ranks()
+        ))),
+        _ => hardware.options_with(|cores| cluster.share(cores)),
+    };
     if !cluster.leads() {
         // A signal reaches every rank. It only stops the jobs, so that rank 0 can save the run.
         if let Ok(options) = &options {

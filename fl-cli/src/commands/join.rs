@@ -8,12 +8,19 @@ use fl_core::{Registry, Result};
 use crate::flags::Hardware;
 use crate::interrupt::Interrupt;
 use crate::network::{Insecure, Joining};
+use crate::terminal;
 
 #[derive(Args)]
 pub struct Join {
     /// A client's own file, under `fl serve --sites`; one for each client, in order
     #[arg(long, value_name = "PATH")]
     file: Vec<PathBuf>,
+    /// Let this column's values leave the site, though they look like names or ids; can be repeated
+    #[arg(long, value_name = "NAME", requires = "file")]
+    allow_column: Vec<String>,
+    /// Print what the files' summaries would hold under the coordinator's config, and do not join
+    #[arg(long, requires = "file")]
+    dry_run: bool,
     /// Where the clients' states are kept; give the same to rejoin [default: runs/nodes]
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
@@ -30,10 +37,13 @@ impl Join {
         let options = self.hardware.options()?;
         Interrupt::watch(&options.stop)?;
         let mut join = self.joining.join(&self.insecure);
-        join.files = self.file;
+        (join.files, join.allowed_columns) = (self.file, self.allow_column);
         join.state = self.state.unwrap_or(join.state);
+        if self.dry_run {
+            return fl_net::preview(&join, registry, &mut |line| terminal::say(line));
+        }
         fl_net::join(&join, registry, &options)?;
-        crate::terminal::note("the run has ended");
+        terminal::note("the run has ended");
         Ok(())
     }
 }

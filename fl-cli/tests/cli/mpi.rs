@@ -41,6 +41,8 @@ mod ranks {
                 ("OMPI_MCA_oob_tcp_if_include", "lo"),
                 ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
                 ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
+                ("OMPI_MCA_hwloc_base_binding_policy", "none"),
+                ("PRTE_MCA_hwloc_default_binding_policy", "none"),
                 ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
                 ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
             ]);
@@ -77,6 +79,29 @@ mod ranks {
         mpirun(&desk, &[(2, "resume ranks --rounds 5")]).wait().ok();
         desk.fl(&format!("{start} --rounds 5 --out threads")).ok();
         desk.assert_same_run("ranks", "threads");
+    }
+
+    #[test]
+    fn a_launcher_whose_ranks_mpi_does_not_see_is_refused() {
+        // Each process that another library's launcher starts is rank 0 of 1.
+        let desk = small();
+        for name in ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"] {
+            let mut command = desk.command("run small.toml --out run");
+            command.env(name, "4").env("UCX_TLS", "self,sm");
+            let words = [&format!("started 4 ranks ({name})"), "MPI sees 1"];
+            Process::spawn(&desk, command).wait().ends(2, &words);
+            assert!(!desk.path("run").exists());
+        }
+    }
+
+    #[test]
+    fn ranks_that_may_run_on_the_same_cores_divide_them() {
+        let (desk, cores) = (small(), std::thread::available_parallelism().unwrap());
+        mpirun(&desk, &[(2, "run small.toml --out run")])
+            .wait()
+            .ok();
+        let workers = &desk.json("run/summary.json")["workers"];
+        assert_eq!(*workers, (cores.get() / 2).max(1));
     }
 
     #[test]

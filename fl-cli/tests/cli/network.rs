@@ -1,7 +1,5 @@
 //! `fl serve`, `join`, `edge` and `status`, when nothing goes wrong.
 
-use std::process::Command;
-
 use serde_json::Value;
 
 use crate::network_support::*;
@@ -209,19 +207,7 @@ fn a_node_with_other_data_is_refused_and_one_with_the_same_data_elsewhere_is_not
 fn under_tls_only_a_token_for_its_own_clients_lets_a_node_in_and_no_token_is_written_down() {
     let desk = small();
     for name in ["ours", "theirs"] {
-        let arguments = format!(
-            "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN={name} -keyout {name}.key \
-             -out {name}.pem -addext subjectAltName=IP:127.0.0.1 -config openssl.cnf"
-        );
-        desk.write("openssl.cnf", "[req]\ndistinguished_name = name\n[name]\n");
-        let mut openssl = Command::new("openssl");
-        openssl
-            .args(arguments.split_whitespace())
-            .current_dir(desk.path(""));
-        let made = openssl
-            .output()
-            .expect("this test needs the openssl command");
-        assert!(made.status.success(), "{made:?}");
+        make_certificate(&desk, name);
     }
     desk.write("tokens", "# north\nhush-north 0-1\nhush-south 2-4\n");
     for name in ["north", "south", "wrong"] {

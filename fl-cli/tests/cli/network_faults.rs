@@ -12,6 +12,7 @@ use fl_engine::Options;
 use fl_net::{Dial, Health, Join, Status};
 use serde::{Deserialize, Serialize};
 
+use crate::network_relay::address_of;
 use crate::network_support::*;
 use crate::support::{Desk, wait_until};
 
@@ -315,6 +316,58 @@ fn a_node_may_start_before_its_coordinator() {
         Process::fl(&desk, &format!("serve --listen {address} {flags}")),
         node,
     ]);
+}
+
+#[test]
+fn a_restarted_edge_goes_on_without_a_node_that_is_dead_wherever_the_data_is() {
+    let desk = Desk::new();
+    for site in 0..4 {
+        let rows = (0..20).map(|row| format!("{},{}\n", row % 7 + site, row % 2));
+        let rows: String = rows.collect();
+        desk.write(&format!("all/{site}.csv"), format!("size,label\n{rows}"));
+    }
+    let config = "rounds = 1000000\ndata = { name = 'csv', path = 'all' }\ngroups.count = 2\n\
+                  partition.name = 'natural'\nnetwork = { quorum = 0.75, heartbeat_s = 0.1 }";
+    desk.write("run.toml", config);
+    for (run, mode) in [
+        ("all-read", ""),
+        ("nodes", "--no-data"),
+        ("sites", "--sites 4"),
+    ] {
+        let (_serve, url) =
+            Process::listening(&desk, &format!("serve run.toml {mode} --out {run}"));
+        let (edge, edge_url) = Process::listening(&desk, &format!("edge {url} --clients 0-1"));
+        let join = |url: &str, client: usize, file: usize| match run {
+            "sites" => Process::join(&desk, url, &format!("{client} --file all/{file}.csv")),
+            _ => Process::join(&desk, url, &client.to_string()),
+        };
+        let await_round_of = |clients: usize| {
+            let before = desk.rounds_done(run);
+            wait_until(&format!("{run}: a round of {clients}"), || {
+                let log = std::fs::read_to_string(desk.path(run).join("rounds.jsonl"));
+                let (log, words) = (log.unwrap_or_default(), format!("\"clients\":{clients},"));
+                log.lines().skip(before + 1).any(|it| it.contains(&words))
+            });
+        };
+        let _living = [(&edge_url, 0), (&url, 2), (&url, 3)].map(|(url, id)| join(url, id, id));
+        let victim = join(&edge_url, 1, 1);
+        await_round_of(4);
+        drop(victim);
+        await_round_of(3);
+        drop(edge);
+        let address = address_of(&edge_url);
+        let _edge = Process::fl(
+            &desk,
+            &format!("edge {url} --clients 0-1 --listen {address}"),
+        );
+        await_round_of(3);
+        if run == "sites" {
+            let other = join(&edge_url, 1, 3).wait();
+            other.ends(2, &["the rows of client 1 have changed"]);
+        }
+        let _returned = join(&edge_url, 1, 1);
+        await_round_of(4);
+    }
 }
 
 settings! {

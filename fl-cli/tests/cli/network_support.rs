@@ -31,6 +31,20 @@ pub fn small() -> Desk {
     desk
 }
 
+/// Writes `NAME.pem` and `NAME.key`, which are good for 127.0.0.1 and `fl.invalid`.
+pub fn make_certificate(desk: &Desk, name: &str) {
+    let arguments = format!(
+        "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN={name} -keyout {name}.key \
+         -out {name}.pem -addext subjectAltName=IP:127.0.0.1,DNS:fl.invalid -config openssl.cnf"
+    );
+    desk.write("openssl.cnf", "[req]\ndistinguished_name = name\n[name]\n");
+    let mut openssl = Command::new("openssl");
+    openssl.args(arguments.split_whitespace());
+    let made = openssl.current_dir(desk.path("")).output();
+    let made = made.expect("this test needs the openssl command");
+    assert!(made.status.success(), "{made:?}");
+}
+
 /// A process whose log can be read while it runs. It is killed if a test ends before it.
 pub struct Process {
     child: Child,
@@ -54,13 +68,16 @@ impl Process {
     /// As [`fl`](Self::fl), listening on a free port. Also gives its URL.
     pub fn listening(desk: &Desk, arguments: &str) -> (Self, String) {
         let process = Self::fl(desk, &format!("{arguments} --listen 127.0.0.1:0"));
-        process.wait_for("listening on ");
-        let log = process.log();
-        let mut urls = log
-            .lines()
-            .filter_map(|it| it.strip_prefix("listening on "));
-        let url = urls.next().unwrap().into();
+        let url = process.url();
         (process, url)
+    }
+
+    /// Where it listens.
+    pub fn url(&self) -> String {
+        self.wait_for("listening on ");
+        let log = self.log();
+        let url = log.lines().find_map(|it| it.strip_prefix("listening on "));
+        url.unwrap().into()
     }
 
     pub fn join(desk: &Desk, url: &str, clients_and_flags: &str) -> Self {

@@ -2,6 +2,8 @@
 
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use fl_core::config::Config;
 use fl_core::{Error, Result};
@@ -43,23 +45,63 @@ impl Default for Listen {
     }
 }
 
-/// What a caller must get past.
-pub(crate) struct Door {
-    pub tls: Option<ServerTlsConfig>,
-    /// Hashes, which compare in constant time. With none, anybody may enter.
-    tokens: Vec<(blake3::Hash, Option<Clients>)>,
+/// What an accepted token allows.
+pub(crate) struct Token {
+    /// Which compares in constant time. `None` accepts anybody.
+    hash: Option<blake3::Hash>,
+    /// The clients that it is limited to.
+    clients: Option<Clients>,
+    has_joined: AtomicBool,
 }
 
-impl Door {
-    /// If `token` is accepted, the clients that it is limited to.
-    pub fn admit(&self, token: Option<&str>) -> Option<Option<Clients>> {
-        if self.tokens.is_empty() {
-            return Some(None);
-        }
-        let hash = blake3::hash(token?.as_bytes());
-        let found = self.tokens.iter().find(|(known, _)| *known == hash);
-        found.map(|(_, clients)| clients.clone())
+impl Token {
+    fn new(secret: Option<&str>, clients: Option<Clients>) -> Arc<Self> {
+        Arc::new(Self {
+            hash: secret.map(|it| blake3::hash(it.as_bytes())),
+            has_joined: AtomicBool::new(false),
+            clients,
+        })
     }
+
+    /// Notes that a node has it, and gives the clients that it is limited to.
+    pub fn join(&self) -> Option<Clients> {
+        self.has_joined.store(true, SeqCst);
+        self.clients.clone()
+    }
+
+    /// Whether its holder may see where the node of `clients` is. A token that names no clients
+    /// is the operator's, until a node shows that it has it too.
+    pub fn shows_address_of(&self, clients: &Clients) -> bool {
+        match &self.clients {
+            Some(own) => clients.without(own).is_empty(),
+            None => self.hash.is_none() || !self.has_joined.load(SeqCst),
+        }
+    }
+}
+
+/// The tokens that a server accepts.
+pub(crate) struct Authenticator(Vec<Arc<Token>>);
+
+impl Authenticator {
+    /// With no `tokens`, anybody may enter.
+    fn new(tokens: Vec<(String, Option<Clients>)>) -> Self {
+        let anybody = tokens.is_empty().then(|| Token::new(None, None));
+        let tokens = tokens.into_iter();
+        let tokens = tokens.map(|(secret, clients)| Token::new(Some(&secret), clients));
+        Self(tokens.chain(anybody).collect())
+    }
+
+    pub fn find(&self, secret: Option<&str>) -> Option<Arc<Token>> {
+        let hash = secret.map(|it| blake3::hash(it.as_bytes()));
+        let accepts = |token: &&Arc<Token>| token.hash.is_none() || token.hash == hash;
+        self.0.iter().find(accepts).cloned()
+    }
+}
+
+/// Whether `uri` names this machine's loopback.
+pub(crate) fn is_loopback(uri: &Uri) -> bool {
+    let host = uri.host().unwrap_or("").trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 /// The tokens in `file`, or else in the environment. No error quotes any part of them.
@@ -96,7 +138,7 @@ impl Listen {
     }
 
     /// Reads the files, and refuses an unsafe address. It opens no socket.
-    pub(crate) fn check(&self) -> Result<(SocketAddr, Door)> {
+    pub(crate) fn check(&self) -> Result<(SocketAddr, Option<ServerTlsConfig>, Authenticator)> {
         let found = self.address.to_socket_addrs().ok();
         let Some(address) = found.and_then(|all| all.min_by_key(SocketAddr::is_ipv6)) else {
             let cause = format!(
@@ -123,16 +165,12 @@ impl Listen {
             let identity = Identity::from_pem(Config::read_text(chain)?, Config::read_text(key)?);
             Ok(ServerTlsConfig::new().identity(identity))
         });
-        let hashed = |(token, clients): (String, _)| (blake3::hash(token.as_bytes()), clients);
-        let door = Door {
-            tls: tls.transpose()?,
-            tokens: tokens.into_iter().map(hashed).collect(),
-        };
-        Ok((address, door))
+        Ok((address, tls.transpose()?, Authenticator::new(tokens)))
     }
 }
 
-/// How to reach a coordinator or an edge.
+/// How to reach a coordinator or an edge. Calls go through the proxy in `HTTPS_PROXY`, if there is
+/// one, unless `NO_PROXY` lists the host.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Dial {
@@ -163,7 +201,6 @@ impl Dial {
         let plain = !url.contains(['@', '?']) && uri.path() == "/";
         let host = uri.host().filter(|_| plain).ok_or_else(wrong)?;
         let host = host.trim_matches(['[', ']']);
-        let is_near = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
         let endpoint = Endpoint::from(uri.clone());
         let endpoint = match (uri.scheme_str(), &self.ca) {
             (Some("https"), Some(ca)) => {
@@ -180,7 +217,7 @@ impl Dial {
                 ));
             }
             (Some("http"), Some(_)) => return Err(Error::input("--ca needs an https URL")),
-            (Some("http"), None) if is_near || self.insecure => endpoint,
+            (Some("http"), None) if is_loopback(&uri) || self.insecure => endpoint,
             (Some("http"), None) => {
                 return Err(Error::input(format!(
                     "{host} is another machine, so use https and --ca; on a network that you \

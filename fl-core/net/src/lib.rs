@@ -18,7 +18,7 @@ mod wire;
 pub use access::{Dial, Listen, TOKEN_VARIABLE};
 pub use clients::Clients;
 pub use coordinator::{Coordinator, Service, Whereabouts};
-pub use node::{Join, edge, join};
+pub use node::{Join, edge, join, preview};
 pub use status::{Facts, Gpu, Health, NodeStatus, Status, status};
 
 /// Locks a mutex, whether or not a thread panicked while holding it.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Clients, Facts};
 
 /// Both ends must have the same release, and the same revision of this file.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 1)");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 2)");
 
 /// The largest config, summary, agreement or census.
 pub const SET_UP_LIMIT: u64 = 256 << 20;
@@ -42,6 +42,15 @@ pub struct Hello {
     pub facts: Facts,
 }
 
+/// What an edge says of its nodes.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Presence {
+    /// Those of its clients that it cannot reach.
+    pub absent: Clients,
+    /// A node is reading its data, or has just come.
+    pub arriving: bool,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Terms {
     /// Tells this run from any other, also after it is resumed.
@@ -60,10 +69,9 @@ pub enum Up {
     Summary(ClientId),
     /// The body is the census of the node's clients. It is now ready for jobs.
     Census,
-    /// `absent` are those of an edge's clients that it cannot reach.
     Beat {
         load: Load,
-        absent: Clients,
+        presence: Presence,
     },
     /// A reply is over its job's credit, and waits to be pulled.
     Ready {
@@ -90,22 +98,24 @@ pub struct Assignment {
     pub state: Option<Vec<u8>>,
     /// A reply of up to this many bytes is sent without waiting to be pulled.
     pub credit: u64,
-    /// The request is that of the node's last job, so there is no body.
-    pub repeats: bool,
 }
 
 /// From a coordinator.
 #[derive(Serialize, Deserialize)]
 pub enum Down {
-    /// The body is the config.
+    /// The body is the config. It does not wait for a hello, so a site can look before it joins.
     Welcome(Terms),
+    /// The node has its clients. For an edge, the body is their census if the run has one, so that
+    /// it need not wait for all its nodes.
+    Admitted,
     /// The body is the artifacts that the summaries were merged into.
     Agreed,
-    Beat,
-    /// The body is the request.
+    /// The body is the request of the jobs that follow.
+    Request,
     Job(Assignment),
     Pull(JobId),
-    Cancel(JobId),
+    /// In ascending order.
+    Cancel(Vec<JobId>),
     /// The run is over, or this node has no place in it.
     End(Result<()>),
 }

@@ -4,7 +4,7 @@ use fl_core::{Device, Error, Result};
 use fl_engine::{Load, Machine, Options};
 use serde::{Deserialize, Serialize};
 
-use crate::grpc::{self, Failure, Peer};
+use crate::grpc::{self, Peer};
 use crate::{Clients, Dial};
 
 /// A coordinator or an edge, at one moment.
@@ -29,7 +29,7 @@ pub struct NodeStatus {
     pub clients: Clients,
     /// Whether it is an edge.
     pub edge: bool,
-    /// Where it called from.
+    /// Where it called from; or `hidden`, to the token of another node.
     pub address: String,
     /// How it is.
     pub health: Health,
@@ -132,8 +132,7 @@ pub fn status(dial: &Dial) -> Result<Status> {
     let peer = Peer::new(dial)?;
     let status = match grpc::runtime(1)?.block_on(peer.status()) {
         Ok(json) => serde_json::from_slice(&json).map_err(Error::failed),
-        Err(Failure::Refused(cause)) => Err(Error::input(cause)),
-        Err(Failure::Unreachable(cause)) => Err(Error::failed(cause)),
+        Err(failure) => Err(failure.into_error()),
     };
     status.map_err(|cause| cause.at(&dial.url))
 }

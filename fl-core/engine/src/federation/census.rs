@@ -48,6 +48,15 @@ impl Census {
         self.holdings.keys().copied()
     }
 
+    /// The census of just `clients`, if all of them are counted here.
+    pub fn of(&self, clients: impl Iterator<Item = ClientId>) -> Option<Self> {
+        let holdings = clients.map(|client| Some((client, self.holdings.get(&client)?.clone())));
+        Some(Self {
+            holdings: holdings.collect::<Option<_>>()?,
+            common: self.common.clone(),
+        })
+    }
+
     /// Refuses a census that contradicts itself, as one from the network may.
     pub fn check(&self) -> Result<()> {
         let (common, population) = (&self.common, self.population());

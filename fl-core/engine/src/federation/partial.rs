@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fl_core::data::{Artifacts, Data, InMemory, Schema, Sites};
+use fl_core::data::{Artifacts, Data, Disclosure, InMemory, Schema, Sites};
 use fl_core::runtime::encode;
 use fl_core::{ClientId, Error, Member, Result};
 
@@ -35,6 +35,12 @@ impl Experiment {
     #[doc(hidden)]
     pub fn summarise(&self, client: ClientId, file: &Path) -> Result<Vec<u8>> {
         self.sites()?.summarise(file, client, &self.stream("data"))
+    }
+
+    /// See [`Sites::disclosure`].
+    #[doc(hidden)]
+    pub fn disclosure(&self, summary: &[u8]) -> Result<Disclosure> {
+        self.sites()?.disclosure(summary)
     }
 
     /// See [`Sites::agree`].

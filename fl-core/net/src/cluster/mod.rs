@@ -3,6 +3,7 @@
 //! Rank 0 plays the rounds, writes the folder and trains too. A client's state travels with each
 //! job, so any rank can take any client, and a run resumes under any number of ranks, or none.
 
+mod cores;
 mod post;
 mod ranks;
 
@@ -56,15 +57,17 @@ enum Up {
 /// [`work`](Self::work); otherwise dropping it aborts the job.
 pub struct Cluster {
     post: Rc<Post>,
-    neighbours: usize,
+    /// The fraction of the cores that it may run on which no other rank needs.
+    fraction: f64,
 }
 
 impl Cluster {
     /// Starts MPI, which a process can do once.
     pub fn join() -> Result<Self> {
         let post = Rc::new(Post::open()?);
-        let neighbours = post.neighbours();
-        Ok(Self { post, neighbours })
+        let own = cores::affinity();
+        let fraction = cores::fraction(&own, &post.sum_on_this_machine(&own));
+        Ok(Self { post, fraction })
     }
 
     /// Whether this is rank 0.
@@ -77,12 +80,9 @@ impl Cluster {
         self.post.ranks()
     }
 
-    /// This rank's share of the `usable` cores, which are all the machine's if the launcher did
-    /// not bind it to some.
+    /// This rank's share of its `usable` cores. Each is divided among the ranks that may run on it.
     pub fn share(&self, usable: usize) -> usize {
-        let listing = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-        let cores = listing.lines().filter(|it| it.starts_with("processor"));
-        (cores.count().max(usable) / self.neighbours).clamp(1, usable.max(1))
+        cores::share(usable, self.fraction)
     }
 
     /// For rank 0: has every rank read the data of `run`, and carries its exchanges from now on.

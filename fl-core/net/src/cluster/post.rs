@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use fl_core::runtime::{decode, encode};
 use fl_core::{Error, Result};
+use mpi::collective::SystemOperation;
 use mpi::environment::Universe;
 use mpi::traits::*;
 use serde::Serialize;
@@ -53,9 +54,11 @@ impl Post {
         self.universe.world().size() as usize
     }
 
-    /// The number of ranks on this machine. Every rank must ask.
-    pub fn neighbours(&self) -> usize {
-        self.universe.world().split_shared(0).size() as usize
+    /// The sum of the `terms` of the ranks on this machine, element by element. Every rank must ask.
+    pub fn sum_on_this_machine(&self, terms: &[u32]) -> Vec<u32> {
+        let (machine, mut sums) = (self.universe.world().split_shared(0), vec![0; terms.len()]);
+        machine.all_reduce_into(terms, &mut sums[..], SystemOperation::sum());
+        sums
     }
 
     /// Sends `body`, then `head`, then the length of the head. It receives meanwhile, so two ranks

@@ -1,6 +1,7 @@
 //! All that a hub knows of its nodes and their jobs. It does no input or output.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fl_core::{ClientId, Error, Result};
@@ -8,38 +9,41 @@ use fl_engine::Load;
 use fl_engine::runtime::{Census, Report};
 use prost::bytes::Bytes;
 
-use crate::protocol::{Down, Hello, JobId};
+use crate::grpc::Link;
+use crate::protocol::{Assignment, Down, Hello, JobId, Presence};
 use crate::wire::Outbox;
 use crate::{Clients, Health, NodeStatus, Status};
+
+/// The most nodes that are remembered after they have gone.
+const MAX_GONE: usize = 1024;
+/// The most jobs in one [`Down::Cancel`], whose head must fit a frame.
+const MAX_CANCELLED: usize = 4096;
 
 /// A connection's number. A node that joins again gets a new one.
 pub type NodeId = u64;
 
 pub struct Node {
     pub hello: Hello,
-    pub address: String,
+    pub link: Arc<Link>,
     pub outbox: Outbox<Down>,
-    pub heard: Instant,
     pub load: Load,
-    /// For an edge, the clients that it cannot reach.
-    pub absent: Clients,
+    pub presence: Presence,
     /// Its data has been checked.
     pub ready: bool,
     /// It was ready when the round started, so it has all that its clients kept since.
     pub seated: bool,
-    /// The number of the last request that it was sent.
-    pub request: Option<u64>,
+    /// The number of the request that it will hold once it has read its outbox.
+    request: Option<u64>,
 }
 
 impl Node {
-    pub fn new(hello: Hello, address: String, outbox: Outbox<Down>) -> Self {
+    pub fn new(hello: Hello, link: Arc<Link>, outbox: Outbox<Down>) -> Self {
         Self {
             hello,
-            address,
+            link,
             outbox,
-            heard: Instant::now(),
             load: Load::default(),
-            absent: Clients::default(),
+            presence: Presence::default(),
             ready: false,
             seated: false,
             request: None,
@@ -50,8 +54,39 @@ impl Node {
         let kind = if self.hello.is_edge { "edge" } else { "node" };
         format!(
             "the {kind} of clients {} at {}",
-            self.hello.clients, self.address
+            self.hello.clients, self.link.address
         )
+    }
+
+    /// Sends a job, after its request unless that is the `number` that the node has already.
+    pub fn assign(&mut self, assignment: Assignment, number: u64, request: Bytes) {
+        if self.request.replace(number) != Some(number) {
+            self.outbox.send_with(Down::Request, request);
+        }
+        self.outbox.send(Down::Job(assignment));
+    }
+
+    /// Takes back those of `jobs` that are still queued, with the requests that no other job needs,
+    /// and has the node stop working on the rest. So a slow node's queue holds only open jobs.
+    fn cancel(&mut self, mut jobs: BTreeSet<JobId>) {
+        let (mut is_needed, mut is_latest) = (false, true);
+        self.outbox.withdraw(|head| match head {
+            Down::Job(assignment) => {
+                let is_cancelled = jobs.remove(&assignment.job);
+                is_needed |= !is_cancelled;
+                is_cancelled
+            }
+            Down::Request => {
+                if std::mem::take(&mut is_latest) && !is_needed {
+                    self.request = None;
+                }
+                !std::mem::take(&mut is_needed)
+            }
+            _ => false,
+        });
+        for jobs in Vec::from_iter(jobs).chunks(MAX_CANCELLED) {
+            self.outbox.send(Down::Cancel(jobs.into()));
+        }
     }
 }
 
@@ -90,13 +125,15 @@ pub struct OpenJob {
 #[derive(Default)]
 pub struct Board {
     pub nodes: BTreeMap<NodeId, Node>,
-    gone: Vec<(Node, String)>,
+    gone: VecDeque<(Node, String)>,
     joined: NodeId,
     /// When a node last joined or became ready.
     pub arrival: Option<Instant>,
     pub summaries: BTreeMap<ClientId, Vec<u8>>,
     pub agreed: Option<Bytes>,
     pub census: Option<Census>,
+    /// The census is complete, and the run's folder has it.
+    pub is_set_up: bool,
     pub jobs: HashMap<JobId, OpenJob>,
     pub round: Option<usize>,
     pub rounds: Option<usize>,
@@ -126,7 +163,10 @@ impl Board {
         for job in owed.filter(|job| job.node == id && !job.stage.is_over()) {
             job.stage = Stage::Lost(format!("its node is gone: {reason}"));
         }
-        self.gone.push((node, reason));
+        if self.gone.len() == MAX_GONE {
+            self.gone.pop_front();
+        }
+        self.gone.push_back((node, reason));
     }
 
     /// The job that `node` may still answer. A late or repeated reply finds none, and nor does
@@ -136,22 +176,33 @@ impl Board {
         job.filter(|job| job.node == node && !job.stage.is_over())
     }
 
-    /// Gives up on a job, and has its node stop working on it.
-    pub fn cancel(&mut self, id: JobId, reason: &str) {
-        let Some(job) = self.jobs.get_mut(&id).filter(|job| !job.stage.is_over()) else {
-            return;
-        };
-        job.stage = Stage::Lost(reason.into());
-        if let Some(node) = self.nodes.get(&job.node) {
-            node.outbox.send(Down::Cancel(id));
+    /// Gives up on jobs, and has their nodes stop working on them.
+    pub fn cancel(&mut self, ids: impl IntoIterator<Item = JobId>, reason: &str) {
+        let mut by_node = BTreeMap::<NodeId, BTreeSet<JobId>>::new();
+        for id in ids {
+            if let Some(job) = self.jobs.get_mut(&id).filter(|job| !job.stage.is_over()) {
+                job.stage = Stage::Lost(reason.into());
+                by_node.entry(job.node).or_default().insert(id);
+            }
         }
+        for (id, jobs) in by_node {
+            if let Some(node) = self.nodes.get_mut(&id) {
+                node.cancel(jobs);
+            }
+        }
+    }
+
+    /// Whether a node is reading its data or has come `within` this time, here or at an edge.
+    pub fn is_arriving(&self, within: Duration) -> bool {
+        (self.nodes.values()).any(|node| !node.ready || node.presence.arriving)
+            || self.arrival.is_some_and(|at| at.elapsed() < within)
     }
 
     /// The clients that can be given a job.
     pub fn present(&self) -> Clients {
         let ready = self.nodes.values().filter(|node| node.ready);
         let each: Vec<_> = ready
-            .map(|it| it.hello.clients.without(&it.absent))
+            .map(|it| it.hello.clients.without(&it.presence.absent))
             .collect();
         Clients::union(&each)
     }
@@ -167,16 +218,16 @@ impl Board {
         let describe = |node: &Node, jobs: usize, reason: Option<&String>| NodeStatus {
             health: match reason {
                 Some(_) => Health::Gone,
-                None if node.heard.elapsed() > 2 * heartbeat => Health::Silent,
+                None if node.link.heard().elapsed() > 2 * heartbeat => Health::Silent,
                 None if !node.ready => Health::Loading,
                 None if jobs > 0 => Health::Working,
                 None => Health::Idle,
             },
             clients: node.hello.clients.clone(),
             edge: node.hello.is_edge,
-            address: node.address.clone(),
+            address: node.link.address.to_string(),
             reason: reason.cloned(),
-            silent_s: node.heard.elapsed().as_secs_f64(),
+            silent_s: node.link.heard().elapsed().as_secs_f64(),
             load: node.load,
             facts: node.hello.facts.clone(),
             jobs,
@@ -204,33 +255,77 @@ impl Board {
 
 #[cfg(test)]
 mod tests {
+    use fl_core::runtime::decode;
+
     use super::*;
 
-    #[test]
-    fn a_job_is_answered_once_and_only_by_its_own_node_while_it_is_open() {
-        let mut board = Board::default();
-        let [own, other] = ["0", "1"].map(|clients| {
-            let hello = Hello {
-                clients: clients.parse().unwrap(),
-                is_edge: false,
-                facts: Default::default(),
-            };
-            board.add(Node::new(hello, String::new(), crate::wire::outbox().0))
-        });
-        for id in 0..3 {
+    /// Adds a node of `clients`, which is given `jobs`.
+    async fn add(board: &mut Board, clients: &str, jobs: std::ops::Range<JobId>) -> NodeId {
+        let hello = Hello {
+            clients: clients.parse().unwrap(),
+            is_edge: false,
+            facts: Default::default(),
+        };
+        let node = board.add(Node::new(hello, Link::closed().await, Outbox::default()));
+        for id in jobs {
             let job = OpenJob {
-                node: own,
                 client: ClientId::new(0),
                 credit: 0,
                 stage: Stage::Working,
+                node,
             };
             board.jobs.insert(id, job);
         }
+        node
+    }
+
+    #[tokio::test]
+    async fn a_cancelled_job_leaves_the_queue_and_so_does_a_request_that_no_job_needs() {
+        let mut board = Board::default();
+        let id = add(&mut board, "0", 0..6).await;
+        let outbox = board.nodes[&id].outbox.clone();
+        let assign = |board: &mut Board, job, request: u8| {
+            let call = (fl_core::Round::new(0, None), "train", 0usize);
+            let assignment = Assignment {
+                call: decode(&fl_core::runtime::encode(&call).unwrap()).unwrap(),
+                client: ClientId::new(0),
+                state: None,
+                credit: 0,
+                job,
+            };
+            let node = board.nodes.get_mut(&id).unwrap();
+            node.assign(assignment, request.into(), vec![request].into());
+        };
+        let sent = || {
+            let frames = outbox.drain().into_iter();
+            Vec::from_iter(frames.map(|frame| match decode(&frame.head).unwrap() {
+                Down::Request => format!("request {}", frame.chunk[0]),
+                Down::Job(assignment) => format!("job {}", assignment.job),
+                Down::Cancel(jobs) => format!("cancel {jobs:?}"),
+                _ => "other".into(),
+            }))
+        };
+        assign(&mut board, 0, 10);
+        assert_eq!(sent(), ["request 10", "job 0"]);
+        for (job, request) in [(1, 11), (2, 12), (3, 12), (4, 13)] {
+            assign(&mut board, job, request);
+        }
+        board.cancel([0, 1, 2, 4], "late");
+        assign(&mut board, 5, 13);
+        let expected = ["request 12", "job 3", "cancel [0]", "request 13", "job 5"];
+        assert_eq!(sent(), expected);
+    }
+
+    #[tokio::test]
+    async fn a_job_is_answered_once_and_only_by_its_own_node_while_it_is_open() {
+        let mut board = Board::default();
+        let own = add(&mut board, "0", 0..3).await;
+        let other = add(&mut board, "1", 0..0).await;
         assert!(board.owed(other, 0).is_none(), "another node's");
         assert!(board.owed(own, 3).is_none(), "one that was never given");
         board.owed(own, 0).unwrap().stage = Stage::Failed(Error::failed("answered"));
         assert!(board.owed(own, 0).is_none(), "a repeated one");
-        board.cancel(1, "late");
+        board.cancel([1], "late");
         assert!(board.owed(own, 1).is_none(), "a late one");
 
         board.remove(own, "killed".into());

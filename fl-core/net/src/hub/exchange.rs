@@ -162,17 +162,14 @@ impl<'a> Exchange<'a> {
         let Some(node) = board.nodes.get_mut(&id) else {
             return Ok(Slot::Lost(ABSENT));
         };
-        let repeats = node.request.replace(request) == Some(request);
         let assignment = Assignment {
             job: serial,
             call: job.call,
             client: job.client,
             state: state.map(|bytes| bytes.to_vec()),
             credit,
-            repeats,
         };
-        let body = if repeats { Bytes::new() } else { bytes };
-        node.outbox.send_with(Down::Job(assignment), body);
+        node.assign(assignment, request, bytes);
         let open = OpenJob {
             node: id,
             client: job.client,
@@ -212,9 +209,8 @@ impl<'a> Exchange<'a> {
             self.closed = true;
             let jobs = board.jobs.iter();
             let late = jobs.filter(|(_, job)| hopeless || matches!(job.stage, Stage::Working));
-            for job in late.map(|(id, _)| *id).collect::<Vec<_>>() {
-                board.cancel(job, LATE);
-            }
+            let late: Vec<_> = late.map(|(id, _)| *id).collect();
+            board.cancel(late, LATE);
         }
     }
 
@@ -232,7 +228,9 @@ impl<'a> Exchange<'a> {
                 continue;
             };
             match job.stage {
-                Stage::Ready(bytes) if bytes > limit => board.cancel(*id, &too_large(bytes, limit)),
+                Stage::Ready(bytes) if bytes > limit => {
+                    board.cancel([*id], &too_large(bytes, limit))
+                }
                 Stage::Ready(bytes) if place < 2 || self.reserved - *reserved + bytes <= WINDOW => {
                     self.reserved = self.reserved - *reserved + bytes;
                     (*reserved, job.credit, job.stage) = (bytes, bytes, Stage::Pulled);
@@ -288,9 +286,8 @@ impl<'a> Exchange<'a> {
 impl Drop for Exchange<'_> {
     fn drop(&mut self) {
         let mut board = self.nodes.hub.shared.board();
-        for job in board.jobs.keys().copied().collect::<Vec<_>>() {
-            board.cancel(job, "");
-        }
+        let open: Vec<_> = board.jobs.keys().copied().collect();
+        board.cancel(open, "");
         board.jobs.clear();
     }
 }

@@ -18,12 +18,12 @@ use tokio::runtime::Runtime;
 pub use transport::Nodes;
 
 use crate::Clients;
-use crate::grpc::{self, Listener, Traffic};
-use crate::protocol::{Down, Terms};
+use crate::grpc::{self, CHUNK, Listener, Traffic};
+use crate::protocol::{Down, Presence, Terms};
 
 /// The longest that a wait goes without a look at the clock and at Ctrl-C.
 const TICK: Duration = Duration::from_millis(50);
-/// How long nodes get to hang up after the last word.
+/// How long nodes get to hang up after the last word, once they have stopped reading.
 const FAREWELL: Duration = Duration::from_secs(5);
 
 /// What the sessions share with the thread that plays the rounds.
@@ -87,6 +87,7 @@ impl Hub {
     ) -> Result<Arc<Self>> {
         let network = experiment.network();
         let mut board = Board::default();
+        board.is_set_up = charter.census.is_some();
         board.census = charter.census;
         if let Some((summaries, agreed)) = charter.agreement {
             board.summaries = (0..).map(ClientId::new).zip(summaries).collect();
@@ -170,13 +171,12 @@ impl Hub {
         })
     }
 
-    /// Tells the nodes what `summaries` were merged into.
+    /// Tells the nodes what `summaries` were merged into. An edge that was restarted has none.
     pub fn agree(&self, summaries: &[Vec<u8>], agreed: Vec<u8>) {
         let (mut board, agreed) = (self.shared.board(), Bytes::from(agreed));
         // A node may have been replaced meanwhile, by one with another file.
-        for (known, merged) in board.summaries.values_mut().zip(summaries) {
-            known.clone_from(merged);
-        }
+        let clients = self.shared.clients.iter().flat_map(Clients::iter);
+        board.summaries = clients.zip(summaries.iter().cloned()).collect();
         for node in board.nodes.values() {
             node.outbox.send_with(Down::Agreed, agreed.clone());
         }
@@ -196,20 +196,34 @@ impl Hub {
         })
     }
 
-    /// For an edge, those of its clients that it cannot reach.
-    pub fn absent(&self) -> Clients {
-        let own = self.shared.clients.clone().unwrap_or_default();
-        own.without(&self.shared.board().present())
+    /// For an edge, which of its clients it can reach.
+    pub fn presence(&self) -> Presence {
+        let (own, board) = (self.shared.clients.as_ref(), self.shared.board());
+        Presence {
+            absent: own.map_or_else(Clients::default, |it| it.without(&board.present())),
+            arriving: board.is_arriving(self.shared.terms.timeout),
+        }
     }
 
-    /// Tells the nodes how the run ended, and gives them a moment to hang up.
+    /// Tells the nodes how the run ended, and gives them a moment to hang up. On a slow link the
+    /// word is behind what was sent before, so a node gets longer while it is reading that.
     pub fn end(&self, ending: Result<()>) {
         let (mut board, started) = (self.shared.board(), Instant::now());
         for node in board.nodes.values() {
             node.outbox.send(Down::End(ending.clone()));
         }
         board.ending = Some(ending);
-        while !board.nodes.is_empty() && started.elapsed() < FAREWELL {
+        let (mut progressed, mut read) = (started, 0);
+        while !board.nodes.is_empty()
+            && self.check_stop().is_ok()
+            && progressed.elapsed() < FAREWELL
+            && started.elapsed() < self.patience().max(FAREWELL)
+        {
+            let flows = board.nodes.values().map(|node| node.outbox.sent());
+            let chunks: u64 = flows.map(|it| it.acknowledged / CHUNK as u64).sum();
+            if std::mem::replace(&mut read, chunks) != chunks {
+                progressed = Instant::now();
+            }
             board = self.shared.wait(board, TICK);
         }
     }

@@ -4,17 +4,16 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fl_core::runtime::decode;
+use fl_core::runtime::{decode, encode};
 use fl_core::{ClientId, Error, Result};
 use fl_engine::runtime::Census;
-use tokio_stream::wrappers::ReceiverStream;
 
 use super::Shared;
-use super::board::{Node, NodeId, Reply, Stage};
+use super::board::{Board, Node, NodeId, Reply, Stage};
 use crate::Clients;
-use crate::grpc::{Caller, Frame, HANDSHAKE, Handler};
+use crate::grpc::{Caller, Frame, HANDSHAKE, Handler, Standing};
 use crate::protocol::{Down, Hello, SET_UP_LIMIT, TICKET_LIMIT, Up};
-use crate::wire::{Broken, Inbox, Outbox, outbox};
+use crate::wire::{Broken, CLOSED, Frames, Inbox, Outbox};
 
 /// Why a session ends.
 enum Parting {
@@ -39,39 +38,35 @@ impl From<Error> for Parting {
 struct Session {
     hub: Arc<Shared>,
     caller: Caller,
-    inbox: Inbox<Up>,
+    inbox: Inbox<Up, Down>,
     outbox: Outbox<Down>,
     /// Its place on the board, once it has one.
     id: Option<NodeId>,
 }
 
 impl Handler for Shared {
-    fn join(
-        self: Arc<Self>,
-        caller: Caller,
-        frames: tonic::Streaming<Frame>,
-    ) -> ReceiverStream<Frame> {
-        let (outbox, writer, stream) = outbox();
+    fn join(self: Arc<Self>, caller: Caller, frames: tonic::Streaming<Frame>) -> Frames<Down> {
+        let outbox = Outbox::default();
         let (heartbeat, timeout) = (self.terms.heartbeat, self.terms.timeout);
         outbox.send_with(Down::Welcome(self.terms.clone()), self.config.clone());
         let mut session = Session {
-            inbox: Inbox::new(frames, timeout),
+            inbox: Inbox::new(frames, caller.link.clone(), outbox.clone(), timeout),
             outbox: outbox.clone(),
             id: None,
             hub: self,
             caller,
         };
+        let stream = outbox.frames();
         tokio::spawn(async move {
             let beating = async {
                 loop {
                     tokio::time::sleep(heartbeat).await;
-                    outbox.send(Down::Beat);
+                    outbox.heartbeat();
                 }
             };
             tokio::select! {
                 () = beating => {}
                 () = session.run() => {}
-                cause = writer.run(timeout) => session.leave(cause),
             }
         });
         stream
@@ -98,9 +93,10 @@ impl Session {
     }
 
     fn leave(&mut self, reason: String) {
+        self.caller.link.set_standing(Standing::Authenticated);
         match self.id.take() {
             Some(id) => self.hub.change(|board| board.remove(id, reason)),
-            None => tracing::info!("{} has left: {reason}", self.caller.address),
+            None => tracing::info!("{} has left: {reason}", self.caller.link.address),
         }
     }
 
@@ -110,24 +106,24 @@ impl Session {
         };
         let id = self.claim(&hello).await?;
         self.id = Some(id);
+        self.caller.link.set_standing(Standing::Admitted);
         loop {
             let (head, length) = self.inbox.head().await?;
-            if let Some(node) = self.hub.board().nodes.get_mut(&id) {
-                node.heard = Instant::now();
-            }
             match head {
                 Up::Hello(_) => return Err(Error::input("a node says hello once").into()),
                 Up::Summary(client) => {
-                    let summary = self.inbox.body(SET_UP_LIMIT).await?;
-                    self.take_summary(&hello, client, summary)?;
+                    if let Some(summary) = self.inbox.body(SET_UP_LIMIT).await? {
+                        self.take_summary(&hello, client, summary)?;
+                    }
                 }
                 Up::Census => {
-                    let census = decode(&self.inbox.body(SET_UP_LIMIT).await?)?;
-                    self.take_census(id, &hello, census)?;
+                    if let Some(census) = self.inbox.body(SET_UP_LIMIT).await? {
+                        self.take_census(id, &hello, decode(&census)?)?;
+                    }
                 }
-                Up::Beat { load, absent } => {
+                Up::Beat { load, presence } => {
                     if let Some(node) = self.hub.board().nodes.get_mut(&id) {
-                        (node.load, node.absent) = (load, absent);
+                        (node.load, node.presence) = (load, presence);
                     }
                 }
                 Up::Ready { job, bytes } => self.hub.change(|board| {
@@ -142,12 +138,14 @@ impl Session {
                     };
                     let stage = match state.as_ref().map_or(0, Vec::len) {
                         ..=TICKET_LIMIT if length <= credit => {
-                            let bytes = self.inbox.body(credit).await?;
-                            Stage::Replied(Box::new(Reply {
-                                bytes,
-                                state,
-                                report,
-                            }))
+                            match self.inbox.body(credit).await? {
+                                Some(bytes) => Stage::Replied(Box::new(Reply {
+                                    bytes,
+                                    state,
+                                    report,
+                                })),
+                                None => Stage::Lost("its reply was cut short".into()),
+                            }
                         }
                         _ => Stage::Lost("its reply is larger than it was allowed".into()),
                     };
@@ -164,7 +162,41 @@ impl Session {
     }
 
     /// Puts the node on the board, once no other has any of its clients.
-    async fn claim(&self, hello: &Hello) -> Result<NodeId> {
+    async fn claim(&self, hello: &Hello) -> Result<NodeId, Parting> {
+        self.check_claim(hello)?;
+        // A node that calls again may find its old connection here, which has not timed out or is
+        // still being drained by a proxy. Only a live node reads what is sent to it from now on.
+        let mut asked: Option<(NodeId, u64)> = None;
+        while self.caller.link.is_open() {
+            let claimed = self.hub.change(|board| {
+                let mut nodes = board.nodes.iter();
+                let holder = nodes.find(|(_, node)| node.hello.clients.overlaps(&hello.clients));
+                let Some((&id, holder)) = holder else {
+                    return self.admit(board, hello).map(Some);
+                };
+                let sent = holder.outbox.sent();
+                match asked.filter(|(other, _)| *other == id) {
+                    Some((_, total)) if sent.acknowledged > total => {
+                        let cause = format!("another node hosts clients {}", holder.hello.clients);
+                        return Err(Error::input(cause));
+                    }
+                    Some(_) => {}
+                    None => {
+                        asked = Some((id, sent.total));
+                        holder.outbox.heartbeat();
+                    }
+                }
+                Ok(None)
+            });
+            match claimed? {
+                Some(id) => return Ok(id),
+                None => tokio::time::sleep(Duration::from_millis(20)).await,
+            }
+        }
+        Err(Parting::Broken(CLOSED.into()))
+    }
+
+    fn check_claim(&self, hello: &Hello) -> Result<()> {
         let beyond =
             |allowed: &Clients| Some(hello.clients.without(allowed)).filter(|it| !it.is_empty());
         if hello.clients.is_empty() {
@@ -178,40 +210,23 @@ impl Session {
         } else if hello.is_edge && self.hub.is_edge {
             return Err(Error::input("an edge cannot stand behind another"));
         }
-        // A node that was restarted may find its old connection here, not yet timed out. Only one
-        // that is still heard from is another node's.
-        let alive_since = Instant::now() + self.hub.terms.heartbeat;
-        loop {
-            let claimed = self.hub.change(|board| {
-                let mut nodes = board.nodes.values();
-                match nodes.find(|node| node.hello.clients.overlaps(&hello.clients)) {
-                    Some(holder) if holder.heard > alive_since => {
-                        let clients = &holder.hello.clients;
-                        Err(Error::input(format!(
-                            "another node hosts clients {clients}"
-                        )))
-                    }
-                    Some(_) => Ok(None),
-                    None => {
-                        if let Some(ending) = &board.ending {
-                            self.outbox.send(Down::End(ending.clone()));
-                        } else if let Some(agreed) = &board.agreed {
-                            self.outbox.send_with(Down::Agreed, agreed.clone());
-                        }
-                        let address = self.caller.address.clone();
-                        Ok(Some(board.add(Node::new(
-                            hello.clone(),
-                            address,
-                            self.outbox.clone(),
-                        ))))
-                    }
-                }
-            });
-            match claimed? {
-                Some(id) => return Ok(id),
-                None => tokio::time::sleep(Duration::from_millis(20)).await,
+        Ok(())
+    }
+
+    /// Adds the node, and tells it what has been settled without it.
+    fn admit(&self, board: &mut Board, hello: &Hello) -> Result<NodeId> {
+        if let Some(ending) = &board.ending {
+            self.outbox.send(Down::End(ending.clone()));
+        } else {
+            let census = (board.census.as_ref()).filter(|_| hello.is_edge && board.is_set_up);
+            let census = census.and_then(|it| it.of(hello.clients.iter()));
+            self.outbox.send_with(Down::Admitted, encode(&census)?);
+            if let Some(agreed) = &board.agreed {
+                self.outbox.send_with(Down::Agreed, agreed.clone());
             }
         }
+        let (link, outbox) = (self.caller.link.clone(), self.outbox.clone());
+        Ok(board.add(Node::new(hello.clone(), link, outbox)))
     }
 
     fn take_summary(&self, hello: &Hello, client: ClientId, summary: Vec<u8>) -> Result<()> {
@@ -223,7 +238,7 @@ impl Session {
         self.hub.change(|board| {
             if board.agreed.is_none() {
                 board.summaries.insert(client, summary);
-            } else if board.summaries.get(&client) != Some(&summary) {
+            } else if (board.summaries.get(&client)).is_some_and(|known| *known != summary) {
                 let cause = format!("the file of {client} has changed since the run began");
                 return Err(Error::input(cause));
             }

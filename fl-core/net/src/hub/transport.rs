@@ -7,7 +7,6 @@ use fl_core::{Member, Result, Round};
 use fl_engine::runtime::{Desk, Host, Roll, Transport};
 
 use super::Hub;
-use super::board::Board;
 use super::exchange::Exchange;
 use crate::Clients;
 
@@ -24,7 +23,7 @@ pub struct Nodes {
 
 impl Nodes {
     pub fn new(hub: Arc<Hub>, host: Arc<Host>) -> Self {
-        hub.shared.board().rounds = Some(host.rounds());
+        (hub.shared).change(|board| (board.rounds, board.is_set_up) = (Some(host.rounds()), true));
         Self {
             hub,
             host,
@@ -46,16 +45,13 @@ impl Nodes {
         self.hub.wait_for(since, |board| {
             let missing = everyone.without(&board.present());
             let present = everyone.len() - missing.len();
-            let arriving = |board: &Board| {
-                board.nodes.values().any(|node| !node.ready)
-                    || (board.arrival).is_some_and(|at| at.elapsed() < shared.terms.timeout)
-            };
+            let arriving = board.is_arriving(shared.terms.timeout);
             let patient = since.elapsed() < self.hub.patience();
             if present < needed {
                 Err(format!(
                     "clients {missing} to join: {present} are here, and the quorum is {needed}"
                 ))
-            } else if !started && !missing.is_empty() && patient && arriving(board) {
+            } else if !started && !missing.is_empty() && patient && arriving {
                 Err(format!(
                     "clients {missing} to join, before starting without them"
                 ))

@@ -53,20 +53,27 @@ fn unprepared() -> Error {
 }
 
 impl Role for Standing {
-    fn enrol(&mut self, experiment: &Experiment, terms: &Terms) -> Result<Vec<Vec<u8>>> {
+    fn enrol(
+        &mut self,
+        experiment: &Experiment,
+        terms: &Terms,
+        census: Option<Census>,
+    ) -> Result<Vec<Vec<u8>>> {
         if experiment.groups().is_none() {
             return Err(Error::input("an edge needs [groups] in the experiment"));
         }
+        let needs_summaries = terms.sites.is_some() && census.is_none();
         let charter = Charter {
             run: terms.run,
             sites: terms.sites,
             edge_of: Some(self.clients.clone()),
-            ..Charter::default()
+            agreement: None,
+            census,
         };
         let listener = self.listener.take().ok_or_else(unprepared)?;
         let hub = Hub::start(listener, experiment, charter, self.options.stop.clone())?;
         let hub = self.hub.get_or_init(|| hub);
-        if terms.sites.is_some() {
+        if needs_summaries {
             self.summaries = hub.summaries()?;
         }
         Ok(self.summaries.clone())

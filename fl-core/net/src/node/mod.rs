@@ -3,19 +3,23 @@
 mod edge;
 mod held;
 mod orders;
+mod reader;
+mod site;
 mod states;
 mod uplink;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use edge::edge;
+use fl_core::config::Config;
 use fl_core::runtime::decode;
 use fl_core::{ClientId, Error, Registry, Result};
 use fl_engine::runtime::{Census, Host, Pool, guarded};
 use fl_engine::{Experiment, Federation, Options};
 use orders::Order;
+pub use site::preview;
 use states::Store;
 use uplink::{Role, Uplink};
 
@@ -32,6 +36,8 @@ pub struct Join {
     pub clients: Clients,
     /// For a node, a file for each of them in order; or none, to use the experiment's partition.
     pub files: Vec<PathBuf>,
+    /// The columns of those files whose values may leave, though they look like names or ids.
+    pub allowed_columns: Vec<String>,
     /// Paths that differ on this machine, each as `KEY=VALUE`.
     pub paths: Vec<String>,
     /// For a node, where its clients' states are kept: in a folder for each run.
@@ -47,24 +53,33 @@ impl Join {
             dial,
             clients,
             files: Vec::new(),
+            allowed_columns: Vec::new(),
             paths: Vec::new(),
             state: ["runs", "nodes"].iter().collect(),
             patience: Duration::from_secs(600),
+        }
+    }
+
+    /// The experiment of the coordinator's `config`, with this machine's paths.
+    fn experiment(&self, config: &[u8], registry: &Registry) -> Result<Experiment> {
+        let text = String::from_utf8_lossy(config);
+        let mut config = Config::parse(&text, Path::new("the coordinator's config"))?;
+        let theirs = Experiment::new(&config, registry)?;
+        (self.paths.iter()).try_for_each(|assignment| config.assign(assignment))?;
+        let ours = Experiment::new(&config, registry)?;
+        match ours.first_difference(&theirs) {
+            None => Ok(ours),
+            Some(key) => {
+                let cause = format!("a node can change only paths, and {key} is the coordinator's");
+                Err(Error::input(cause).at("--set"))
+            }
         }
     }
 }
 
 /// Hosts `join.clients` until the run ends.
 pub fn join(join: &Join, registry: &Registry, options: &Options) -> Result<()> {
-    let (files, clients) = (join.files.len(), join.clients.len());
-    if files > 0 && files != clients {
-        let cause = format!("give one for each of the {clients} clients, not {files}");
-        return Err(Error::input(cause).at("--file"));
-    }
-    for file in &join.files {
-        file.metadata()
-            .map_err(|cause| Error::reading(file, cause))?;
-    }
+    site::check_files(join)?;
     let mut node = Node {
         files: join.clients.iter().zip(join.files.clone()).collect(),
         pool: Pool::in_background(options.workers, &options.device)?,
@@ -84,16 +99,15 @@ struct Node<'a> {
 }
 
 impl Role for Node<'_> {
-    fn enrol(&mut self, experiment: &Experiment, terms: &Terms) -> Result<Vec<Vec<u8>>> {
-        let cause = match (terms.sites, self.files.is_empty()) {
-            (Some(_), true) => "in this run each client brings a file of its own; give --file",
-            (None, false) => "--file needs a coordinator that was started with --sites",
-            _ => {
-                let summary = |(client, file): &(_, PathBuf)| experiment.summarise(*client, file);
-                return self.files.iter().map(summary).collect();
-            }
-        };
-        Err(Error::input(cause))
+    fn enrol(
+        &mut self,
+        experiment: &Experiment,
+        terms: &Terms,
+        _: Option<Census>,
+    ) -> Result<Vec<Vec<u8>>> {
+        site::summaries(self.join, experiment, terms, &mut |line| {
+            tracing::info!("{line}")
+        })
     }
 
     fn prepare(
@@ -108,9 +122,7 @@ impl Role for Node<'_> {
             }
             None => experiment.federation()?,
         };
-        for note in &federation.data().notes {
-            tracing::info!("{note}");
-        }
+        federation.data().report();
         let census = federation.census(self.join.clients.iter());
         let census = census.map_err(|cause| cause.at("--clients"))?;
         let host = Host::serving(experiment.clone(), federation, self.options)?;

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
-use fl_core::Result;
+use fl_core::{Error, ErrorKind, Result};
 use fl_engine::runtime::{Answer, Host, Job, State};
 
 use super::held::Held;
@@ -14,6 +14,8 @@ use crate::wire::Outbox;
 
 struct Pending {
     cancelled: Arc<AtomicBool>,
+    /// Kept here, so that a cancelled job holds none while it waits for a busy worker.
+    request: Option<Arc<Held>>,
     reply: Option<(Up, Held)>,
 }
 
@@ -21,6 +23,8 @@ struct Pending {
 pub struct Orders {
     outbox: Outbox<Up>,
     pending: Arc<Mutex<HashMap<JobId, Pending>>>,
+    /// The node reads files of its own, which an error may name or quote.
+    is_site: bool,
 }
 
 /// One job. Whoever has it must [`finish`](Self::finish) it.
@@ -28,28 +32,32 @@ pub struct Order {
     pub assignment: Assignment,
     /// Set once nobody wants the reply.
     pub cancelled: Arc<AtomicBool>,
-    request: Arc<Held>,
+    request: Weak<Held>,
     orders: Orders,
 }
 
 impl Orders {
-    pub fn new(outbox: Outbox<Up>) -> Self {
-        let pending = Arc::default();
-        Self { outbox, pending }
+    pub fn new(outbox: Outbox<Up>, is_site: bool) -> Self {
+        Self {
+            pending: Arc::default(),
+            outbox,
+            is_site,
+        }
     }
 
-    pub fn add(&self, assignment: Assignment, request: Arc<Held>) -> Order {
+    pub fn add(&self, assignment: Assignment, request: &Arc<Held>) -> Order {
         let cancelled = Arc::<AtomicBool>::default();
         let pending = Pending {
             cancelled: cancelled.clone(),
+            request: Some(request.clone()),
             reply: None,
         };
         lock(&self.pending).insert(assignment.job, pending);
         Order {
             orders: self.clone(),
+            request: Arc::downgrade(request),
             assignment,
             cancelled,
-            request,
         }
     }
 
@@ -61,10 +69,23 @@ impl Orders {
         Ok(())
     }
 
-    /// Cancels the jobs that `chosen` picks.
+    /// Cancels the jobs that `chosen` picks, and takes back their replies if they are still queued.
     pub fn cancel(&self, chosen: impl Fn(JobId) -> bool) {
-        for (_, pending) in lock(&self.pending).extract_if(|job, _| chosen(*job)) {
+        let mut pending = lock(&self.pending);
+        for (_, pending) in pending.extract_if(|job, _| chosen(*job)) {
             pending.cancelled.store(true, Relaxed);
+        }
+        self.outbox.withdraw(|head| match head {
+            Up::Ready { job, .. } | Up::Reply { job, .. } | Up::Failed { job, .. } => chosen(*job),
+            _ => false,
+        });
+    }
+
+    /// Sends the last message of `job`, unless that has been cancelled.
+    fn conclude(&self, job: JobId, head: Up, body: Vec<u8>) {
+        let mut pending = lock(&self.pending);
+        if pending.remove(&job).is_some() {
+            self.outbox.send_with(head, body);
         }
     }
 }
@@ -76,9 +97,10 @@ impl Order {
 
     /// The job, for a client in `state`.
     pub fn job(&self, host: &Host, state: Option<Vec<u8>>) -> Result<Job> {
-        let call = self.assignment.call.clone();
+        let (call, request) = (self.assignment.call.clone(), self.request.upgrade());
+        let request = request.ok_or_else(|| Error::interrupted("the job was cancelled"))?;
         Ok(Job {
-            request: host.decode_request(&call.name, &self.request.read()?)?,
+            request: host.decode_request(&call.name, &request.read()?)?,
             client: self.assignment.client,
             state: state.map(State::new),
             call,
@@ -97,13 +119,12 @@ impl Order {
             let (head, reply) = (Up::Reply { job, state, report }, reply.encode()?);
             let bytes = reply.len() as u64;
             if bytes <= *credit {
-                lock(&orders.pending).remove(&job);
-                outbox.send_with(head, reply);
+                orders.conclude(job, head, reply);
                 return Ok(());
             }
             let reply = Held::new(reply)?;
             if let Some(pending) = lock(&orders.pending).get_mut(&job) {
-                pending.reply = Some((head, reply));
+                (pending.request, pending.reply) = (None, Some((head, reply)));
                 outbox.send(Up::Ready { job, bytes });
             }
             Ok(())
@@ -117,8 +138,35 @@ impl Order {
                 self.assignment.call.round,
                 self.assignment.client
             );
-            lock(&orders.pending).remove(&job);
-            outbox.send(Up::Failed { job, cause });
+            let cause = match cause.kind() {
+                _ if !orders.is_site => cause,
+                ErrorKind::Diverged => Error::diverged("its loss or its reply is not finite"),
+                _ => Error::failed("the cause is in the site's own log"),
+            };
+            orders.conclude(job, Up::Failed { job, cause }, Vec::new());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fl_core::runtime::decode;
+
+    use super::*;
+
+    #[test]
+    fn a_cancelled_reply_that_is_still_queued_is_never_sent() {
+        let outbox = Outbox::default();
+        for job in 0..3 {
+            let (state, report) = Default::default();
+            outbox.send_with(Up::Reply { job, state, report }, vec![0; 10]);
+        }
+        Orders::new(outbox.clone(), false).cancel(|job| job != 1);
+        let frames = outbox.drain();
+        assert_eq!(frames.len(), 1);
+        assert!(matches!(
+            decode(&frames[0].head),
+            Ok(Up::Reply { job: 1, .. })
+        ));
     }
 }

@@ -1,36 +1,41 @@
 //! The calling side of a node or an edge: connecting, the set-up, and calling again.
 
 use std::hash::{BuildHasher, RandomState};
-use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use fl_core::config::Config;
-use fl_core::runtime::encode;
+use fl_core::runtime::{decode, encode};
 use fl_core::{Error, Registry, Result};
+use fl_engine::Experiment;
 use fl_engine::runtime::Census;
-use fl_engine::{Experiment, Load};
 use prost::bytes::Bytes;
 use tokio::runtime::Runtime;
-use tokio::sync::mpsc::{Receiver, Sender, channel};
+use tokio::sync::mpsc::{Receiver, channel};
 use tokio::task::JoinSet;
 
 use super::Join;
 use super::held::Held;
 use super::orders::{Order, Orders};
-use crate::grpc::{self, Failure, HANDSHAKE, Peer};
+use super::reader::{Heard, Reader, beat};
+use crate::grpc::{self, Failure, Peer};
 use crate::hub::Hub;
-use crate::protocol::{Down, Hello, SET_UP_LIMIT, Terms, Up};
-use crate::wire::{Broken, Inbox, Outbox, outbox};
+use crate::protocol::{Down, Hello, Terms, Up};
+use crate::wire::{Broken, Outbox};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// What stands behind an uplink. Its set-up is called once, however often the link breaks.
 pub trait Role {
-    /// Starts on the experiment. Where clients bring files, gives their summaries in order.
-    fn enrol(&mut self, experiment: &Experiment, terms: &Terms) -> Result<Vec<Vec<u8>>>;
+    /// Starts on the experiment, whose `census` of an edge's clients may be known. Where clients
+    /// bring files and it is not, gives their summaries in order.
+    fn enrol(
+        &mut self,
+        experiment: &Experiment,
+        terms: &Terms,
+        census: Option<Census>,
+    ) -> Result<Vec<Vec<u8>>>;
 
     /// Gets ready for jobs. Gives the census of its clients, and the size limit of a request.
     fn prepare(
@@ -55,8 +60,6 @@ struct Enrolment {
     census: Option<Bytes>,
 }
 
-type Heard = Result<(Down, Vec<u8>), Broken>;
-
 pub struct Uplink<'a> {
     join: &'a Join,
     registry: &'a Registry,
@@ -67,6 +70,8 @@ pub struct Uplink<'a> {
     /// The largest request, once the model is known.
     limit: Arc<AtomicU64>,
     enrolment: Option<Enrolment>,
+    /// When a coordinator last answered.
+    reached: Option<Instant>,
     runtime: Runtime,
 }
 
@@ -91,6 +96,7 @@ impl<'a> Uplink<'a> {
             hub: hub.unwrap_or_default(),
             limit: Arc::default(),
             enrolment: None,
+            reached: None,
             runtime: grpc::runtime(1)?,
             join,
             registry,
@@ -100,41 +106,39 @@ impl<'a> Uplink<'a> {
     /// Serves `role` until the run ends, and calls again whenever the link breaks.
     pub fn run(mut self, role: &mut dyn Role) -> Result<()> {
         let url = &self.join.dial.url;
-        let (mut since, mut pause, mut said) = (Instant::now(), FIRST_PAUSE, None);
+        let (started, mut pause, mut said) = (Instant::now(), FIRST_PAUSE, None);
         loop {
-            let (outbox, writer, frames) = outbox();
+            let (outbox, before) = (Outbox::default(), self.reached);
             outbox.send(Up::Hello(Box::new(self.hello.clone())));
-            // Dropping the tasks hangs up.
-            let mut tasks = JoinSet::new();
-            // A coordinator that reads nothing says nothing either, which the listener notices.
-            let writing = async { drop(writer.run(Duration::MAX).await) };
-            tasks.spawn_on(writing, self.runtime.handle());
-            let cause = match self.runtime.block_on(self.peer.join(frames)) {
-                Err(Failure::Refused(cause)) => return Err(Error::input(cause).at(url)),
+            let cause = match self.runtime.block_on(self.peer.join(&outbox)) {
                 Err(Failure::Unreachable(cause)) => cause,
-                Ok(frames) => {
-                    let (sender, heard) = channel(2);
-                    let listener = Listener {
-                        inbox: Inbox::new(frames, HANDSHAKE),
+                Err(Failure::Misdirected(cause)) if before.is_some() => cause,
+                Err(failure) => return Err(failure.into_error().at(url)),
+                Ok(inbox) => {
+                    let reader = Reader {
                         outbox: outbox.clone(),
                         limit: self.limit.clone(),
                         hub: self.hub.clone(),
+                        inbox,
                     };
-                    tasks.spawn_on(listener.run(sender), self.runtime.handle());
-                    let orders = Orders::new(outbox.clone());
+                    // Dropping the task hangs up.
+                    let (mut task, (sender, heard)) = (JoinSet::new(), channel(2));
+                    task.spawn_on(reader.run(sender), self.runtime.handle());
+                    let orders = Orders::new(outbox.clone(), !self.join.files.is_empty());
                     let ended = self.converse(role, heard, &outbox, &orders);
                     orders.cancel(|_| true);
                     role.reset();
                     let Some(cause) = ended? else { return Ok(()) };
-                    (since, pause, said) = (Instant::now(), FIRST_PAUSE, None);
                     cause
                 }
             };
-            drop(tasks);
-            if since.elapsed() > self.join.patience {
+            if self.reached != before {
+                (pause, said) = (FIRST_PAUSE, None);
+            } else if before.unwrap_or(started).elapsed() > self.join.patience {
                 let cause = format!("gave up after {:?}: {cause}", self.join.patience);
                 return Err(Error::failed(cause).at(url));
-            } else if said.as_ref() != Some(&cause) {
+            }
+            if said.as_ref() != Some(&cause) {
                 tracing::info!("{url}: {cause}; trying again");
                 said = Some(cause);
             }
@@ -153,45 +157,43 @@ impl<'a> Uplink<'a> {
         outbox: &Outbox<Up>,
         orders: &Orders,
     ) -> Result<Option<Broken>> {
-        let (mut terms, mut request) = (None, None);
+        let (mut welcome, mut request) = (None, None);
         let confused = || Error::failed("the coordinator's messages are out of order");
         loop {
             let (head, body) = match heard.blocking_recv() {
                 Some(Ok(message)) => message,
-                Some(Err(cause)) => return Ok(Some(cause)),
+                Some(Err(cause)) => {
+                    self.reached = welcome.map(|_| Instant::now()).or(self.reached);
+                    return Ok(Some(cause));
+                }
                 None => return Err(Error::failed("the network's thread has ended")),
             };
             match head {
-                Down::Welcome(given) => {
-                    let summaries = &self.enrol(role, &given, &body)?.summaries.clone();
+                Down::Welcome(terms) => welcome = Some((terms, body)),
+                Down::Admitted => {
+                    let (terms, config) = welcome.as_ref().ok_or_else(confused)?;
+                    let summaries = self.enrol(role, terms, config, decode(&body)?)?;
                     for (client, summary) in self.join.clients.iter().zip(summaries) {
-                        outbox.send_with(Up::Summary(client), summary.clone());
+                        outbox.send_with(Up::Summary(client), summary);
                     }
-                    if given.sites.is_none() {
-                        self.prepare(role, &given, None, outbox)?;
+                    if terms.sites.is_none() {
+                        self.prepare(role, terms, None, outbox)?;
                     }
-                    terms = Some(given);
                 }
                 Down::Agreed => {
-                    self.prepare(
-                        role,
-                        terms.as_ref().ok_or_else(confused)?,
-                        Some(body),
-                        outbox,
-                    )?;
+                    let (terms, _) = welcome.as_ref().ok_or_else(confused)?;
+                    self.prepare(role, terms, Some(body), outbox)?;
                 }
-                Down::Job(assignment) => {
-                    if !self.join.clients.contains(assignment.client) {
-                        return Err(confused());
-                    } else if !assignment.repeats {
-                        drop(request.take());
-                        request = Some(Arc::new(Held::new(body)?));
-                    }
-                    role.take(orders.add(assignment, request.clone().ok_or_else(confused)?))?;
+                Down::Request => {
+                    drop(request.take());
+                    request = Some(Arc::new(Held::new(body)?));
                 }
+                Down::Job(assignment) if self.join.clients.contains(assignment.client) => {
+                    role.take(orders.add(assignment, request.as_ref().ok_or_else(confused)?))?;
+                }
+                Down::Job(_) => return Err(confused()),
                 Down::Pull(job) => orders.pull(job)?,
-                Down::Cancel(job) => orders.cancel(|it| it == job),
-                Down::Beat => {}
+                Down::Cancel(jobs) => orders.cancel(|job| jobs.binary_search(&job).is_ok()),
                 Down::End(ending) => {
                     return ending
                         .map(|()| None)
@@ -201,7 +203,14 @@ impl<'a> Uplink<'a> {
         }
     }
 
-    fn enrol(&mut self, role: &mut dyn Role, terms: &Terms, config: &[u8]) -> Result<&Enrolment> {
+    /// Gives the summaries to send.
+    fn enrol(
+        &mut self,
+        role: &mut dyn Role,
+        terms: &Terms,
+        config: &[u8],
+        census: Option<Census>,
+    ) -> Result<Vec<Bytes>> {
         let enrolment = match self.enrolment.take() {
             Some(known) if known.run == terms.run => known,
             Some(_) => {
@@ -209,8 +218,8 @@ impl<'a> Uplink<'a> {
                 return Err(Error::failed(cause).at(&self.join.dial.url));
             }
             None => {
-                let experiment = self.experiment(&String::from_utf8_lossy(config))?;
-                let summaries = role.enrol(&experiment, terms)?;
+                let experiment = self.join.experiment(config, self.registry)?;
+                let summaries = role.enrol(&experiment, terms, census)?;
                 Enrolment {
                     run: terms.run,
                     summaries: summaries.into_iter().map(Bytes::from).collect(),
@@ -219,22 +228,7 @@ impl<'a> Uplink<'a> {
                 }
             }
         };
-        Ok(self.enrolment.insert(enrolment))
-    }
-
-    /// The coordinator's experiment, with this machine's paths.
-    fn experiment(&self, text: &str) -> Result<Experiment> {
-        let mut config = Config::parse(text, Path::new("the coordinator's config"))?;
-        let theirs = Experiment::new(&config, self.registry)?;
-        (self.join.paths.iter()).try_for_each(|assignment| config.assign(assignment))?;
-        let ours = Experiment::new(&config, self.registry)?;
-        match ours.first_difference(&theirs) {
-            None => Ok(ours),
-            Some(key) => {
-                let cause = format!("a node can change only paths, and {key} is the coordinator's");
-                Err(Error::input(cause).at("--set"))
-            }
-        }
+        Ok(self.enrolment.insert(enrolment).summaries.clone())
     }
 
     fn prepare(
@@ -260,53 +254,5 @@ impl<'a> Uplink<'a> {
             self.join.clients
         );
         Ok(())
-    }
-}
-
-fn beat(hub: &OnceLock<Arc<Hub>>) -> Up {
-    Up::Beat {
-        load: Load::now(),
-        absent: hub.get().map(|hub| hub.absent()).unwrap_or_default(),
-    }
-}
-
-/// Reads one connection, and keeps its heartbeat going whatever the other threads do.
-struct Listener {
-    inbox: Inbox<Down>,
-    outbox: Outbox<Up>,
-    limit: Arc<AtomicU64>,
-    hub: Arc<OnceLock<Arc<Hub>>>,
-}
-
-impl Listener {
-    async fn run(mut self, sender: Sender<Heard>) {
-        let mut beating = JoinSet::new();
-        loop {
-            let heard = self.next().await;
-            if let Ok((Down::Welcome(terms), _)) = &heard {
-                self.inbox.timeout = terms.timeout;
-                let (outbox, hub, pause) = (self.outbox.clone(), self.hub.clone(), terms.heartbeat);
-                beating.spawn(async move {
-                    loop {
-                        outbox.send(beat(&hub));
-                        tokio::time::sleep(pause).await;
-                    }
-                });
-            }
-            let broken = heard.is_err();
-            let wanted = !matches!(heard, Ok((Down::Beat, _)));
-            if wanted && sender.send(heard).await.is_err() || broken {
-                return;
-            }
-        }
-    }
-
-    async fn next(&mut self) -> Heard {
-        let (head, _) = self.inbox.head().await?;
-        let limit = match head {
-            Down::Job(_) => self.limit.load(Relaxed),
-            _ => SET_UP_LIMIT,
-        };
-        Ok((head, self.inbox.body(limit).await?))
     }
 }

@@ -1,0 +1,89 @@
+//! Reading one connection of a node or an edge, and keeping its heartbeat going whatever the other
+//! threads do.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use fl_engine::Load;
+use tokio::sync::mpsc::Sender;
+use tokio::task::JoinSet;
+
+use crate::hub::Hub;
+use crate::protocol::{Down, Presence, SET_UP_LIMIT, Up};
+use crate::wire::{Broken, Inbox, Outbox};
+
+/// How often an edge looks whether its nodes have changed.
+const TICK: Duration = Duration::from_millis(50);
+
+/// A message with its body, or why no more will come.
+pub type Heard = Result<(Down, Vec<u8>), Broken>;
+
+fn presence(hub: &OnceLock<Arc<Hub>>) -> Presence {
+    hub.get().map(|hub| hub.presence()).unwrap_or_default()
+}
+
+pub fn beat(hub: &OnceLock<Arc<Hub>>) -> Up {
+    Up::Beat {
+        load: Load::now(),
+        presence: presence(hub),
+    }
+}
+
+pub struct Reader {
+    pub inbox: Inbox<Down, Up>,
+    pub outbox: Outbox<Up>,
+    /// The largest request.
+    pub limit: Arc<AtomicU64>,
+    /// For an edge, its hub, once it has one.
+    pub hub: Arc<OnceLock<Arc<Hub>>>,
+}
+
+impl Reader {
+    pub async fn run(mut self, sender: Sender<Heard>) {
+        let mut beating = JoinSet::new();
+        loop {
+            let heard = self.next().await;
+            if let Ok((Down::Welcome(terms), _)) = &heard {
+                self.inbox.timeout = terms.timeout;
+                let (outbox, hub) = (self.outbox.clone(), self.hub.clone());
+                beating.spawn(keep_beating(outbox, hub, terms.heartbeat));
+            }
+            let broken = heard.is_err();
+            if sender.send(heard).await.is_err() || broken {
+                return;
+            }
+        }
+    }
+
+    /// The next message that was not withdrawn.
+    async fn next(&mut self) -> Heard {
+        loop {
+            let (head, _) = self.inbox.head().await?;
+            let limit = match head {
+                Down::Request => self.limit.load(Relaxed),
+                _ => SET_UP_LIMIT,
+            };
+            if let Some(body) = self.inbox.body(limit).await? {
+                return Ok((head, body));
+            }
+        }
+    }
+}
+
+/// Beats every `period`, and sooner when an edge's nodes have changed.
+async fn keep_beating(outbox: Outbox<Up>, hub: Arc<OnceLock<Arc<Hub>>>, period: Duration) {
+    loop {
+        let (started, told) = (Instant::now(), presence(&hub));
+        // On a slow link the last beat may still be queued, while the heartbeat goes past it.
+        outbox.heartbeat();
+        if !outbox.holds(|head| matches!(head, Up::Beat { .. })) {
+            outbox.send(beat(&hub));
+        }
+        while let Some(left) = period.checked_sub(started.elapsed())
+            && presence(&hub) == told
+        {
+            tokio::time::sleep(hub.get().map_or(left, |_| left.min(TICK))).await;
+        }
+    }
+}
