@@ -29,13 +29,13 @@ fn requests_that_missed_their_deadline_do_not_queue_up_for_a_straggler() {
     let _slow = Process::join(&desk, &relay.address, "0");
     serve.wait_for("has joined");
     relay.down.stalled.store(true, SeqCst);
-    let _fast = Process::join(&desk, &url, "1");
+    let fast = Process::join(&desk, &url, "1");
     wait_until("30 rounds", || desk.rounds_done("served") >= 30);
 
-    // Whatever is queued comes before the next request that the straggler can answer.
+    // From now on a round closes only once the straggler has read all that is queued for it.
+    drop(fast);
     let (opened, before) = (desk.rounds_done("served"), relay.down.bytes.load(SeqCst));
     relay.down.stalled.store(false, SeqCst);
-    wait_until("a reply", || relay.up.bytes.load(SeqCst) > MODEL);
     wait_until("3 more rounds", || desk.rounds_done("served") >= opened + 3);
     let bytes = relay.down.bytes.load(SeqCst) - before;
     let rounds = desk.rounds_done("served") - opened;
@@ -93,6 +93,23 @@ fn a_link_that_stalls_either_way_is_given_up_and_dialled_again() {
     desk.fl("run small.toml --out threads").ok();
     all_succeed([Process::join(&desk, &url, "4"), node, serve]);
     assert_same_model(&desk, "served", "threads");
+}
+
+#[test]
+fn a_node_may_replace_one_whose_last_bytes_are_still_on_their_way() {
+    let desk = Desk::new();
+    let network = "--set network.heartbeat_s=0.1 --set network.timeout_s=3";
+    let flags = format!("{} {network} --rounds 1", wide(1000, 1));
+    let (serve, url) = Process::listening(&desk, &format!("serve {flags} --out served"));
+    let relay = Relay::to(&url);
+    relay.up.rate.store(10_000, SeqCst);
+    let old = Process::join(&desk, &relay.address, "0");
+    wait_until("its reply", || relay.up.bytes.load(SeqCst) > 30_000);
+    old.signal("STOP");
+    let new = Process::join(&desk, &url, "0");
+    wait_until("more of it", || relay.up.bytes.load(SeqCst) > 60_000);
+    relay.cut();
+    all_succeed([new, serve]);
 }
 
 /// As [`Process::listening`], for a process that may have 128 files open.

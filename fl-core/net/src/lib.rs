@@ -8,6 +8,8 @@ mod clients;
 #[cfg(feature = "mpi")]
 pub mod cluster;
 mod coordinator;
+#[cfg(any(test, feature = "mpi"))]
+mod cores;
 mod grpc;
 mod hub;
 mod node;

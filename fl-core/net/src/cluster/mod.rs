@@ -3,7 +3,6 @@
 //! Rank 0 plays the rounds, writes the folder and trains too. A client's state travels with each
 //! job, so any rank can take any client, and a run resumes under any number of ranks, or none.
 
-mod cores;
 mod post;
 mod ranks;
 
@@ -20,6 +19,7 @@ use post::{Pause, Post};
 use ranks::Ranks;
 use serde::{Deserialize, Serialize};
 
+use crate::cores;
 use crate::protocol::VERSION;
 
 /// From rank 0.
@@ -57,7 +57,7 @@ enum Up {
 /// [`work`](Self::work); otherwise dropping it aborts the job.
 pub struct Cluster {
     post: Rc<Post>,
-    /// The fraction of the cores that it may run on which no other rank needs.
+    /// This rank's fraction of the cores that it may run on.
     fraction: f64,
 }
 

@@ -1,7 +1,7 @@
-//! Dividing cores among the ranks of one machine.
+//! Dividing cores among the MPI ranks of one machine.
 
 /// The most cores that Linux can have.
-pub const MAX_CORES: usize = 8192;
+const MAX_CORES: usize = 8192;
 
 /// For each core, 1 if this process may run on it. Where the system does not say, that is all.
 pub fn affinity() -> Vec<u32> {
@@ -45,6 +45,13 @@ mod tests {
             .iter()
             .map(|it| share(usable(it), fraction(it, &ranks)));
         each.collect()
+    }
+
+    #[test]
+    fn a_rank_that_is_alone_keeps_all_its_cores() {
+        let (own, usable) = (affinity(), std::thread::available_parallelism().unwrap());
+        assert!(own.iter().sum::<u32>() as usize >= usable.get());
+        assert_eq!(share(usable.get(), fraction(&own, &own)), usable.get());
     }
 
     #[test]
