@@ -3,17 +3,25 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, Read, Write};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use fl_core::{Error, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use sha2::{Digest, Sha256};
+use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::files;
 
 /// The most bytes that a download may have, packed or unpacked.
 const LARGEST: u64 = 4 << 30;
 const PATIENCE: Duration = Duration::from_secs(30);
+/// The pause before each further try.
+const PAUSES: [Duration; 3] = [
+    Duration::from_millis(250),
+    Duration::from_secs(1),
+    Duration::from_secs(3),
+];
 
 /// What a download must hash to, in lower-case hexadecimal.
 #[derive(Clone, Copy, Debug)]
@@ -103,7 +111,7 @@ pub fn download(url: &str, checksum: Checksum, folder: &Path) -> Result<()> {
             .tempdir_in(folder);
         let scratch = scratch.map_err(writing)?;
         let fetched = scratch.path().join(name);
-        fetch(url, name, &fetched).map_err(Error::input)?;
+        fetch_patiently(url, name, &fetched).map_err(Error::input)?;
         checksum.check(&fetched)?;
         match name.ends_with(".tar.gz") || name.ends_with(".tgz") {
             true => unpack(&fetched, folder),
@@ -118,13 +126,52 @@ pub fn download(url: &str, checksum: Checksum, folder: &Path) -> Result<()> {
     })
 }
 
-fn fetch(url: &str, name: &str, to: &Path) -> io::Result<()> {
+/// Whether a failure may be gone at the next try, as a refusal or a bad certificate will not.
+fn may_pass(failure: &ureq::Error) -> bool {
+    use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionRefused, ConnectionReset};
+    use io::ErrorKind::{TimedOut, UnexpectedEof};
+    match failure {
+        ureq::Error::StatusCode(status) => matches!(status, 408 | 429 | 500 | 502..=504),
+        ureq::Error::Timeout(_) | ureq::Error::ConnectionFailed => true,
+        ureq::Error::Io(cause) => matches!(
+            cause.kind(),
+            BrokenPipe
+                | ConnectionAborted
+                | ConnectionRefused
+                | ConnectionReset
+                | TimedOut
+                | UnexpectedEof
+        ),
+        _ => false,
+    }
+}
+
+fn fetch_patiently(url: &str, name: &str, to: &Path) -> Result<(), ureq::Error> {
+    for pause in PAUSES {
+        match fetch(url, name, to) {
+            Err(failure) if may_pass(&failure) => tracing::info!("{url}: {failure}; trying again"),
+            ended => return ended,
+        }
+        std::thread::sleep(pause);
+    }
+    fetch(url, name, to)
+}
+
+/// The proxy, HTTP or SOCKS, is the one that the environment names.
+fn fetch(url: &str, name: &str, to: &Path) -> Result<(), ureq::Error> {
+    // ring lacks post-quantum key exchange, which public files with known checksums do not need.
+    // gRPC builds it anyway, and the other provider takes a minute to compile.
+    #[allow(deprecated)]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(provider);
     let config = ureq::Agent::config_builder()
+        .tls_config(tls.build())
         .timeout_resolve(Some(PATIENCE))
         .timeout_connect(Some(PATIENCE))
         .timeout_per_read(Some(PATIENCE));
-    let response = config.build().new_agent().get(url).call();
-    let body = response.map_err(io::Error::other)?.into_body();
+    let body = config.build().new_agent().get(url).call()?.into_body();
     tracing::info!("downloading {url}");
     let template = "{msg} {wide_bar} {bytes} of {total_bytes}, {eta} left";
     let style = ProgressStyle::with_template(template).map_err(io::Error::other)?;
@@ -136,7 +183,7 @@ fn fetch(url: &str, name: &str, to: &Path) -> io::Result<()> {
     bar.finish_and_clear();
     copied?;
     file.flush()?;
-    file.sync_all()
+    Ok(file.sync_all()?)
 }
 
 /// Unpacks a gzipped tar into `folder`, each top-level entry appearing whole.

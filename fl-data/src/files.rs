@@ -2,10 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
 use fl_core::{Error, Result};
 use flate2::bufread::MultiGzDecoder;
+
+use crate::notes::Notes;
 
 /// The bytes of a file, unpacked if it is gzipped.
 pub fn open(path: &Path) -> Result<Box<dyn BufRead>> {
@@ -18,6 +21,21 @@ pub fn open(path: &Path) -> Result<Box<dyn BufRead>> {
         })
     };
     open().map_err(|cause| Error::reading(path, cause))
+}
+
+/// The first bytes of a file, which tell its format; none for a pipe, which can be read only once.
+pub fn start(path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if path.is_file() {
+        let read = open(path)?.take(16).read_to_end(&mut bytes);
+        read.map_err(|cause| Error::reading(path, damaged(cause)))?;
+    }
+    Ok(bytes)
+}
+
+/// Calls a format's library, which may meet a damaged file with a panic.
+pub fn without_panic<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(damaged("it cannot be decoded")))
 }
 
 /// Appends `count` bytes. Memory grows with what arrives, never with what a header claims.
@@ -56,11 +74,21 @@ pub fn name(path: &Path) -> String {
     name.to_string_lossy().into_owned()
 }
 
-/// Whether a path's name ends in one of `extensions`, in any case and before any `.gz`.
+/// A file's name before and after its last dot, without any `.gz`. A folder has no extension.
+pub fn stem_and_extension(path: &Path) -> (String, String) {
+    let whole = name(path);
+    let name = whole
+        .strip_suffix(".gz")
+        .or(whole.strip_suffix(".GZ"))
+        .unwrap_or(&whole);
+    let parts = name.rsplit_once('.').filter(|_| !path.is_dir());
+    let (stem, extension) = parts.unwrap_or((name, ""));
+    (stem.into(), extension.into())
+}
+
+/// Whether a file's name ends in one of `extensions`, in any case and before any `.gz`.
 pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    let name = name(path).to_lowercase();
-    let parts = name.trim_end_matches(".gz").rsplit_once('.');
-    parts.is_some_and(|(_, extension)| extensions.contains(&extension))
+    extensions.contains(&&*stem_and_extension(path).1.to_lowercase())
 }
 
 /// Leaves out what file managers, editors and archivers leave beside a user's files.
@@ -97,29 +125,40 @@ pub fn children(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// The files that `path` stands for: itself, the matches of a pattern, or those in a folder. Where
-/// some in a folder end in one of `extensions`, the others are left out, with a note.
-pub fn expand(path: &Path, extensions: &[&str], notes: &mut Vec<String>) -> Result<Vec<PathBuf>> {
-    let mut paths = if path.is_dir() {
-        let mut all = children(path)?;
-        all.retain(|path| !path.is_dir());
-        let (known, others): (Vec<_>, Vec<_>) =
-            (all.into_iter()).partition(|path| has_extension(path, extensions));
-        if !known.is_empty() && !others.is_empty() {
-            let others = listed(others.iter().map(|path| name(path)));
-            notes.push(format!("In {}, left out {others}.", name(path)));
-        }
-        if known.is_empty() { others } else { known }
+/// What a folder holds or a pattern matches, sorted; `None` for anything else.
+pub fn entries(path: &Path) -> Result<Option<Vec<PathBuf>>> {
+    if path.is_dir() {
+        children(path).map(Some)
     } else if !path.exists() && path.to_string_lossy().contains(['*', '?', '[']) {
-        matches(path)?
+        matches(path).map(Some)
     } else {
-        return Ok(vec![path.into()]);
-    };
-    sort(&mut paths);
-    if paths.is_empty() {
-        return Err(Error::reading(path, "no file is there"));
+        Ok(None)
     }
-    Ok(paths)
+}
+
+/// The files that `paths` stand for: each itself, the matches of a pattern, or those in a folder.
+/// Where some in a folder end in one of `extensions`, the others are left out, with a note.
+pub fn expand(paths: &[PathBuf], extensions: &[&str], notes: &mut Notes) -> Result<Vec<PathBuf>> {
+    let mut all = Vec::new();
+    for path in paths {
+        let Some(mut files) = entries(path)? else {
+            all.push(path.clone());
+            continue;
+        };
+        files.retain(|path| !path.is_dir());
+        if path.is_dir() && files.iter().any(|file| has_extension(file, extensions)) {
+            let others = files.extract_if(.., |file| !has_extension(file, extensions));
+            let others = listed(others.map(|file| name(&file)));
+            if !others.is_empty() {
+                notes.add(format!("In {}, left out {others}.", name(path)));
+            }
+        }
+        if files.is_empty() {
+            return Err(Error::reading(path, "no file is there"));
+        }
+        all.extend(files);
+    }
+    Ok(all)
 }
 
 fn matches(pattern: &Path) -> Result<Vec<PathBuf>> {
@@ -133,6 +172,7 @@ fn matches(pattern: &Path) -> Result<Vec<PathBuf>> {
     let paths: Result<Vec<_>, _> = found.collect();
     let mut paths = paths.map_err(|cause| Error::reading(pattern, cause))?;
     paths.retain(|path| path.is_file() && is_visible(path));
+    sort(&mut paths);
     Ok(paths)
 }
 
@@ -167,4 +207,10 @@ pub fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
     }
+}
+
+/// All of some names, none cut short, for a user who must know exactly what they are.
+pub fn in_full(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let names = names.into_iter().map(|name| format!("{:?}", name.as_ref()));
+    names.collect::<Vec<_>>().join(", ")
 }

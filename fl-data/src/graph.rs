@@ -6,11 +6,12 @@ use std::sync::Arc;
 use fl_core::data::{Data, Dataset, Graph, Input, NodeRole, Schema, Source};
 use fl_core::{Error, Result, Stream};
 
-use crate::csv::{NodeColumns, NodeList, Table, read_edges};
 use crate::dense::Scale;
 use crate::download::{Checksum, unpack};
 use crate::files;
 use crate::named::{Location, find};
+use crate::notes::Notes;
+use crate::table::{NodeColumns, NodeList, Table};
 
 fl_core::settings! {
     /// The nodes whose labels are not trained on.
@@ -63,11 +64,13 @@ impl Shares {
     fn connect(
         &self,
         (mut data, mut nodes): (Data, NodeList),
-        path: &Path,
+        (path, table): (&Path, &Table),
         stream: &Stream,
     ) -> Result<Data> {
         self.assign(&mut nodes, stream)?;
-        let edges = read_edges(path, &nodes.ids, &mut data.notes)?;
+        let mut notes = Notes::default();
+        let edges = table.read_edges(path, &nodes.ids, &mut notes)?;
+        notes.pass_to(&mut data);
         let [train, validation, test, unlabelled] = [
             NodeRole::Train,
             NodeRole::Validation,
@@ -114,7 +117,7 @@ impl Source for OwnGraph {
         let missing = || Error::input("data.edges: a graph needs the path of its list of edges");
         let edges = self.edges.as_deref().ok_or_else(missing)?;
         let nodes = self.table.load_nodes(path, &self.columns, self.scale)?;
-        self.shares.connect(nodes, edges, stream)
+        self.shares.connect(nodes, (edges, &self.table), stream)
     }
 }
 
@@ -128,6 +131,8 @@ fl_core::settings! {
 }
 
 const CORA: &str = "https://linqs-data.soe.ucsc.edu/public/lbc/cora.tgz";
+/// The repository of Kipf and Welling's GCN has the two files, unpacked.
+const CORA_UNPACKED: &str = "https://raw.githubusercontent.com/tkipf/pygcn/master/data/cora";
 const CORA_FILES: &[(&str, &str)] = &[
     (
         "cora.content",
@@ -139,6 +144,24 @@ const CORA_FILES: &[(&str, &str)] = &[
     ),
 ];
 
+impl Cora {
+    /// Downloads the archive or, if that fails, its files from their second address.
+    fn download(&self, folder: &Path) -> Result<()> {
+        let first = match self
+            .location
+            .fetch(CORA, Checksum::Texts(CORA_FILES), folder)
+        {
+            Err(cause) if self.location.download => cause,
+            ended => return ended,
+        };
+        CORA_FILES.iter().try_for_each(|(name, sha256)| {
+            let url = format!("{CORA_UNPACKED}/{name}");
+            let fetched = self.location.fetch(&url, Checksum::Sha256(sha256), folder);
+            fetched.map_err(|second| Error::input(format!("{first}\nand {second}")))
+        })
+    }
+}
+
 impl Source for Cora {
     fn load(&self, stream: &Stream) -> Result<Data> {
         let folder = self.location.folder("cora")?;
@@ -146,18 +169,19 @@ impl Source for Cora {
             let found = find(&folder, &["", "cora"], &[name]);
             found.ok_or_else(|| Error::reading(&folder, format!("it lacks {name}")))
         };
-        if locate("cora.content").is_err() {
+        if CORA_FILES.iter().any(|(name, _)| locate(name).is_err()) {
             match locate("cora.tgz") {
                 Ok(archive) => unpack(&archive, &folder)?,
-                Err(_) => (self.location).fetch(CORA, Checksum::Texts(CORA_FILES), &folder)?,
+                Err(_) => self.download(&folder)?,
             }
         }
         let (content, columns) = (locate("cora.content")?, NodeColumns::default());
-        let (mut data, nodes) = Table::default().load_nodes(&content, &columns, self.scale)?;
+        let table = Table::default();
+        let (mut data, nodes) = table.load_nodes(&content, &columns, self.scale)?;
         // Nobody need check what was inferred of a known table.
         data.notes.clear();
         self.shares
-            .connect((data, nodes), &locate("cora.cites")?, stream)
+            .connect((data, nodes), (&locate("cora.cites")?, &table), stream)
     }
 }
 

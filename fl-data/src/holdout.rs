@@ -6,6 +6,8 @@ use fl_core::config::{Setting, Value};
 use fl_core::{Error, Result, Stream};
 use serde::{Deserialize, Serialize};
 
+use crate::parts::{Part, Parts};
+
 /// The share that is held out for testing where the data has no test set.
 const DEFAULT_TEST: f64 = 0.2;
 
@@ -47,42 +49,6 @@ fl_core::settings! {
     }
 }
 
-/// One thing each for training, validation and testing.
-#[derive(Clone, Debug, Default)]
-pub struct Parts<T> {
-    pub train: T,
-    pub validation: T,
-    pub test: T,
-}
-
-impl Parts<Vec<PathBuf>> {
-    /// Data that is all in one place.
-    pub fn whole(path: &Path) -> Self {
-        Self {
-            train: vec![path.into()],
-            ..Self::default()
-        }
-    }
-
-    /// The subfolders of `path` that are named for the parts, or else all of it.
-    pub fn within(path: &Path) -> Self {
-        let find = |names: &[&str]| -> Vec<PathBuf> {
-            let folders = names.iter().map(|name| path.join(name));
-            folders.filter(|it| it.is_dir()).take(1).collect()
-        };
-        let parts = Self {
-            train: find(&["train"]),
-            validation: find(&["val", "valid", "validation"]),
-            test: find(&["test"]),
-        };
-        if parts.train.is_empty() {
-            Self::whole(path)
-        } else {
-            parts
-        }
-    }
-}
-
 /// The files to read for each part, and the shares to take from the training files.
 pub struct Plan {
     pub files: Parts<Vec<PathBuf>>,
@@ -90,7 +56,26 @@ pub struct Plan {
     pub test: f64,
 }
 
+impl Plan {
+    /// The parts that are read from files of their own.
+    pub fn apart(&self) -> Vec<Part> {
+        let parts = [Part::Validation, Part::Test].into_iter();
+        parts.filter(|&part| !self.files[part].is_empty()).collect()
+    }
+}
+
 impl HeldOut {
+    /// The parts for which a key names a file.
+    pub fn named(&self) -> Vec<Part> {
+        let keys = [
+            (Part::Validation, &self.validation),
+            (Part::Test, &self.test),
+        ]
+        .into_iter();
+        keys.filter_map(|(part, key)| matches!(key, Some(Given::File(_))).then_some(part))
+            .collect()
+    }
+
     /// Settles these keys against the files that the data comes with.
     pub fn plan(&self, mut files: Parts<Vec<PathBuf>>) -> Result<Plan> {
         let settle = |given: &Option<Given>, own: &mut Vec<PathBuf>, default: f64| match given {

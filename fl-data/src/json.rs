@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fmt;
-use std::io::{BufRead, BufReader};
+use std::io::BufReader;
 use std::marker::PhantomData;
 use std::path::Path;
 
@@ -11,14 +11,11 @@ use fl_core::{Error, Result};
 use serde::de::{self, DeserializeOwned, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::files;
+use crate::{decode, files};
 
 /// Reads a JSON file, which may be gzipped or start with a byte-order mark.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let mut file = files::open(path)?;
-    if (file.fill_buf()).is_ok_and(|start| start.starts_with("\u{feff}".as_bytes())) {
-        file.consume(3);
-    }
+    let file = decode::open(path, None)?;
     serde_json::from_reader(BufReader::new(file)).map_err(|cause| Error::reading(path, cause))
 }
 
@@ -26,11 +23,16 @@ pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
     serde_json::to_vec(value).map_err(Error::failed)
 }
 
-/// Reads what each client [encoded](encode).
+/// Reads what a client [encoded](encode).
+pub fn summary<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    let damaged = |cause| Error::input(format!("its summary is damaged: {cause}"));
+    serde_json::from_slice(bytes).map_err(damaged)
+}
+
+/// Reads a [`summary`] for each client.
 pub fn summaries<T: DeserializeOwned>(summaries: &[Vec<u8>]) -> Result<Vec<T>> {
     let read = |(client, bytes): (usize, &Vec<u8>)| {
-        let damaged = |cause| format!("client {client}: its summary is damaged: {cause}");
-        serde_json::from_slice(bytes).map_err(|cause| Error::input(damaged(cause)))
+        summary(bytes).map_err(|cause| cause.at(format!("client {client}")))
     };
     summaries.iter().enumerate().map(read).collect()
 }

@@ -2,7 +2,6 @@
 //!
 //! [`register`] adds them all to a registry, and a config then selects them by name.
 
-mod csv;
 mod decode;
 mod dense;
 mod download;
@@ -13,10 +12,16 @@ mod images;
 mod json;
 mod leaf;
 mod limits;
+mod lines;
 mod named;
 mod names;
+mod notes;
 mod npz;
+mod overlap;
 mod partition;
+mod parts;
+mod revision;
+mod table;
 mod tasks;
 mod text;
 
@@ -38,7 +43,7 @@ pub fn register(registry: &mut Registry) {
     for set in [&named::CIFAR10, &named::CIFAR100] {
         data.add_with(set.name, set.about, move |keys| named::Cifar(set, keys));
     }
-    data.add::<csv::Csv>("csv");
+    data.add::<table::Csv>("csv");
     data.add::<npz::Npz>("npz");
     data.add::<leaf::Leaf>("leaf");
     data.add::<images::Images>("images");

@@ -14,6 +14,8 @@ pub const CATEGORIES: usize = 10_000;
 pub const CLIENTS: u32 = 1_000_000;
 /// Bytes of text in one corpus.
 pub const TEXT: usize = 1 << 30;
+/// Bytes in the file of a workbook.
+pub const WORKBOOK: usize = 1 << 30;
 /// Bytes in one line of a text file.
 pub const LINE: usize = 64 << 20;
 

@@ -34,7 +34,7 @@ impl Partition {
     pub fn execute(self, registry: &Registry) -> Result<()> {
         let config = self.overrides.config(self.config.as_deref())?;
         let federation = Experiment::new(&config, registry)?.federation()?;
-        federation.data().notes.iter().for_each(terminal::note);
+        federation.data().report();
         if config.get("tasks.clients").is_some() {
             terminal::note("each task has a split of its own; this is the first task's");
         }

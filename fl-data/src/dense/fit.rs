@@ -57,6 +57,9 @@ pub enum Feature {
 pub struct Fitted {
     /// The shape of a row in the files.
     pub shape: Vec<usize>,
+    /// See [`Samples::view`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub view: Option<Vec<usize>>,
     pub eight_bit: bool,
     pub classes: Vec<String>,
     pub scale: Scale,
@@ -98,21 +101,29 @@ impl Fitted {
             (samples.columns.iter().zip(&summary.features)).filter(|(_, it)| it.count == 0.0);
         let empty = listed(empty.map(|(column, _)| &column.name));
         if !empty.is_empty() {
-            samples.note(format!("No training row has a value for {empty}."));
+            samples
+                .notes
+                .add(format!("No training row has a value for {empty}."));
         }
         let untrained = summary.classes.iter().filter(|(_, trained)| !**trained);
         let untrained = listed(untrained.map(|(name, _)| name));
         if !untrained.is_empty() {
-            samples.note(format!("No training row has the label {untrained}."));
+            samples
+                .notes
+                .add(format!("No training row has the label {untrained}."));
         }
         let fitted = Self {
             features: summary.features.iter().map(feature).collect(),
             classes: classes(summary.classes.into_keys().collect())?,
             shape: summary.shape,
+            view: summary.view,
             eight_bit: summary.eight_bit,
             scale,
         };
         limits::values(1, &fitted.input_shape())?;
+        if let Some(doubt) = doubt_classes(&fitted.classes, samples.len()) {
+            samples.notes.warn(doubt);
+        }
         Ok(fitted)
     }
 
@@ -133,7 +144,8 @@ impl Fitted {
         });
         let mut shape = self.shape.clone();
         shape[0] = inputs.sum();
-        shape
+        let fits = |view: &Vec<usize>| limits::values(1, view).is_ok_and(|size| shape == [size]);
+        self.view.clone().filter(fits).unwrap_or(shape)
     }
 
     /// Whether there is a feature of the right kind for each column or channel of `samples`.
@@ -176,7 +188,7 @@ impl Fitted {
             let new = (names.list().iter().zip(&positions)).filter(|(_, it)| it.is_none());
             let new = listed(new.map(|(name, _)| name));
             if !new.is_empty() {
-                samples.notes.push(format!(
+                samples.notes.add(format!(
                     "In column {}, no training row has {new}, which so count as missing.",
                     quoted(&column.name)
                 ));
@@ -192,7 +204,8 @@ fn classes(mut classes: Vec<String>) -> Result<Vec<String>> {
     let count = classes.len();
     if let Some(example) = classes.iter().find(fractional).filter(|_| count > 20) {
         return Err(Error::input(format!(
-            "the labels look like measurements, not classes: there are {count}, such as {example}"
+            "the labels look like measurements, not classes: there are {count}, such as {example}; \
+             data.label or data.y names the labels"
         )));
     }
     if count > limits::CLASSES {
@@ -201,6 +214,21 @@ fn classes(mut classes: Vec<String>) -> Result<Vec<String>> {
     }
     names::sort(&mut classes);
     Ok(classes)
+}
+
+/// Doubts many sorted `classes` that are numbers, unless they count from 0 or 1 with few gaps and
+/// have several of the `rows` each.
+fn doubt_classes(classes: &[String], rows: usize) -> Option<String> {
+    let values: Option<Vec<f64>> = classes.iter().map(|name| names::value(name)).collect();
+    let (values, count) = (values.filter(|it| it.len() > 20)?, classes.len());
+    let (least, most) = (values[0], values[count - 1]);
+    let counts = (0.0..=1.0).contains(&least) && most - least < 1.1 * count as f64;
+    (!counts || (1..3 * count).contains(&rows)).then(|| {
+        format!(
+            "the labels look like measurements, not classes: there are {count} different numbers, \
+             from {least} to {most}. Each is taken for a class of its own, as fl does no regression."
+        )
+    })
 }
 
 fn median(mut values: Vec<f32>) -> f32 {

@@ -4,6 +4,7 @@
 //! file arrive at the same numbers as one process that reads them all.
 
 mod dataset;
+mod disclosure;
 mod fit;
 mod samples;
 mod summary;
@@ -17,12 +18,14 @@ use fit::Fitted;
 pub use fit::{Missing, Scale};
 use fl_core::data::{Artifacts, Data, Dataset, Owners};
 use fl_core::{ClientId, Error, Result, Stream};
-pub use samples::{Column, Samples};
+pub use samples::{Column, Samples, Values};
 pub use summary::Summary;
 
-use crate::holdout::{HeldOut, Parts, Plan, Withheld};
-use crate::json;
+use crate::holdout::{HeldOut, Plan, Withheld};
 use crate::names::Tags;
+use crate::notes::Notes;
+use crate::parts::{Part, Parts};
+use crate::{json, overlap};
 
 fl_core::settings! {
     /// The keys that all images and tables share.
@@ -35,8 +38,13 @@ fl_core::settings! {
 
 /// A format of files.
 pub trait Reader {
-    /// Appends the rows at `path`.
-    fn read(&mut self, path: &Path, into: &mut Samples) -> Result<()>;
+    /// Where each part of the data at `path` is.
+    fn parts(&self, path: &Path, _notes: &mut Notes) -> Result<Parts<Vec<PathBuf>>> {
+        Ok(Parts::whole(path))
+    }
+
+    /// Appends the rows at `paths`; where those hold several parts, the rows of `part`.
+    fn read(&mut self, paths: &[PathBuf], part: Part, into: &mut Samples) -> Result<()>;
 
     /// Called once all files are read, to check or note what concerns them all.
     fn finish(&mut self, _samples: &mut Samples) -> Result<()> {
@@ -54,13 +62,17 @@ pub trait Reader {
     }
 }
 
-/// Reads `paths`, each of which must hold rows, and gives the numbers of those rows.
-fn append(reader: &mut impl Reader, paths: &[PathBuf], into: &mut Samples) -> Result<Vec<u32>> {
+/// Reads `paths`, which must hold rows if there are any, and gives the numbers of those rows.
+fn append(
+    reader: &mut impl Reader,
+    paths: &[PathBuf],
+    part: Part,
+    into: &mut Samples,
+) -> Result<Vec<u32>> {
     let start = into.len();
-    for path in paths {
-        let before = into.len();
-        reader.read(path, into)?;
-        if into.len() == before {
+    if let Some(path) = paths.first() {
+        reader.read(paths, part, into)?;
+        if into.len() == start {
             return Err(Error::reading(path, "it holds no rows"));
         }
     }
@@ -73,8 +85,8 @@ fn append_rest(
     plan: &Plan,
     into: &mut Samples,
 ) -> Result<Parts<Vec<u32>>> {
-    let test = append(reader, &plan.files.test, into)?;
-    let validation = append(reader, &plan.files.validation, into)?;
+    let test = append(reader, &plan.files.test, Part::Test, into)?;
+    let validation = append(reader, &plan.files.validation, Part::Validation, into)?;
     reader.finish(into)?;
     Ok(Parts {
         train: Vec::new(),
@@ -102,7 +114,8 @@ fn assemble(
     let select = |rows: Vec<u32>| (!rows.is_empty()).then(|| store.select(rows));
     let mut data = Data::new(store.select(rows.train));
     (data.test, data.validation) = (select(rows.test), select(rows.validation));
-    (data.class_names, data.artifacts, data.notes) = (class_names, artifacts, notes);
+    (data.class_names, data.artifacts) = (class_names, artifacts);
+    notes.pass_to(&mut data);
     Ok(data)
 }
 
@@ -151,34 +164,58 @@ impl Dense {
         summary.add_labels(samples);
         if self.scale.is_none() && !(summary.eight_bit && samples.is_image()) {
             let scale = scale.name();
-            samples.note(format!(
+            samples.notes.add(format!(
                 "The scale is {scale:?}, fitted on the training rows."
             ));
         }
         Fitted::new(summary, samples, scale, fill)
     }
 
-    /// Loads data that comes as `files`, unless `test` or `validation` say otherwise.
-    pub fn load(
+    /// Loads the data at `path`, in its own parts unless `test` or `validation` say otherwise.
+    pub fn load(&self, reader: &mut impl Reader, path: &Path, stream: &Stream) -> Result<Data> {
+        let mut samples = Samples::default();
+        let plan = self
+            .held_out
+            .plan(reader.parts(path, &mut samples.notes)?)?;
+        let mut data = self.follow(reader, &plan, samples, stream)?;
+        overlap::warn(&mut data, &plan.apart());
+        Ok(data)
+    }
+
+    /// Loads a public set, whose own `files` are known not to repeat one another.
+    pub fn load_public(
         &self,
         reader: &mut impl Reader,
         files: Parts<Vec<PathBuf>>,
         stream: &Stream,
     ) -> Result<Data> {
         let plan = self.held_out.plan(files)?;
-        let mut samples = Samples::default();
-        let count = append(reader, &plan.files.train, &mut samples)?.len();
+        let mut data = self.follow(reader, &plan, Samples::default(), stream)?;
+        if !self.held_out.named().is_empty() {
+            overlap::warn(&mut data, &plan.apart());
+        }
+        Ok(data)
+    }
+
+    fn follow(
+        &self,
+        reader: &mut impl Reader,
+        plan: &Plan,
+        mut samples: Samples,
+        stream: &Stream,
+    ) -> Result<Data> {
+        let count = append(reader, &plan.files.train, Part::Train, &mut samples)?.len();
         let owners = std::mem::take(&mut samples.owners);
         let mut ends = std::mem::take(&mut samples.file_ends);
         if ends.is_empty() {
             ends.push(count);
         }
-        let mut rows = append_rest(reader, &plan, &mut samples)?;
+        let mut rows = append_rest(reader, plan, &mut samples)?;
 
         let (mut withheld, mut summary) = (Withheld::default(), None::<Summary>);
         for (file, end) in ends.into_iter().enumerate() {
             let count = end - withheld.rows as usize;
-            let train = withheld.append(&Withheld::draw(&plan, count, file, stream));
+            let train = withheld.append(&Withheld::draw(plan, count, file, stream));
             let own = Summary::new(&samples, &train, self.scale(&samples));
             match &mut summary {
                 Some(summary) => summary.absorb(own)?,
@@ -212,18 +249,21 @@ impl Dense {
         samples: &mut Samples,
         stream: &Stream,
     ) -> Result<Parts<Vec<u32>>> {
-        let count = append(reader, &[path.into()], samples)?.len();
-        reader.finish(samples)?;
+        let mut plan = self
+            .held_out
+            .plan(reader.parts(path, &mut samples.notes)?)?;
+        // A file that a key names is the coordinator's.
+        (self.held_out.named().into_iter()).for_each(|part| plan.files[part].clear());
+        let count = append(reader, &plan.files.train, Part::Train, samples)?.len();
         if samples.owners.names.list().len() > 1 {
             return Err(Error::reading(path, "it must hold one client's rows alone"));
         }
-        let plan = self.held_out.plan(Parts::default())?;
+        let mut rows = append_rest(reader, &plan, samples)?;
         let withheld = Withheld::draw(&plan, count, client.index(), stream);
-        Ok(Parts {
-            train: withheld.kept(),
-            validation: withheld.validation,
-            test: withheld.test,
-        })
+        rows.train = withheld.kept();
+        rows.validation.extend(withheld.validation);
+        rows.test.extend(withheld.test);
+        Ok(rows)
     }
 
     /// See [`Sites::summarise`](fl_core::data::Sites::summarise).
@@ -279,15 +319,22 @@ pub fn load_unseen(
 ) -> Result<Arc<dyn Dataset>> {
     let fitted: Fitted = json::restore(saved, Fitted::ARTIFACT)?;
     let mut samples = Samples::of_shape(&fitted.shape, fitted.eight_bit)?;
+    for class in &fitted.classes {
+        samples.labels.names.add(class);
+    }
+    let own = reader.parts(path, &mut samples.notes)?;
+    let paths = if own.test.is_empty() {
+        own.train
+    } else {
+        own.test
+    };
     let rows = Parts {
-        train: append(reader, &[path.into()], &mut samples)?,
+        train: append(reader, &paths, Part::Test, &mut samples)?,
         ..Parts::default()
     };
     reader.finish(&mut samples)?;
     let data = assemble(samples, fitted, rows, Augment::None);
     let data = data.map_err(|cause| cause.at(path.display()))?;
-    for note in &data.notes {
-        tracing::info!("{note}");
-    }
+    data.report();
     Ok(data.train)
 }

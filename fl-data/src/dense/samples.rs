@@ -6,6 +6,7 @@ use fl_core::{Error, Result};
 
 use crate::limits;
 use crate::names::{Names, Tags};
+use crate::notes::Notes;
 
 /// The numbers of all rows, one row after another.
 #[derive(Debug)]
@@ -35,6 +36,8 @@ pub struct Column {
 pub struct Samples {
     /// The shape of a row; empty until the first is read.
     pub shape: Vec<usize>,
+    /// The shape in which a model gets a row whose numbers are each scaled apart.
+    pub view: Option<Vec<usize>>,
     pub values: Values,
     pub labels: Tags,
     /// Empty if the files name no clients.
@@ -45,7 +48,7 @@ pub struct Samples {
     pub columns: Vec<Column>,
     /// The value of a white pixel, if it is not 255.
     pub white: Option<u8>,
-    pub notes: Vec<String>,
+    pub notes: Notes,
 }
 
 impl Samples {
@@ -91,11 +94,10 @@ impl Samples {
         Ok(())
     }
 
-    /// Adds a note, unless an earlier file gave the same.
-    pub fn note(&mut self, note: impl Into<String>) {
-        let note = note.into();
-        if !self.notes.contains(&note) {
-            self.notes.push(note);
+    /// Turns any 8-bit pixels so far into 16-bit ones, which are held as floats.
+    pub fn widen(&mut self) {
+        if let Values::Bytes(bytes) = &self.values {
+            self.values = Values::Floats(bytes.iter().map(|&it| f32::from(it) * 257.0).collect());
         }
     }
 

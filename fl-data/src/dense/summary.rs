@@ -44,6 +44,9 @@ impl Statistics {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Summary {
     pub shape: Vec<usize>,
+    /// See [`Samples::view`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub view: Option<Vec<usize>>,
     pub eight_bit: bool,
     /// For each class, whether a training row has it.
     pub classes: BTreeMap<String, bool>,
@@ -82,6 +85,7 @@ impl Summary {
         let name = |&id: &u32| (labels.names.list()[id as usize].clone(), true);
         Self {
             shape: shape.clone(),
+            view: samples.view.clone(),
             eight_bit: matches!(samples.values, Values::Bytes(_)),
             classes: trained.iter().map(name).collect(),
             features,
@@ -138,6 +142,10 @@ impl Summary {
                 && (is_table || it.categories.is_none())
         };
         let sound = matches!(self.shape[..], [first] | [first, _, _] if first == self.features.len())
+            && self
+                .view
+                .as_ref()
+                .is_none_or(|view| limits::values(1, view).is_ok())
             && !self.classes.is_empty()
             && self.features.iter().all(is_sound);
         (sound.then_some(())).ok_or_else(|| Error::input("its summary is damaged"))

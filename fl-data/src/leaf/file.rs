@@ -5,17 +5,20 @@ use std::fmt;
 use std::path::Path;
 
 use fl_core::{Error, Result};
-use serde::de::{DeserializeSeed, SeqAccess, Visitor};
+use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::files::quoted;
 use crate::json::{self, Entries};
+use crate::notes::Notes;
 
 /// One entry of `x` or `y`: its numbers and its strings, however deep in lists they are.
 #[derive(Default)]
 pub struct Entry {
     pub numbers: Vec<f32>,
     pub texts: Vec<String>,
+    /// Whether it holds an object, as the `y` of Reddit does.
+    pub has_object: bool,
 }
 
 impl<'de> Deserialize<'de> for Entry {
@@ -60,6 +63,11 @@ impl<'de> Visitor<'de> for &mut Entry {
         Ok(())
     }
 
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<(), A::Error> {
+        self.has_object = true;
+        IgnoredAny.visit_map(map).map(drop)
+    }
+
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
         while list.next_element_seed(&mut *self)?.is_some() {}
         Ok(())
@@ -79,8 +87,8 @@ struct File {
     user_data: Entries<User>,
 }
 
-/// The users of a file, in the order of its list `users`, with their counts checked.
-pub fn read(path: &Path) -> Result<Vec<(String, User)>> {
+/// The users of a file, in the order of its list `users`.
+pub fn read(path: &Path, notes: &mut Notes) -> Result<Vec<(String, User)>> {
     let file: File = json::read(path)?;
     let mut data: HashMap<_, _> = file.user_data.0.into_iter().collect();
     let refuse =
@@ -92,12 +100,11 @@ pub fn read(path: &Path) -> Result<Vec<(String, User)>> {
         let user = user.ok_or_else(|| refuse(&name, "is listed twice, or has no user_data"))?;
         let (x, y) = (user.x.len(), user.y.len());
         let claimed = (file.num_samples.as_ref()).map(|it| it.get(index).copied().unwrap_or(0));
-        if x != y || claimed.is_some_and(|claimed| claimed != x) {
-            let claim = claimed.map_or(String::new(), |it| format!(", and num_samples says {it}"));
-            return Err(refuse(
-                &name,
-                &format!("has {x} inputs and {y} labels{claim}"),
-            ));
+        if x != y {
+            return Err(refuse(&name, &format!("has {x} inputs and {y} labels")));
+        } else if claimed.is_some_and(|claimed| claimed != x) {
+            // LEAF's split of Shakespeare drops the windows that overlap, and counts them still.
+            notes.add("num_samples disagrees with the rows that are there, which are all read.");
         }
         users.push((name, user));
     }

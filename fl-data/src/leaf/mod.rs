@@ -11,45 +11,45 @@ use fl_core::{Error, Result, Stream};
 
 use crate::dense::{self, Augment, Dense, Reader, Samples};
 use crate::files::{self, quoted};
-use crate::holdout::Parts;
 use crate::images::{self, Pictures};
 use crate::names::canonical;
-use crate::text::{Corpus, Tokens, Vocabulary, words};
+use crate::notes::Notes;
+use crate::parts::{Part, Parts};
+use crate::text::{BUCKETS, Corpus, Tokens, Vocabulary, count_words};
 
-/// The counts in a bag of words, unless `shape` says otherwise.
-const BUCKETS: usize = 1024;
+/// Where LEAF's script unpacks the pictures of CelebA, beside `train` and `test`.
+const CELEBA: &str = "raw/img_align_celeba";
 
 fl_core::settings! {
     /// LEAF's JSON, with a client for each user: vectors, images, or text.
     pub struct Leaf with (dense: Dense, tokens: Tokens, pictures: Pictures) {
-        /// A file, folder or pattern. If a folder has the subfolders train and test (and val),
-        /// those are the parts.
+        /// A file, folder or pattern. What is named train, test or val in a folder is that part.
         path: Option<PathBuf> = None;
         /// The shape of a row: [features], or [channels, height, width]. By default 784 numbers
         /// are an image of 28 by 28, and a bag of words has 1,024 counts.
         shape: Option<Vec<usize>> = None, at_least(1);
-        /// The folder of pictures, where the inputs are the names of files.
+        /// The folder of pictures, where the inputs are the names of files. By default where LEAF
+        /// puts those of CelebA.
         images: Option<PathBuf> = None;
     }
 }
 
 impl Source for Leaf {
     fn load(&self, stream: &Stream) -> Result<Data> {
-        let files = Parts::within(files::required(&self.path)?);
-        let first = files::expand(&files.train[0], &["json"], &mut Vec::new())?.remove(0);
-        let users = file::read(&first)?;
-        let mut pairs = users.iter().flat_map(|(_, it)| it.x.iter().zip(&it.y));
-        // A sentence with the label "1" has the same form, but no label is a space.
-        let is_language = pairs.any(|(x, y)| matches!(continued(x, y), Some((_, " "))));
+        let (path, mut notes) = (files::required(&self.path)?, Notes::default());
         let mut reader = Users {
             leaf: self,
-            first: Some((first, users)),
+            first: None,
         };
-        if !is_language {
-            return self.dense.load(&mut reader, files, stream);
-        }
-        let plan = self.dense.held_out.plan(files)?;
-        (self.tokens).load(&plan, |path, into| reader.read_language(path, into))
+        let files = reader.parts(path, &mut notes)?;
+        let mut data = if reader.is_language(&files.train, &mut notes)? {
+            let plan = self.dense.held_out.plan(files)?;
+            (self.tokens).load(&plan, |paths, into| reader.read_language(paths, into))?
+        } else {
+            self.dense.load(&mut reader, path, stream)?
+        };
+        notes.pass_to(&mut data);
+        Ok(data)
     }
 
     fn load_unseen(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
@@ -60,7 +60,7 @@ impl Source for Leaf {
         if !saved.contains_key(Vocabulary::ARTIFACT) {
             return dense::load_unseen(&mut reader, path, saved);
         }
-        (self.tokens).load_unseen(path, saved, |path, into| reader.read_language(path, into))
+        (self.tokens).load_unseen(path, saved, |paths, into| reader.read_language(paths, into))
     }
 }
 
@@ -72,6 +72,13 @@ fn continued<'a>(x: &'a Entry, y: &'a Entry) -> Option<(&'a str, &'a str)> {
     }
 }
 
+/// A comment of LEAF's Reddit set, whose `x` is its tokens and whose `y` only repeats them.
+fn comment(x: &Entry) -> String {
+    let tokens = x.texts.iter().map(String::as_str);
+    let tokens = tokens.filter(|token| !["<BOS>", "<EOS>", "<PAD>"].contains(token));
+    tokens.collect::<Vec<_>>().join(" ")
+}
+
 struct Users<'a> {
     leaf: &'a Leaf,
     /// The file that was read to see what kind of data this is.
@@ -79,30 +86,52 @@ struct Users<'a> {
 }
 
 impl Users<'_> {
-    fn each(
+    /// Whether the first file that has rows is text to be continued.
+    fn is_language(&mut self, paths: &[PathBuf], notes: &mut Notes) -> Result<bool> {
+        for path in files::expand(paths, &["json"], notes)? {
+            let users = file::read(&path, notes)?;
+            let pairs = || users.iter().flat_map(|(_, it)| it.x.iter().zip(&it.y));
+            if pairs().next().is_some() {
+                // A sentence with the label "1" has the same form, but no label is a space.
+                let is_language = pairs().any(|(x, y)| {
+                    matches!(continued(x, y), Some((_, " ")))
+                        || (y.has_object && !x.texts.is_empty())
+                });
+                self.first = Some((path, users));
+                return Ok(is_language);
+            }
+        }
+        Ok(false)
+    }
+
+    fn each<T>(
         &mut self,
-        paths: Vec<PathBuf>,
-        mut visit: impl FnMut(&str, &User) -> Result<()>,
+        paths: &[PathBuf],
+        (into, notes): (&mut T, fn(&mut T) -> &mut Notes),
+        mut visit: impl FnMut(&str, &User, &mut T) -> Result<()>,
     ) -> Result<()> {
-        for path in paths {
-            let users = match self.first.take_if(|(first, _)| *first == path) {
+        for path in files::expand(paths, &["json"], notes(into))? {
+            let users = match self.first.take_if(|(first, ..)| *first == path) {
                 Some((_, users)) => users,
-                None => file::read(&path)?,
+                None => file::read(&path, notes(into))?,
             };
             for (name, user) in users {
                 let place = |cause: Error| cause.at(format!("user {}", quoted(&name)));
-                visit(&name, &user).map_err(|cause| Error::reading(&path, place(cause)))?;
+                visit(&name, &user, into).map_err(|cause| Error::reading(&path, place(cause)))?;
             }
         }
         Ok(())
     }
 
     /// Joins windows that follow one another, so that held-out text shares nothing with the rest.
-    fn read_language(&mut self, path: &Path, into: &mut Corpus) -> Result<()> {
-        let paths = files::expand(path, &["json"], &mut into.notes)?;
-        self.each(paths, |name, user| {
+    fn read_language(&mut self, paths: &[PathBuf], into: &mut Corpus) -> Result<()> {
+        self.each(paths, (into, |it| &mut it.notes), |name, user, into| {
             let mut passage = String::new();
             for (index, (x, y)) in user.x.iter().zip(&user.y).enumerate() {
+                if y.has_object {
+                    passage += &(comment(x) + "\n");
+                    continue;
+                }
                 let cause = || format!("sample {index} is not text with its next character");
                 let (text, next) = continued(x, y).ok_or_else(|| Error::input(cause()))?;
                 if !passage.ends_with(text) {
@@ -117,11 +146,16 @@ impl Users<'_> {
 }
 
 impl Reader for Users<'_> {
-    fn read(&mut self, path: &Path, into: &mut Samples) -> Result<()> {
-        let (leaf, paths) = (self.leaf, files::expand(path, &["json"], &mut into.notes)?);
-        self.each(paths, |name, user| {
+    fn parts(&self, path: &Path, notes: &mut Notes) -> Result<Parts<Vec<PathBuf>>> {
+        let first = (&self.leaf.pictures.revision, Parts::first_within(path));
+        Parts::find(path, &["json"], first, notes)
+    }
+
+    fn read(&mut self, paths: &[PathBuf], part: Part, into: &mut Samples) -> Result<()> {
+        let leaf = self.leaf;
+        self.each(paths, (into, |it| &mut it.notes), |name, user, into| {
             for (index, (x, y)) in user.x.iter().zip(&user.y).enumerate() {
-                let pushed = leaf.push(x, y, into);
+                let pushed = leaf.push(x, y, part, into);
                 pushed.map_err(|cause| cause.at(format!("sample {index}")))?;
                 into.owners.push(name);
             }
@@ -135,16 +169,31 @@ impl Reader for Users<'_> {
 }
 
 impl Leaf {
-    fn push(&self, x: &Entry, y: &Entry, into: &mut Samples) -> Result<()> {
-        match x.texts.last() {
-            None => self.push_numbers(&x.numbers, into)?,
-            Some(name) if x.texts.len() == 1 && self.is_picture(name) => {
+    fn push(&self, x: &Entry, y: &Entry, part: Part, into: &mut Samples) -> Result<()> {
+        const MISTAKE: &str = "took the last field of a Sentiment140 row, the word training or \
+                               test, for its text";
+        match &x.texts[..] {
+            _ if x.has_object => return Err(Error::input("its input must be numbers or text")),
+            [] => self.push_numbers(&x.numbers, into)?,
+            [name] if self.is_picture(name) => {
+                let usual = || Some(self.path.as_ref()?.join(CELEBA)).filter(|it| it.is_dir());
                 let cause = "it names a picture; set data.images to the folder that holds them";
-                let folder = self.images.as_ref().ok_or(Error::input(cause))?;
-                self.pictures.push(&folder.join(name), into)?;
+                let folder = self
+                    .images
+                    .clone()
+                    .or_else(usual)
+                    .ok_or(Error::input(cause))?;
+                self.pictures.push(&folder.join(name), part, into)?;
             }
-            // Sentiment140 has a tweet's id, date and author before its text.
-            Some(text) => self.push_words(text, into)?,
+            // Sentiment140 has a tweet's id, date, query and author, its text, and its source file.
+            [_, _, _, .., text, source]
+                if ["training", "test"].contains(&&**source)
+                    && x.texts.len() + x.numbers.len() == 6
+                    && self.pictures.revision.corrects(MISTAKE, &mut into.notes) =>
+            {
+                self.push_words(text, into)?;
+            }
+            [.., text] => self.push_words(text, into)?,
         }
         match (&y.numbers[..], &y.texts[..]) {
             ([number], []) => into.labels.push(&canonical(&number.to_string())),
@@ -166,7 +215,8 @@ impl Leaf {
             Some(shape @ ([_] | [_, _, _])) => shape,
             Some(_) => return Err(Error::input("data.shape must have 1 or 3 numbers")),
             None if count == 28 * 28 => {
-                into.note("Rows of 784 numbers are images of 28 by 28.");
+                into.notes
+                    .add("Rows of 784 numbers are images of 28 by 28.");
                 &[1, 28, 28]
             }
             None => &[count],
@@ -184,22 +234,18 @@ impl Leaf {
         Ok(())
     }
 
-    /// Counts words by their hashes, which needs no vocabulary to be fitted.
     fn push_words(&self, text: &str, into: &mut Samples) -> Result<()> {
         let buckets = match self.shape.as_deref() {
             None => BUCKETS,
             Some(&[buckets]) => buckets,
             Some(_) => return Err(Error::input("data.shape must have 1 number for text")),
         };
-        into.note("Each text is a bag of words, counted by their hashes.");
+        into.notes
+            .add("Each text is a bag of words, counted by their hashes.");
         let values = into.bytes(1, &[buckets])?;
         let start = values.len();
         values.resize(start + buckets, 0);
-        for word in words(&text.to_lowercase()) {
-            let [a, b, c, d, ..] = *blake3::hash(word.as_bytes()).as_bytes();
-            let count = &mut values[start + u32::from_le_bytes([a, b, c, d]) as usize % buckets];
-            *count = count.saturating_add(1);
-        }
+        count_words(text, &mut values[start..]);
         Ok(())
     }
 }

@@ -10,7 +10,7 @@ use fl_core::{Error, Result, Stream};
 use super::{Keys, find, pickle};
 use crate::dense::{self, Augment, Reader, Samples};
 use crate::download::{Checksum, unpack};
-use crate::holdout::Parts;
+use crate::parts::{Part, Parts};
 use crate::{files, limits};
 
 const SHAPE: [usize; 3] = [3, 32, 32];
@@ -141,7 +141,7 @@ impl Source for Cifar {
     fn load(&self, stream: &Stream) -> Result<Data> {
         let Self(set, keys) = self;
         let folder = keys.location.folder(set.name)?;
-        let mut data = (keys.dense).load(&mut &*self, self.obtain(&folder)?, stream)?;
+        let mut data = (keys.dense).load_public(&mut &*self, self.obtain(&folder)?, stream)?;
         let names = self
             .find(&folder, set.class_file)
             .map(std::fs::read_to_string);
@@ -159,11 +159,16 @@ impl Source for Cifar {
 }
 
 impl Reader for &Cifar {
-    fn read(&mut self, path: &Path, into: &mut Samples) -> Result<()> {
-        let mut bytes = Vec::new();
-        let read = (files::open(path)?.take(limits::VALUES as u64)).read_to_end(&mut bytes);
-        let parsed = (read.map_err(files::damaged)).and_then(|_| self.parse(&bytes, into));
-        parsed.map_err(|cause| Error::reading(path, cause))
+    fn read(&mut self, paths: &[PathBuf], _: Part, into: &mut Samples) -> Result<()> {
+        paths.iter().try_for_each(|path| {
+            let mut bytes = Vec::new();
+            let read = (files::open(path)?.take(limits::VALUES as u64)).read_to_end(&mut bytes);
+            let parsed = read.map_err(files::damaged).and_then(|count| match count {
+                0 => Err(Error::input("it holds no rows")),
+                _ => self.parse(&bytes, into),
+            });
+            parsed.map_err(|cause| Error::reading(path, cause))
+        })
     }
 
     fn augment(&self) -> Augment {

@@ -1,14 +1,15 @@
 //! The one data set that is built in.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::PathBuf;
 
 use fl_core::data::{Data, Source};
 use fl_core::{Error, Result, Stream};
 use flate2::bufread::GzDecoder;
 
 use crate::dense::{Dense, Reader, Samples};
-use crate::holdout::{Given, Parts};
+use crate::holdout::Given;
+use crate::parts::Part;
 
 /// `assets/README.md` has its credit.
 const PACKED: &[u8] = include_bytes!("../../assets/digits.csv.gz");
@@ -31,14 +32,14 @@ impl Source for Digits {
                 return Err(Error::input(cause));
             }
         }
-        (self.dense).load(&mut Embedded, Parts::whole("digits".as_ref()), stream)
+        (self.dense).load(&mut Embedded, "digits".as_ref(), stream)
     }
 }
 
 struct Embedded;
 
 impl Reader for Embedded {
-    fn read(&mut self, _: &Path, into: &mut Samples) -> Result<()> {
+    fn read(&mut self, _: &[PathBuf], _: Part, into: &mut Samples) -> Result<()> {
         let mut text = String::new();
         (GzDecoder::new(PACKED).read_to_string(&mut text)).map_err(Error::failed)?;
         let numbers = text

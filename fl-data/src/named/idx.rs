@@ -11,7 +11,7 @@ use super::{Keys, find};
 use crate::dense::{self, Augment, Reader, Samples};
 use crate::download::Checksum;
 use crate::files::{self, expect_end, read_claimed};
-use crate::holdout::Parts;
+use crate::parts::{Part, Parts};
 
 const FILES: [&str; 4] = [
     "train-images-idx3-ubyte",
@@ -49,7 +49,7 @@ pub const FASHION_MNIST: Set = Set {
     name: "fashion-mnist",
     about: "70,000 pictures of clothes, 28 by 28 pixels (Xiao, Rasul and Vollgraf, 2017; MIT).",
     torchvision: "FashionMNIST/raw",
-    address: "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com",
+    address: "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion",
     sha256: [
         "c59f468a2f672dc815687fe0f83887768d799fd8a3f3276145d20f83aa44d888",
         "bad3541b69d912435c50bb6ba87bec294ff4f6a2e1246121d8633921760443d9",
@@ -101,7 +101,7 @@ impl Source for Idx {
         ];
         let mut files = Parts::whole(&train);
         files.test.push(test);
-        let mut data = self.1.dense.load(&mut &*self, files, stream)?;
+        let mut data = self.1.dense.load_public(&mut &*self, files, stream)?;
         data.class_names = self.0.classes.split(' ').map(Into::into).collect();
         Ok(data)
     }
@@ -112,7 +112,19 @@ impl Source for Idx {
 }
 
 impl Reader for &Idx {
-    fn read(&mut self, path: &Path, into: &mut Samples) -> Result<()> {
+    fn read(&mut self, paths: &[PathBuf], _: Part, into: &mut Samples) -> Result<()> {
+        paths
+            .iter()
+            .try_for_each(|path| self.read_images(path, into))
+    }
+
+    fn augment(&self) -> Augment {
+        self.1.augment
+    }
+}
+
+impl Idx {
+    fn read_images(&self, path: &Path, into: &mut Samples) -> Result<()> {
         let rows = with_file(path, |[rows, height, width], file| {
             let pixels = into.bytes(rows, &[1, height, width])?;
             read_claimed(file, rows * height * width, pixels).map(|()| rows)
@@ -127,10 +139,6 @@ impl Reader for &Idx {
             read_claimed(file, count, &mut labels)?;
             into.push_numbered(&labels, 10)
         })
-    }
-
-    fn augment(&self) -> Augment {
-        self.1.augment
     }
 }
 

@@ -1,24 +1,26 @@
 //! NumPy's `.npz`: a zip of arrays.
 
+mod arrays;
+mod inputs;
 mod npy;
 
-use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fl_core::data::{Artifacts, Data, Dataset, Sites, Source};
+use arrays::Arrays;
+use fl_core::data::{Artifacts, Data, Dataset, Disclosure, Sites, Source};
 use fl_core::{ClientId, Error, Result, Stream};
 use npy::Array;
-use zip::ZipArchive;
+pub use npy::half;
 
-use crate::dense::{self, Augment, Dense, Reader, Samples};
-use crate::files::{self, damaged, listed, quoted};
-use crate::holdout::Parts;
+use crate::dense::{self, Augment, Dense, Reader, Samples, Summary};
+use crate::files::{self, quoted};
 use crate::json;
-use crate::names::canonical;
-
-type Archive = ZipArchive<BufReader<File>>;
+use crate::names::{Tags, canonical};
+use crate::notes::Notes;
+use crate::parts::{PARTS_MISSED, Part, Parts};
+use crate::revision::Revision;
 
 fl_core::choice! {
     /// Where an image's channels are.
@@ -30,12 +32,23 @@ fl_core::choice! {
     }
 }
 
+fl_core::choice! {
+    /// What a row with two axes is.
+    pub enum Grid {
+        /// A grey image, whose values share one scale.
+        Image = "image",
+        /// A window of readings from several sensors, which are scaled apart.
+        Window = "window",
+    }
+}
+
 fl_core::settings! {
     /// Arrays saved by `numpy.savez` or `numpy.savez_compressed`.
-    pub struct Npz with (dense: Dense) {
+    pub struct Npz with (dense: Dense, revision: Revision) {
         /// One file, or a folder or pattern with a file for each client.
         path: Option<PathBuf> = None;
-        /// The name of the array of inputs.
+        /// The name of the array of inputs. Names such as x_train and train_images are found too,
+        /// with the test and validation arrays that go with them.
         x: String = "x".into();
         /// The name of the array of labels.
         y: String = "y".into();
@@ -44,6 +57,9 @@ fl_core::settings! {
         /// Where the channels of images are. By default last if that axis has 1, 3 or 4 entries
         /// and the first has more than 4.
         channels: Option<Channels> = None;
+        /// What a row with two axes is. By default a window if it is not 8-bit, and one axis is
+        /// at least twice as long as the other.
+        grid: Option<Grid> = None;
         /// How training images are varied.
         augment: Augment = Augment::None;
     }
@@ -51,8 +67,8 @@ fl_core::settings! {
 
 impl Source for Npz {
     fn load(&self, stream: &Stream) -> Result<Data> {
-        let files = Parts::whole(files::required(&self.path)?);
-        self.dense.load(&mut &*self, files, stream)
+        self.dense
+            .load(&mut &*self, files::required(&self.path)?, stream)
     }
 
     fn load_unseen(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
@@ -67,6 +83,10 @@ impl Source for Npz {
 impl Sites for Npz {
     fn summarise(&self, path: &Path, client: ClientId, stream: &Stream) -> Result<Vec<u8>> {
         json::encode(&self.dense.summarise(&mut &*self, (path, client), stream)?)
+    }
+
+    fn disclosure(&self, summary: &[u8]) -> Result<Disclosure> {
+        Ok(json::summary::<Summary>(summary)?.disclosure(&self.y, &[]))
     }
 
     fn agree(&self, summaries: &[Vec<u8>], _: &Stream) -> Result<Data> {
@@ -86,12 +106,31 @@ impl Sites for Npz {
 }
 
 impl Reader for &Npz {
-    fn read(&mut self, path: &Path, into: &mut Samples) -> Result<()> {
-        let paths = files::expand(path, &["npz"], &mut into.notes)?;
-        let training = into.shape.is_empty();
+    fn parts(&self, path: &Path, notes: &mut Notes) -> Result<Parts<Vec<PathBuf>>> {
+        let mut parts = Parts::find(path, &["npz"], (&self.revision, Parts::whole(path)), notes)?;
+        let files = files::expand(&parts.train, &["npz"], notes)?;
+        for part in [Part::Validation, Part::Test] {
+            // A file that cannot be opened is refused when it is read.
+            let has_own = |file: &&PathBuf| {
+                Arrays::open(file)
+                    .is_ok_and(|it| it.find(&self.x, part) != it.find(&self.x, Part::Train))
+            };
+            let own: Vec<_> = files.iter().filter(has_own).cloned().collect();
+            if parts[part].is_empty()
+                && !own.is_empty()
+                && self.revision.corrects(PARTS_MISSED, notes)
+            {
+                parts[part] = own;
+            }
+        }
+        Ok(parts)
+    }
+
+    fn read(&mut self, paths: &[PathBuf], part: Part, into: &mut Samples) -> Result<()> {
+        let paths = files::expand(paths, &["npz"], &mut into.notes)?;
         for (path, name) in paths.iter().zip(files::distinct_names(&paths)) {
             let owner = (paths.len() > 1).then_some(&*name);
-            let read = self.read_file(path, training, owner, into);
+            let read = self.read_file(path, part, owner, into);
             read.map_err(|cause| Error::reading(path, cause))?;
             into.end_file(path)?;
         }
@@ -104,96 +143,86 @@ impl Reader for &Npz {
 }
 
 impl Npz {
+    /// The names of the arrays of inputs and of labels that `part` has in a file.
+    fn names(&self, arrays: &Arrays, mut part: Part, notes: &mut Notes) -> [String; 2] {
+        const MISTAKE: &str = "scored a file's training arrays in place of its test or validation \
+                               arrays";
+        let is_own = arrays.find(&self.x, part) != arrays.find(&self.x, Part::Train);
+        let shown = part.name();
+        if !(is_own && self.revision.corrects(MISTAKE, notes)) {
+            part = Part::Train;
+        }
+        let x = arrays.find(&self.x, part).unwrap_or(&self.x);
+        let y = match part {
+            Part::Train => arrays.find(&self.y, part),
+            // Never the training labels, which may even be as many.
+            _ => arrays.like(&self.y, Some(part)),
+        };
+        let y = y.map_or_else(
+            || match part {
+                Part::Train => self.y.clone(),
+                _ => format!("{}_{shown}", self.y),
+            },
+            Into::into,
+        );
+        if (x, &y) != (&self.x, &self.y) {
+            let (x, y) = (quoted(x), quoted(&y));
+            notes.add(format!("The {shown} arrays are {x} and {y}."));
+        }
+        [x.into(), y]
+    }
+
     fn read_file(
         &self,
         path: &Path,
-        training: bool,
+        part: Part,
         owner: Option<&str>,
         into: &mut Samples,
     ) -> Result<()> {
-        let file = BufReader::new(File::open(path).map_err(Error::input)?);
-        let mut archive = ZipArchive::new(file).map_err(|cause| {
-            Error::input(format!("it is no npz file, or it is cut off: {cause}"))
+        let mut arrays = Arrays::open(path)?;
+        let [x, y] = self.names(&arrays, part, &mut into.notes);
+        let rows = arrays.read(&x, |x| self.inputs(x, into))?;
+        arrays.read(&y, |y| match y.shape[..] {
+            [count, classes @ (2..)] if count == rows => {
+                into.notes
+                    .add(format!("The labels are one-hot, in {classes} classes."));
+                one_hot(y, classes, &mut into.labels)
+            }
+            _ => tags(y, rows, |text| into.labels.push(&canonical(text))),
         })?;
-        let rows = with_array(&mut archive, &self.x, |x| self.inputs(x, into))?;
-        let label = |text: &str| into.labels.push(&canonical(text));
-        with_array(&mut archive, &self.y, |y| tags(y, rows, label))?;
-        let client = self.client.as_deref().unwrap_or("client");
-        let named = archive.index_for_name(&format!("{client}.npy")).is_some();
-        if training && (named || self.client.is_some()) {
-            let owner = |text: &str| into.owners.push(text);
-            with_array(&mut archive, client, |it| tags(it, rows, owner))?;
+        let key = self.client.as_deref().unwrap_or("client");
+        let client = arrays.find(key, Part::Train).or(self.client.as_deref());
+        if let Some(client) = client.filter(|_| part == Part::Train).map(str::to_owned) {
+            arrays.read(&client, |it| tags(it, rows, |text| into.owners.push(text)))?;
         } else if let Some(owner) = owner {
             (0..rows).for_each(|_| into.owners.push(owner));
         }
         Ok(())
     }
-
-    /// Appends the inputs, with channels first, and gives the number of rows.
-    fn inputs(&self, x: &mut Array<impl Read>, into: &mut Samples) -> Result<usize> {
-        let stored = x.shape.clone();
-        let mut axes: Vec<usize> = (0..stored.len()).collect();
-        let shape = match (&stored[1..], self.channels) {
-            ([], _) => vec![1],
-            (&[features], _) => vec![features],
-            (&[height, width], _) => vec![1, height, width],
-            (&[height, width, channels], Some(Channels::Last))
-            | (&[height @ (5..), width, channels @ (1 | 3 | 4)], None) => {
-                into.note(format!("The images have {channels} channels, stored last."));
-                axes = vec![0, 3, 1, 2];
-                vec![channels, height, width]
-            }
-            (shape @ [_, _, _], _) => shape.into(),
-            _ => {
-                return Err(Error::input(format!(
-                    "its shape {stored:?} has over 4 axes"
-                )));
-            }
-        };
-        let rows = stored[0];
-        if x.eight_bit && shape.len() == 3 {
-            let values = into.bytes(rows, &shape)?;
-            let start = values.len();
-            x.bytes(values)?;
-            transpose(&mut values[start..], &stored, x.fortran, &axes);
-            return Ok(rows);
-        }
-        let values = into.floats(rows, &shape)?;
-        let start = values.len();
-        x.floats(values)?;
-        let values = &mut values[start..];
-        transpose(values, &stored, x.fortran, &axes);
-        match values.iter().position(|value| !value.is_finite()) {
-            None => Ok(rows),
-            Some(at) => Err(Error::input(format!(
-                "row {}, value {} is {} as a 32-bit float; inputs must be finite",
-                at / (values.len() / rows),
-                at % (values.len() / rows),
-                values[at]
-            ))),
-        }
-    }
 }
 
-/// Opens the array `name` for `read`, whose errors then name it.
-fn with_array<T>(
-    archive: &mut Archive,
-    name: &str,
-    read: impl FnOnce(&mut Array<&mut dyn Read>) -> Result<T>,
-) -> Result<T> {
-    let Some(index) = archive.index_for_name(&format!("{name}.npy")) else {
-        let names = archive.file_names().flatten();
-        let names = listed(names.map(|name| name.trim_end_matches(".npy").to_owned()));
-        return Err(Error::input(format!(
-            "it has no array {}, only {names}; data.x, data.y and data.client name the arrays",
-            quoted(name)
-        )));
-    };
-    let open = || {
-        let mut entry = archive.by_index(index).map_err(damaged)?;
-        read(&mut Array::open(&mut entry as &mut dyn Read)?)
-    };
-    open().map_err(|cause| cause.at(format!("array {}", quoted(name))))
+/// Reads labels that are a 1 among zeros, each in a row of `classes`.
+fn one_hot(array: &mut Array<impl Read>, classes: usize, into: &mut Tags) -> Result<()> {
+    let mut values = Vec::new();
+    array.floats(&mut values)?;
+    inputs::transpose(&mut values, &array.shape, array.fortran, &[0, 1]);
+    for (row, values) in values.chunks_exact(classes).enumerate() {
+        let mut marked = values
+            .iter()
+            .enumerate()
+            .filter(|(_, value)| **value != 0.0);
+        let (Some((class, 1.0)), None) = (marked.next(), marked.next()) else {
+            return Err(Error::input(format!(
+                "its shape is {:?}, but row {row} is not one-hot: a row must have one class",
+                array.shape
+            )));
+        };
+        into.push(&class.to_string());
+    }
+    if !values.is_empty() {
+        (0..classes).for_each(|class| _ = into.names.add(&class.to_string()));
+    }
+    Ok(())
 }
 
 /// Reads an array that has a label or a client for each of `rows` rows.
@@ -215,29 +244,4 @@ fn tags(array: &mut Array<impl Read>, rows: usize, mut push: impl FnMut(&str)) -
     invalid.map_or(Ok(()), |row| {
         Err(Error::input(format!("row {row} is not finite")))
     })
-}
-
-/// Rearranges an array of shape `stored` into C order, with its axes in the order `axes`.
-fn transpose<T: Copy>(values: &mut [T], stored: &[usize], fortran: bool, axes: &[usize]) {
-    if !fortran && axes.is_sorted() {
-        return;
-    }
-    let stride = |axis: usize| -> usize {
-        match fortran {
-            true => stored[..axis].iter().product(),
-            false => stored[axis + 1..].iter().product(),
-        }
-    };
-    let mut offsets = vec![0];
-    for &axis in &axes[1..] {
-        let steps = |start: usize| (0..stored[axis]).map(move |at| start + at * stride(axis));
-        offsets = offsets.into_iter().flat_map(steps).collect();
-    }
-    // In C order a row's values stay within it, so only a row need be copied at a time.
-    let whole = if fortran { values.to_vec() } else { Vec::new() };
-    for (index, row) in values.chunks_exact_mut(offsets.len()).enumerate() {
-        let own = row.to_vec();
-        let source = if fortran { &whole[index..] } else { &own };
-        (row.iter_mut().zip(&offsets)).for_each(|(value, &at)| *value = source[at]);
-    }
 }

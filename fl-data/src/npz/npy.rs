@@ -10,6 +10,11 @@ use crate::limits;
 /// The longest header, and the longest element of an array of text, in bytes.
 const LONGEST: usize = 1 << 16;
 
+const PICKLED: &str = "it holds pickled Python objects, which are never run. Save plain arrays \
+    of numbers or text. A pickled dict of arrays, as PFLlib writes, is converted by \
+    numpy.savez(\"plain.npz\", **numpy.load(FILE, allow_pickle=True)[\"data\"].item()), if you \
+    trust the file; then leave data.x as \"x\"";
+
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Unsigned,
@@ -58,7 +63,8 @@ fn element(descr: &str) -> Option<(Kind, usize)> {
     }
 }
 
-fn half(bits: u64) -> f64 {
+/// The value of a 16-bit float.
+pub fn half(bits: u64) -> f64 {
     let (exponent, fraction) = ((bits >> 10 & 31) as i32, (bits & 1023) as f64 / 1024.0);
     let magnitude = match exponent {
         0 => fraction * 2f64.powi(-14),
@@ -95,7 +101,7 @@ impl<R: Read> Array<R> {
             (descr.strip_prefix('\'')).map_or(descr, |it| it.split('\'').next().unwrap_or(it));
         let (kind, size) = element(descr).ok_or_else(|| {
             Error::input(match descr {
-                "|O" => "it holds pickled objects; save it as numbers or as text".into(),
+                "|O" => PICKLED.into(),
                 _ => format!("its type {} is neither a number nor text", quoted(descr)),
             })
         })?;

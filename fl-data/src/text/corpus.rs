@@ -1,11 +1,12 @@
 //! Text as the files hold it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use fl_core::{Error, Result};
 
 use crate::limits;
 use crate::names::Names;
+use crate::notes::Notes;
 
 /// Each client's passages. No row reaches from one passage into the next.
 #[derive(Default)]
@@ -13,7 +14,7 @@ pub struct Corpus {
     pub(super) clients: Names,
     pub(super) passages: Vec<Vec<String>>,
     bytes: usize,
-    pub notes: Vec<String>,
+    pub notes: Notes,
 }
 
 impl Corpus {
@@ -47,10 +48,10 @@ impl Corpus {
     /// What `read` finds at `paths`.
     pub(super) fn read(
         paths: &[PathBuf],
-        read: &mut impl FnMut(&Path, &mut Self) -> Result<()>,
+        read: &mut impl FnMut(&[PathBuf], &mut Self) -> Result<()>,
     ) -> Result<Self> {
         let mut corpus = Self::default();
-        paths.iter().try_for_each(|path| read(path, &mut corpus))?;
+        read(paths, &mut corpus)?;
         Ok(corpus)
     }
 }

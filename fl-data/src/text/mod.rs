@@ -1,5 +1,6 @@
 //! Text, for models that predict the next token.
 
+mod bag;
 mod bleu;
 mod corpus;
 mod tokens;
@@ -7,66 +8,74 @@ mod vocabulary;
 mod windows;
 
 use std::borrow::Cow;
-use std::io::{BufRead, BufReader};
+use std::io::BufRead;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use bag::{BUCKETS, count_words};
 pub use bleu::bleu;
 pub use corpus::Corpus;
-use fl_core::data::{Artifacts, Data, Dataset, Sites, Source};
+use fl_core::data::{Artifacts, Data, Dataset, Disclosure, Sites, Source};
 use fl_core::{ClientId, Error, Result, Stream};
 use serde_json::{Map, Value};
+use tokens::Counts;
 pub use tokens::Tokens;
 pub use vocabulary::{Vocabulary, words};
 
-use crate::decode::{self, Lines};
+use crate::decode::{self, Encoding};
 use crate::download::Checksum;
 use crate::files::{self, listed, quoted};
-use crate::holdout::{HeldOut, Parts, Plan};
+use crate::holdout::{HeldOut, Plan};
 use crate::json;
+use crate::lines::Lines;
 use crate::named::Location;
+use crate::notes::Notes;
+use crate::parts::Parts;
+use crate::revision::Revision;
+
+const EXTENSIONS: &[&str] = &["txt", "jsonl", "ndjson"];
 
 /// Visits each line of a file. An error gets the line's place.
 fn each_line(
-    path: &Path,
+    (path, encoding): (&Path, Option<&Encoding>),
     corpus: &mut Corpus,
     mut visit: impl FnMut(&str, &mut Corpus) -> Result<()>,
 ) -> Result<()> {
-    let mut legacy = false;
-    for (line, number) in BufReader::new(Lines::open(path)?).split(b'\n').zip(1u64..) {
+    for (line, number) in Lines::open(path, encoding)?.split(b'\n').zip(1u64..) {
         let line = line.map_err(|cause| Error::reading(path, cause))?;
         let line = decode::text(&line);
-        legacy |= matches!(line, Cow::Owned(_));
+        if let Cow::Owned(_) = line {
+            corpus.notes.add(decode::LEGACY);
+        }
         visit(&line, corpus).map_err(|cause| cause.at(format!("{}:{number}", path.display())))?;
-    }
-    if legacy && !corpus.notes.iter().any(|note| note == decode::LEGACY) {
-        corpus.notes.push(decode::LEGACY.into());
     }
     Ok(())
 }
 
 fl_core::settings! {
     /// Text for language models: a file for each client, or JSON Lines with a client field.
-    pub struct Text with (tokens: Tokens, held_out: HeldOut) {
+    pub struct Text with (tokens: Tokens, held_out: HeldOut, revision: Revision) {
         /// A file, folder or pattern. Files named .jsonl or .ndjson are JSON Lines.
         path: Option<PathBuf> = None;
         /// The field of JSON Lines that holds the text.
         text: String = "text".into();
         /// The field of JSON Lines that names the client.
         client: String = "client".into();
+        /// The encoding of the files. By default UTF-8 or UTF-16, or else Windows-1252.
+        encoding: Option<Encoding> = None;
     }
 }
 
 impl Text {
-    fn read(&self, path: &Path, corpus: &mut Corpus) -> Result<()> {
-        let paths = files::expand(path, &["txt", "jsonl", "ndjson"], &mut corpus.notes)?;
-        // Other files are only scored, so their records need not say whose they are.
-        let training = self.path.as_deref() == Some(path);
+    /// Only the records of `training` files must say whose they are.
+    fn read(&self, paths: &[PathBuf], training: bool, corpus: &mut Corpus) -> Result<()> {
+        let paths = files::expand(paths, EXTENSIONS, &mut corpus.notes)?;
         for (path, name) in paths.iter().zip(files::distinct_names(&paths)) {
             let default = (paths.len() > 1 || !training).then_some(&*name);
+            let file = (&**path, self.encoding.as_ref());
             match files::has_extension(path, &["jsonl", "ndjson", "json"]) {
-                true => each_line(path, corpus, |line, it| self.record(line, default, it))?,
-                false => each_line(path, corpus, |line, it| it.add_line(&name, line))?,
+                true => each_line(file, corpus, |line, it| self.record(line, default, it))?,
+                false => each_line(file, corpus, |line, it| it.add_line(&name, line))?,
             }
         }
         Ok(())
@@ -74,7 +83,7 @@ impl Text {
 
     fn read_site(&self, path: &Path) -> Result<(Corpus, Plan)> {
         let mut corpus = Corpus::default();
-        self.read(path, &mut corpus)?;
+        self.read(&[path.into()], false, &mut corpus)?;
         Ok((corpus, self.held_out.plan(Parts::whole(path))?))
     }
 
@@ -104,12 +113,17 @@ impl Text {
 
 impl Source for Text {
     fn load(&self, _: &Stream) -> Result<Data> {
-        let plan = (self.held_out).plan(Parts::whole(files::required(&self.path)?))?;
-        self.tokens.load(&plan, |path, into| self.read(path, into))
+        let (path, mut notes) = (files::required(&self.path)?, Notes::default());
+        let first = (&self.revision, Parts::whole(path));
+        let plan = (self.held_out).plan(Parts::find(path, EXTENSIONS, first, &mut notes)?)?;
+        let read = |paths: &[_], into: &mut _| self.read(paths, paths == plan.files.train, into);
+        let mut data = self.tokens.load(&plan, read)?;
+        notes.pass_to(&mut data);
+        Ok(data)
     }
 
     fn load_unseen(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
-        (self.tokens).load_unseen(path, saved, |path, into| self.read(path, into))
+        (self.tokens).load_unseen(path, saved, |paths, into| self.read(paths, false, into))
     }
 
     fn sites(&self) -> Option<&dyn Sites> {
@@ -123,13 +137,34 @@ impl Sites for Text {
         json::encode(&self.tokens.summarise(&corpus, &plan)?)
     }
 
+    fn disclosure(&self, summary: &[u8]) -> Result<Disclosure> {
+        let counts: Counts = json::summary(summary)?;
+        // A word that occurs once is often a name or a number.
+        let is_rare = |(token, count): &(&String, &u64)| **count == 1 && token.chars().count() > 1;
+        let rare: Vec<_> = counts
+            .iter()
+            .filter(is_rare)
+            .map(|(token, _)| token)
+            .collect();
+        let (count, all) = (counts.len(), listed(counts.keys()));
+        let mut lines = vec![format!("How often each of {count} tokens occurs: {all}.")];
+        if !rare.is_empty() {
+            lines.push(format!(
+                "Words among them that occur once: {}.",
+                listed(&rare)
+            ));
+        }
+        Ok(Disclosure::new(lines, Vec::new()))
+    }
+
     fn agree(&self, summaries: &[Vec<u8>], _: &Stream) -> Result<Data> {
         let (summaries, plan) = (
             json::summaries(summaries)?,
             self.held_out.plan(Parts::default())?,
         );
-        self.tokens
-            .agree(summaries, &plan, |path, into| self.read(path, into))
+        self.tokens.agree(summaries, &plan, |paths, into| {
+            self.read(paths, false, into)
+        })
     }
 
     fn load_site(&self, path: &Path, _: ClientId, agreed: &Artifacts, _: &Stream) -> Result<Data> {
@@ -149,9 +184,9 @@ const PLAYS: &str =
 const PLAYS_SHA256: &str = "86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed";
 
 /// Reads speeches: each a line `ROLE:`, what is said, and an empty line.
-fn read_play(path: &Path, corpus: &mut Corpus) -> Result<()> {
+fn read_plays(paths: &[PathBuf], corpus: &mut Corpus) -> Result<()> {
     let mut speaker: Option<String> = None;
-    each_line(path, corpus, |line, corpus| {
+    let mut visit = |line: &str, corpus: &mut Corpus| {
         match (&speaker, line.trim_end().strip_suffix(':')) {
             _ if line.trim().is_empty() => speaker = None,
             (Some(role), _) => corpus.add_line(role, line)?,
@@ -162,7 +197,8 @@ fn read_play(path: &Path, corpus: &mut Corpus) -> Result<()> {
             }
         }
         Ok(())
-    })
+    };
+    (paths.iter()).try_for_each(|path| each_line((path, None), corpus, &mut visit))
 }
 
 impl Source for Shakespeare {
@@ -174,10 +210,10 @@ impl Source for Shakespeare {
             }
             path.push("input.txt");
         }
-        (self.tokens).load(&self.held_out.plan(Parts::whole(&path))?, read_play)
+        (self.tokens).load(&self.held_out.plan(Parts::whole(&path))?, read_plays)
     }
 
     fn load_unseen(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
-        self.tokens.load_unseen(path, saved, read_play)
+        self.tokens.load_unseen(path, saved, read_plays)
     }
 }

@@ -12,8 +12,11 @@ use fl_core::{Error, Result};
 use super::corpus::Corpus;
 use super::vocabulary::{Tokenizer, Unit, Vocabulary};
 use super::windows::Windows;
-use crate::holdout::{Parts, Plan};
+use crate::holdout::Plan;
 use crate::names::Names;
+use crate::notes::Notes;
+use crate::overlap;
+use crate::parts::{Part, Parts};
 
 fl_core::settings! {
     /// How text becomes rows.
@@ -75,7 +78,7 @@ impl Tokens {
     pub fn load(
         &self,
         plan: &Plan,
-        mut read: impl FnMut(&Path, &mut Corpus) -> Result<()>,
+        mut read: impl FnMut(&[PathBuf], &mut Corpus) -> Result<()>,
     ) -> Result<Data> {
         let corpus = Corpus::read(&plan.files.train, &mut read)?;
         let text = self.divide(&corpus, plan)?;
@@ -92,7 +95,8 @@ impl Tokens {
                 return Err(Error::input(cause).at(format!("data.{key}")));
             }
         }
-        data.notes = corpus.notes.clone();
+        corpus.notes.clone().pass_to(&mut data);
+        overlap::warn(&mut data, &plan.apart());
         if kept < named {
             data.notes
                 .push(format!("Only {kept} of {named} clients have enough text."));
@@ -115,7 +119,7 @@ impl Tokens {
         &self,
         summaries: Vec<Counts>,
         plan: &Plan,
-        mut read: impl FnMut(&Path, &mut Corpus) -> Result<()>,
+        mut read: impl FnMut(&[PathBuf], &mut Corpus) -> Result<()>,
     ) -> Result<Data> {
         let mut counts = Counts::new();
         for (token, count) in summaries.into_iter().flatten() {
@@ -129,7 +133,8 @@ impl Tokens {
         };
         let mut data = self.assemble(nobody, &vocabulary)?;
         self.add_files(&mut data, plan, &vocabulary, &mut read)?;
-        (data.owners, data.notes) = (None, vec![note]);
+        data.owners = None;
+        data.notes.push(note);
         Ok(data)
     }
 
@@ -170,14 +175,14 @@ impl Tokens {
         data: &mut Data,
         plan: &Plan,
         vocabulary: &Vocabulary,
-        read: &mut impl FnMut(&Path, &mut Corpus) -> Result<()>,
+        read: &mut impl FnMut(&[PathBuf], &mut Corpus) -> Result<()>,
     ) -> Result<()> {
-        for (part, paths) in [
-            (&mut data.test, &plan.files.test),
-            (&mut data.validation, &plan.files.validation),
-        ] {
-            if !paths.is_empty() {
-                *part = Some(self.encode(vocabulary, paths, read)?);
+        for part in plan.apart() {
+            let (rows, notes) = self.encode(vocabulary, &plan.files[part], read)?;
+            notes.pass_to(data);
+            match part {
+                Part::Test => data.test = Some(rows),
+                _ => data.validation = Some(rows),
             }
         }
         Ok(())
@@ -188,13 +193,10 @@ impl Tokens {
         &self,
         path: &Path,
         saved: &Artifacts,
-        mut read: impl FnMut(&Path, &mut Corpus) -> Result<()>,
+        mut read: impl FnMut(&[PathBuf], &mut Corpus) -> Result<()>,
     ) -> Result<Arc<dyn Dataset>> {
-        self.encode(
-            &Vocabulary::from_artifacts(saved)?,
-            &[path.into()],
-            &mut read,
-        )
+        let vocabulary = Vocabulary::from_artifacts(saved)?;
+        Ok(self.encode(&vocabulary, &[path.into()], &mut read)?.0)
     }
 
     fn tokenizer(&self) -> Tokenizer {
@@ -256,15 +258,16 @@ impl Tokens {
         &self,
         vocabulary: &Vocabulary,
         paths: &[PathBuf],
-        read: &mut impl FnMut(&Path, &mut Corpus) -> Result<()>,
-    ) -> Result<Arc<dyn Dataset>> {
-        let passages = Corpus::read(paths, read)?.passages.into_iter().flatten();
+        read: &mut impl FnMut(&[PathBuf], &mut Corpus) -> Result<()>,
+    ) -> Result<(Arc<dyn Dataset>, Notes)> {
+        let corpus = Corpus::read(paths, read)?;
+        let passages = corpus.passages.into_iter().flatten();
         let runs: Vec<_> = passages.map(|text| vocabulary.encode(&text)).collect();
         let classes = vocabulary.tokens().len();
         let windows = Windows::new(runs.iter().map(Vec::as_slice), self.length, classes);
         if windows.is_empty() {
             return Err(Error::reading(&paths[0], "it has too little text"));
         }
-        Ok(Arc::new(windows))
+        Ok((Arc::new(windows), corpus.notes))
     }
 }

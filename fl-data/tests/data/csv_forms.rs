@@ -3,7 +3,7 @@
 use fl_core::Result;
 use fl_core::data::Data;
 
-use crate::support::{Folder, classes, gzip, inputs, noted, refused};
+use crate::support::{Folder, classes, gzip, inputs, noted, refused, warned};
 
 const PLAIN: &str = "size,weight,kind\n1.5,-20,café\n0.25,300,tea\n7,4.125,café\n";
 pub const RAW: &str = "name = 'csv'; scale = 'none'; test = 0";
@@ -38,6 +38,9 @@ fn every_way_to_save_a_table_reads_alike() {
         PLAIN.lines().map(quote).collect(),
         format!("\u{feff}{PLAIN}"),
         format!("# {PLAIN}"),
+        format!("```csv\n{PLAIN}```\n"),
+        PLAIN.replace("-20", "(20)").replace("1.5", "１．５"),
+        PLAIN.replace("-20", "20-"),
         PLAIN.replacen('\n', ",\n", 1),
         "size weight kind\n1 1.5 -20 café\n2 0.25 300 tea\n3 7 4.125 café\n".into(),
         format!("Drinks sold\nin,2024\nby hand,,\n\n{PLAIN}"),
@@ -132,8 +135,8 @@ fn a_broken_table_is_refused_with_its_place() {
     let open = "a,y,note\n1,0,x\n2,1,\"x\n3,0,x\n";
     refused(read(open, "ignore = [2]"), &["a.csv:3:", "never closed"]);
     refused(
-        read("a,a,y\n1,2,0\n", ""),
-        &["columns 0 and 1 are both \"a\""],
+        read("a,y,y\n1,0,0\n", ""),
+        &["columns 1 and 2 are both \"y\"", "data.ignore"],
     );
     for keys in ["", "header = true", "skip = 0"] {
         for header in ["a,y", "a,b,c,y"] {
@@ -221,4 +224,59 @@ fn clients_come_in_order_of_appearance_and_a_test_file_needs_none() {
         assert_eq!(data.owners.unwrap().of_row, [0, 1, 0]);
         assert_eq!(inputs(&data.test.unwrap()), [[9.0]]);
     }
+}
+
+#[test]
+fn data_encoding_names_any_other_encoding() {
+    for (label, name) in [
+        ("windows-1251", "кофе"),
+        ("gbk", "咖啡"),
+        ("shift_jis", "表"),
+    ] {
+        let text = format!("a,y\r\n1,{name}\r\n");
+        let bytes = encoding_rs::Encoding::for_label(label.as_bytes())
+            .unwrap()
+            .encode(&text)
+            .0;
+        let data = read(&bytes, &format!("encoding = '{label}'")).unwrap();
+        assert_eq!(data.class_names, [name]);
+        refused(read(&bytes, "encoding = 'utf-8'"), &["a.csv", "not utf-8"]);
+    }
+    noted(&read(b"a,y\n1,caf\xe9\n", "").unwrap(), "data.encoding");
+    refused(read(PLAIN, "encoding = 'latin-99'"), &["data.encoding"]);
+    refused(
+        read(b"\xff\xfea\0,\0y\0\n\x001\0,\x001\x001", ""),
+        &["cut off"],
+    );
+}
+
+#[test]
+fn a_header_of_numbers_is_never_a_row() {
+    let rows: String = (0..20)
+        .map(|n| format!("{n}.5,3,1,{}\n", ["oak", "elm"][n % 2]))
+        .collect();
+    let even = format!("400,410,420,class\n{rows}");
+    assert_eq!(read(&even, "").unwrap().class_names, ["elm", "oak"]);
+    let uneven = format!("400.2,413,420,class\n{rows}");
+    refused(read(&uneven, ""), &["\"class\"", "data.header"]);
+    assert_eq!(read(&uneven, "header = true").unwrap().train.len(), 20);
+    assert_eq!(read(&uneven, "header = false").unwrap().train.len(), 21);
+    assert_eq!(
+        read(format!("1,2,3,oak\n{rows}"), "").unwrap().train.len(),
+        21
+    );
+    for text in [even, uneven] {
+        let first = read(text, "as_release = 1").unwrap();
+        assert_eq!(first.class_names, ["class", "elm", "oak"]);
+        warned(&first, "header of numbers");
+    }
+}
+
+#[test]
+fn a_row_of_units_is_passed_over_and_a_row_of_data_is_not() {
+    let rows = "1,2,p\n3,4,q\n".repeat(3);
+    let data = read(format!("a,b,y\ncm,kg,\n{rows}"), "").unwrap();
+    assert_eq!(data.train.len(), 6);
+    noted(&data, "units");
+    refused(read(format!("a,b,y\n-,-,p\n{rows}"), ""), &["a.csv:2:"]);
 }

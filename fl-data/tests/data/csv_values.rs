@@ -50,6 +50,7 @@ fn a_mark_that_may_separate_thousands_is_never_guessed() {
         &["a.csv:3:", "data.decimal"],
     );
     refused(read("a;y\n1.5;1\n", "decimal = ','"), &["a.csv:2:"]);
+    assert_eq!(column("a;y\n1.234,5;0\n2.000;1\n", ""), [1234.5, 2000.0]);
     assert_eq!(column("a;y\n1,234;0\n2,5;1\n", ""), [1.234, 2.5]);
     assert_eq!(column("a;y\n1.234,5;0\n1 000 000;1\n", ""), [1234.5, 1e6]);
 }
@@ -57,7 +58,6 @@ fn a_mark_that_may_separate_thousands_is_never_guessed() {
 #[test]
 fn cells_that_are_neither_numbers_nor_categories_are_refused() {
     for (cells, cause) in [
-        (["1", "inf"], "not finite"),
         (["1", "1e39"], "not finite"),
         (["1", "many"], "not a number"),
         (["many", "1"], "column of text"),

@@ -4,6 +4,7 @@ use std::io::{Cursor, Write};
 
 use fl_core::{ErrorKind, Stream};
 
+use crate::formats::{PARQUET, XLSX};
 use crate::named::{CIFAR, MNIST, binary_batch, cifar_files, folder_of, idx, mnist, python_batch};
 use crate::npz::{COMPRESSED, RAW};
 use crate::support::{Folder, gzip, inputs, png, refused};
@@ -127,6 +128,21 @@ fn cut_or_changed_tables_json_and_pictures_never_panic() {
         "p/cat/a.png",
         &picture,
         "name = 'images'; path = 'p'; test = 0",
+    );
+}
+
+#[test]
+fn cut_or_changed_parquet_files_and_workbooks_never_panic() {
+    for (name, bytes) in [("a.parquet", PARQUET), ("a.xlsx", XLSX)] {
+        let keys = format!("name = 'csv'; path = '{name}'");
+        survives(Folder::new().write(name, bytes), name, &keys, &[]);
+    }
+    let keys = "name = 'csv'; path = 'a.svm'";
+    mutate(
+        &Folder::new(),
+        "a.svm",
+        b"+1 1:0.5 3:1\n-1 2:-4 # c\n1 qid:2 1:1\n",
+        keys,
     );
 }
 

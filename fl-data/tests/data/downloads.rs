@@ -12,20 +12,30 @@ const SHA256: Checksum =
     Checksum::Sha256("ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
 const MD5: Checksum = Checksum::Md5("900150983cd24fb0d6963f7d28e17f72");
 
-/// Answers one request with `body`, of which it claims `missing` more bytes.
-fn serve(status: &'static str, body: Vec<u8>, missing: usize) -> String {
+/// A status, a body, and how many more bytes it is claimed to have.
+type Answer = (&'static str, Vec<u8>, usize);
+
+/// Answers each request as `answer` says for its first line.
+fn serve_by(mut answer: impl FnMut(&str) -> Answer + Send + 'static) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
-        let (mut socket, _) = listener.accept().unwrap();
-        (BufReader::new(&socket).lines()).find(|line| line.as_ref().unwrap().is_empty());
-        let length = body.len() + missing;
-        let head = format!("HTTP/1.1 {status}\r\nContent-Length: {length}\r\n\r\n");
-        socket
-            .write_all(&[head.as_bytes(), &body].concat())
-            .unwrap();
+        for mut socket in listener.incoming().flatten() {
+            let lines = BufReader::new(&socket).lines().map(Result::unwrap);
+            let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            let (status, body, missing) = answer(&request[0]);
+            let length = body.len() + missing;
+            let head = format!("HTTP/1.1 {status}\r\nContent-Length: {length}\r\n\r\n");
+            socket
+                .write_all(&[head.as_bytes(), &body].concat())
+                .unwrap();
+        }
     });
     address
+}
+
+fn serve(status: &'static str, body: Vec<u8>, missing: usize) -> String {
+    serve_by(move |_| (status, body.clone(), missing))
 }
 
 fn names(folder: &Folder) -> Vec<String> {
@@ -106,5 +116,40 @@ fn with_downloads_off_the_error_says_what_to_fetch() {
     refused(
         Folder::new().load(&keys),
         &["data.download is off", &mirror, "set"],
+    );
+}
+
+#[test]
+fn a_passing_failure_is_tried_again_and_a_refusal_is_not() {
+    let answers = |mut answers: Vec<Answer>| {
+        let url = serve_by(move |_| answers.remove(0)) + "/a";
+        download(&url, SHA256, &Folder::new().path("set"))
+    };
+    let whole = || ("200 OK", b"abc".into(), 0);
+    answers(vec![
+        ("503 Busy", Vec::new(), 0),
+        ("200 OK", b"a".into(), 2),
+        whole(),
+    ])
+    .unwrap();
+    refused(
+        answers(vec![("403 Forbidden", Vec::new(), 0), whole()]),
+        &["403"],
+    );
+}
+
+#[test]
+fn without_its_archive_cora_is_fetched_file_by_file_and_checked() {
+    let mirror = serve_by(|request| match request.contains("/cora.content ") {
+        true => ("200 OK", b"abc".into(), 0),
+        false => ("404 Not Found", Vec::new(), 0),
+    });
+    let loaded = Folder::new().load(&format!("name = 'cora'; path = 'set'; mirror = '{mirror}'"));
+    refused(
+        loaded,
+        &[
+            "cora.tgz: http status: 404",
+            "cora.content: its checksum is ba7816bf",
+        ],
     );
 }

@@ -2,7 +2,7 @@ use fl_core::data::NodeRole::{self, Test, Train, Unlabelled, Validation};
 use fl_core::data::{Data, Input};
 use fl_core::{Result, Stream};
 
-use crate::support::{Folder, classes, digits, inputs, noted, refused, tar_gz};
+use crate::support::{Folder, classes, digits, inputs, noted, refused, tar_gz, warned};
 use crate::tasks::tasks;
 
 const NODES: &str = "id,x,label\nann,1,b\nbob,2,a\n7,3,\ndee,4,b\n";
@@ -105,6 +105,14 @@ fn shares_are_of_the_labelled_nodes_unless_a_column_gives_the_split() {
         read(&table.replace("Val", "dev"), "", ""),
         &["n.csv:3:", "\"dev\""],
     );
+}
+
+#[test]
+fn a_few_edges_to_unknown_nodes_are_left_out_and_counted() {
+    let data = read(NODES, "ann,bob\nbob,eve\n7,dee\n", ALL).unwrap();
+    assert_eq!(data.train.graph().unwrap().edges(), 2);
+    warned(&data, "left out 1 edge(s)");
+    warned(&data, "e.txt:2: no node has the id \"eve\"");
 }
 
 #[test]

@@ -1,9 +1,11 @@
 //! Files that NumPy wrote, by `fixtures/make_arrays.py`.
 
+use std::io::{Cursor, Write};
+
 use fl_core::Result;
 use fl_core::data::{Data, Input};
 
-use crate::support::{Folder, classes, inputs, refused};
+use crate::support::{Folder, classes, inputs, refused, sizes, warned};
 
 pub const COMPRESSED: &[u8] = include_bytes!("fixtures/compressed.npz");
 pub const ARRAYS: &[u8] = include_bytes!("fixtures/arrays.npz");
@@ -52,6 +54,7 @@ fn labels_may_be_numbers_a_column_or_text() {
     for (y, names) in [
         ("y", ["9", "10"]),
         ("column", ["9", "10"]),
+        ("one_hot", ["0", "1"]),
         ("names", ["cat", "żółw"]),
         ("ascii", ["ca", "dog"]),
     ] {
@@ -84,8 +87,146 @@ fn arrays_that_cannot_be_used_are_refused_by_name() {
         &["a.npz", "row 1, value 1 is inf"],
     );
     refused(read("x = 'complex'"), &["\"complex\"", "<c8"]);
-    refused(read("x = 'objects'"), &["pickled"]);
+    refused(read("x = 'objects'"), &["pickled", "PFLlib", "numpy.savez"]);
     refused(read("x = 'names'"), &["text, not numbers"]);
-    refused(read("x = 'f4'; y = 'one_hot'"), &["[2, 2]"]);
+    refused(
+        read("x = 'f4'; y = 'flags'"),
+        &["[2, 3]", "row 1 is not one-hot"],
+    );
     refused(read("x = 'f4'; client = 'site'"), &["no array \"site\""]);
+}
+
+/// An archive of arrays of floats, each with its name and shape, and `value` for each position.
+pub fn archive(arrays: &[(&str, &[usize])], value: impl Fn(usize, usize) -> f32) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (index, (name, shape)) in arrays.iter().enumerate() {
+        let sides: String = shape.iter().map(|side| format!("{side},")).collect();
+        let header = format!("{{'descr': '<f4', 'fortran_order': False, 'shape': ({sides})}}\n");
+        let mut bytes = [
+            b"\x93NUMPY\x01\x00",
+            &[header.len() as u8, 0][..],
+            header.as_bytes(),
+        ]
+        .concat();
+        let count = shape.iter().product();
+        let is_label = count == shape[0];
+        let value = |at| {
+            if is_label {
+                (at % 2) as f32
+            } else {
+                value(index, at)
+            }
+        };
+        bytes.extend((0..count).flat_map(|at| value(at).to_le_bytes()));
+        let options = zip::write::SimpleFileOptions::default();
+        archive.start_file(format!("{name}.npy"), options).unwrap();
+        archive.write_all(&bytes).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
+/// 10 training rows, 2 for validation and 4 for testing, under these names for `x` and `y`.
+pub fn divided(names: [&str; 6]) -> Vec<u8> {
+    let shapes: [&[usize]; 6] = [&[10, 3], &[10], &[2, 3], &[2, 1], &[4, 3], &[4]];
+    archive(
+        &Vec::from_iter(names.into_iter().zip(shapes)),
+        |array, at| (100 * array + at) as f32,
+    )
+}
+
+pub const KERAS: [&str; 6] = ["x_train", "y_train", "x_val", "y_val", "x_test", "y_test"];
+const MEDMNIST: [&str; 6] = [
+    "train_images",
+    "train_labels",
+    "val_images",
+    "val_labels",
+    "test_images",
+    "test_labels",
+];
+
+#[test]
+fn a_file_with_its_own_parts_opens_with_no_keys() {
+    let (folder, keys) = (
+        Folder::new(),
+        "name = 'npz'; path = 'a.npz'; scale = 'none'",
+    );
+    for names in [
+        KERAS,
+        MEDMNIST,
+        ["trainX", "trainy", "validX", "validy", "testX", "testy"],
+        ["X", "y", "X_valid", "y_valid", "X_test", "y_test"],
+    ] {
+        let data = folder.write("a.npz", divided(names)).load(keys).unwrap();
+        assert_eq!(
+            (sizes(&data), data.warnings.len()),
+            ([10, 2, 4], 0),
+            "{names:?}"
+        );
+        let unseen =
+            (folder.source(keys).unwrap()).load_unseen(&folder.path("a.npz"), &data.artifacts);
+        for test in [data.test.unwrap(), unseen.unwrap()] {
+            assert_eq!(inputs(&test)[0], [400., 401., 402.]);
+        }
+    }
+    assert_eq!(
+        sizes(
+            &folder
+                .load(&format!("{keys}; test = 0.5; validation = 0"))
+                .unwrap()
+        ),
+        [5, 0, 5]
+    );
+    let unlabelled = ["x_train", "y_train", "a", "b", "x_test", "c"];
+    refused(
+        folder.write("a.npz", divided(unlabelled)).load(keys),
+        &["no array \"y_test\""],
+    );
+}
+
+#[test]
+fn the_training_file_as_the_test_file_gives_its_test_arrays() {
+    let keys =
+        "name = 'npz'; path = 'a.npz'; test = 'a.npz'; x = 'train_images'; y = 'train_labels'";
+    let folder = Folder::new();
+    assert_eq!(
+        sizes(&folder.write("a.npz", divided(MEDMNIST)).load(keys).unwrap()),
+        [10, 2, 4]
+    );
+    let first = folder.load(&format!("{keys}; as_release = 1")).unwrap();
+    assert_eq!(sizes(&first), [10, 0, 10]);
+    warned(&first, "in place of its test");
+    warned(&first, "the test set repeats the training set");
+}
+
+#[test]
+fn the_sensors_of_a_window_are_scaled_apart_on_either_axis() {
+    let load = |shape: &[usize], sensor: fn(usize) -> usize, keys: &str| {
+        let value = |_, at| (at * at % 7) as f32 * [1e-3, 1.0, 1e4][sensor(at) % 3];
+        let file = archive(&[("x", shape), ("y", &[20])], value);
+        let keys = format!("name = 'npz'; path = 'a.npz'; test = 0; {keys}");
+        Folder::new().write("a.npz", file).load(&keys).unwrap()
+    };
+    let (last, first): (fn(_) -> _, fn(_) -> _) = (|at| at, |at| at / 8);
+    for ([height, width], sensor, keys) in [
+        ([8, 3], last, ""),
+        ([3, 8], first, ""),
+        ([4, 3], last, "grid = 'window'"),
+    ] {
+        let data = load(&[20, height, width], sensor, keys);
+        assert_eq!(
+            data.train.schema().input,
+            Input::Features(vec![1, height, width])
+        );
+        assert_eq!(
+            inputs(&data.train),
+            inputs(&load(&[20, height * width], sensor, "").train)
+        );
+    }
+    warned(&load(&[20, 4, 3], last, ""), "data.grid");
+    let (image, released) = (
+        load(&[20, 8, 3], last, "grid = 'image'"),
+        load(&[20, 8, 3], last, "as_release = 1"),
+    );
+    assert_eq!(image.train.fingerprint(), released.train.fingerprint());
+    warned(&released, "one scale");
 }

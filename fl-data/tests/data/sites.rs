@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fl_core::data::{Data, Dataset};
 use fl_core::{ClientId, ErrorKind, Result, Stream};
 
-use crate::npz::ARRAYS;
+use crate::npz::{ARRAYS, KERAS, divided};
 use crate::support::{Folder, inputs, refused};
 use crate::text::labels;
 
@@ -126,6 +126,10 @@ fn so_do_clients_with_arrays_or_text() {
             &["d/0.npz", "d/1.npz"],
         );
     }
+    folder
+        .write("d/0.npz", divided(KERAS))
+        .write("d/1.npz", divided(KERAS));
+    assert_same_as_one_process(&folder, "name = 'npz'", &["d/0.npz", "d/1.npz"]);
     let folder = Folder::new();
     folder
         .write("d/0.txt", "to be or not to be")
@@ -177,4 +181,72 @@ fn a_damaged_summary_never_panics() {
             Err(error) => assert_eq!(error.kind(), ErrorKind::Input, "{error}"),
         }
     }
+}
+
+/// 40 patients, each with a name, a number, a ward and a note.
+fn patients() -> Folder {
+    let row = |n: usize| {
+        format!(
+            "Patient{n},{},{},\"seen on day {n}\",{}\n",
+            900 + n,
+            ["A", "B"][n % 2],
+            n % 2
+        )
+    };
+    let table = format!(
+        "name,number,ward,note,label\n{}",
+        String::from_iter((0..40).map(row))
+    );
+    let folder = Folder::new();
+    folder.write("d/0.csv", &table).write("d/1.csv", table);
+    folder
+}
+
+#[test]
+fn a_summary_says_what_it_holds_and_which_columns_identify_people() {
+    for (keys, identifying) in [
+        ("ignore = ['name', 'note']", &[][..]),
+        (
+            "ignore = ['note']; categorical = ['name', 'number']",
+            &["name", "number"],
+        ),
+        ("ignore = ['note']; label = 'name'", &["name"]),
+        ("ignore = ['name', 'note']; label = 'number'", &["number"]),
+        ("ignore = ['name']; text = 'note'", &[]),
+    ] {
+        let (folder, keys) = (patients(), format!("name = 'csv'; {keys}"));
+        let summary = &summaries(&folder, &keys, &TABLES[..1]).unwrap()[0];
+        let told = folder
+            .source(&keys)
+            .unwrap()
+            .sites()
+            .unwrap()
+            .disclosure(summary)
+            .unwrap();
+        assert_eq!(told.identifying, identifying, "{keys}");
+        let (told, sent) = (told.lines.concat(), String::from_utf8_lossy(summary));
+        assert!(told.contains("\"ward\": \"A\", \"B\""), "{told}");
+        for name in (0..40).map(|n| format!("\"Patient{n}\"")) {
+            assert_eq!(told.contains(&name), sent.contains(&name), "{keys}");
+        }
+    }
+}
+
+#[test]
+fn the_names_of_ignored_columns_stay_with_the_client() {
+    let (folder, keys) = (patients(), "name = 'csv'; ignore = [0, 1]; text = 'note'");
+    let sent = summaries(&folder, keys, &TABLES[..2]).unwrap();
+    let text = String::from_utf8(sent.concat()).unwrap();
+    assert!(text.contains("ward") && !text.contains("\"name\"") && !text.contains("\"number\","));
+    let (agreed, source) = (
+        agree(&folder, keys, &sent).unwrap(),
+        folder.source(keys).unwrap(),
+    );
+    let (path, id) = (folder.path(TABLES[0]), ClientId::new(0));
+    let site = (source.sites().unwrap()).load_site(&path, id, &agreed.artifacts, &Stream::new(0));
+    let whole = folder.load(&format!("{keys}; path = 'd'")).unwrap();
+    assert_eq!(
+        rows(Some(&site.unwrap().train)),
+        rows(Some(&whole.train))[..32]
+    );
 }

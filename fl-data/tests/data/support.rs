@@ -103,6 +103,22 @@ pub fn noted(data: &Data, part: &str) {
     assert!(notes.iter().any(|it| it.contains(part)), "{notes:?}");
 }
 
+#[track_caller]
+pub fn warned(data: &Data, part: &str) {
+    let warnings = &data.warnings;
+    assert!(warnings.iter().any(|it| it.contains(part)), "{warnings:?}");
+}
+
+/// The rows for training, validation and testing.
+pub fn sizes(data: &Data) -> [usize; 3] {
+    let sets = [
+        Some(&data.train),
+        data.validation.as_ref(),
+        data.test.as_ref(),
+    ];
+    sets.map(|set| set.map_or(0, |it| it.len()))
+}
+
 pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     encoder.write_all(bytes.as_ref()).unwrap();

@@ -1,0 +1,59 @@
+//! What a client's summary tells those who receive it.
+
+use fl_core::data::Disclosure;
+
+use super::Summary;
+use crate::files::in_full;
+
+/// Whether `distinct` values in `rows` rows are so many that each may stand for a person.
+fn is_identifying(distinct: usize, rows: f64) -> bool {
+    let rows_each = rows / distinct as f64;
+    distinct > 100 || (distinct > 20 && rows_each < 20.0) || (distinct > 2 && rows_each < 2.0)
+}
+
+impl Summary {
+    /// `label` and `inputs` name the labels and each feature; an array's features have no names.
+    pub fn disclosure(&self, label: &str, inputs: &[&str]) -> Disclosure {
+        let (mut lines, mut identifying) = (Vec::new(), Vec::new());
+        let pixels: usize = self.shape.iter().skip(1).product();
+        let counts = self
+            .features
+            .iter()
+            .map(|it| it.count / pixels.max(1) as f64);
+        // Nothing is counted of 8-bit values whose scale is fixed.
+        let rows = counts.reduce(f64::max).filter(|rows| *rows > 0.0);
+        let classes = self.classes.len();
+        let names = in_full(self.classes.keys());
+        lines.push(format!("The {classes} classes of {label:?}: {names}."));
+        // Classes that count from 0 or 1, as those of CIFAR-100 do, say nothing of anyone.
+        let is_index = |name: &String| name.parse::<usize>().is_ok_and(|it| it <= classes);
+        if is_identifying(classes, rows.unwrap_or(f64::INFINITY))
+            && !self.classes.keys().all(is_index)
+        {
+            identifying.push(label.to_owned());
+        }
+        for (feature, name) in self.features.iter().zip(inputs) {
+            if let Some(categories) = &feature.categories {
+                let (count, names) = (categories.len(), in_full(categories));
+                lines.push(format!("The {count} categories of {name:?}: {names}."));
+                identifying
+                    .extend(is_identifying(count, feature.count).then(|| (*name).to_owned()));
+            }
+        }
+        let numeric =
+            || (self.features.iter()).filter(|it| it.categories.is_none() && it.count > 0.0);
+        if let Some(fewest) = numeric().map(|it| it.count).reduce(f64::min) {
+            let range = match numeric().any(|it| it.range.is_some()) {
+                true => ", and the least and greatest value,",
+                false => "",
+            };
+            let count = numeric().count();
+            lines.push(format!(
+                "The count, mean and variance{range} of each of {count} numeric inputs, the \
+                 emptiest of which has {fewest} value(s)."
+            ));
+        }
+        lines.push(format!("The shape of a row: {:?}.", self.shape));
+        Disclosure::new(lines, identifying)
+    }
+}

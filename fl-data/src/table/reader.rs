@@ -1,0 +1,303 @@
+//! Reading any number of files, in any of the formats, as one table.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use fl_core::data::Data;
+use fl_core::{Error, Result};
+
+use super::cells::{Cells, Seen};
+use super::layout::{ColumnKey, Layout, Role};
+use super::libsvm::{self, Sparse};
+use super::number::Decimal;
+use super::parquet::{self, Parquet};
+use super::records::Sampled;
+use super::rows::{Form, Rows};
+use super::sniff::HEADER_MISSED;
+use super::{NodeColumns, Table, delimited, tally, workbook};
+use crate::dense::{Column, Missing, Reader, Samples};
+use crate::files::{self, listed, quoted};
+use crate::json;
+use crate::names::{self, Names};
+use crate::notes::Notes;
+use crate::parts::{Part, Parts};
+
+/// What tables' names end in. A folder's other files are left out, and so are workbooks, Parquet
+/// and LIBSVM files that lie beside delimited ones, as they are often the same table again.
+const EXTENSIONS: [&[&str]; 2] = [
+    &["csv", "tsv", "data"],
+    &[
+        "parquet", "pq", "xlsx", "xlsm", "xlsb", "xls", "ods", "svm", "libsvm",
+    ],
+];
+
+fn extensions(paths: &[PathBuf]) -> Result<&'static [&'static str]> {
+    let mut entries = Vec::new();
+    for path in paths {
+        entries.extend(files::entries(path)?.unwrap_or_default());
+    }
+    let is_delimited = entries
+        .iter()
+        .any(|it| files::has_extension(it, EXTENSIONS[0]));
+    Ok(EXTENSIONS[usize::from(!is_delimited)])
+}
+
+/// A file, and what its rows are for.
+#[derive(Clone, Copy)]
+struct File<'a> {
+    path: &'a Path,
+    part: Part,
+    owner: Option<&'a str>,
+    /// All the files of its part.
+    siblings: &'a [PathBuf],
+}
+
+pub struct Tables<'a> {
+    table: &'a Table,
+    /// If the rows are the nodes of a graph.
+    pub node_columns: Option<&'a NodeColumns>,
+    /// The value of the key `shape`.
+    pub shape: Option<&'a [usize]>,
+    pub layout: Option<Layout>,
+    /// Whether the layout was settled elsewhere: by a finished run, or among clients.
+    restored: bool,
+    pub seen: Seen,
+}
+
+impl<'a> Tables<'a> {
+    pub fn new(table: &'a Table, layout: Option<Layout>) -> Self {
+        Self {
+            table,
+            node_columns: None,
+            shape: None,
+            restored: layout.is_some(),
+            layout,
+            seen: Seen::default(),
+        }
+    }
+
+    /// Saves and notes what each column turned out to be.
+    pub fn conclude(self, mut data: Data) -> Result<Data> {
+        let mut layout = self
+            .layout
+            .ok_or_else(|| Error::failed("no table was read"))?;
+        for (_, role) in &mut layout.columns {
+            if *role == Role::Unknown {
+                *role = Role::Number;
+            }
+        }
+        json::save(&mut data.artifacts, Layout::ARTIFACT, &layout)?;
+        for (what, roles) in [
+            ("Label", &[Role::Label][..]),
+            ("Client", &[Role::Client]),
+            ("Id", &[Role::Id]),
+            ("Split", &[Role::Split]),
+            ("Numeric", &[Role::Number]),
+            ("One-hot", &[Role::Text, Role::Categorical]),
+            ("Bag-of-words", &[Role::Words]),
+            ("Ignored", &[Role::Ignored]),
+        ] {
+            let columns = listed(layout.having(roles));
+            data.notes.extend(match layout.having(roles).count() {
+                0 => None,
+                1 => Some(format!("{what} column: {columns}.")),
+                _ => Some(format!("{what} columns: {columns}.")),
+            });
+        }
+        data.notes
+            .push(format!("Classes: {}.", listed(&data.class_names)));
+        Ok(data)
+    }
+
+    fn label_name(&self) -> Option<&str> {
+        match (&self.layout, &self.table.label) {
+            (Some(layout), _) => layout.having(&[Role::Label]).next().map(String::as_str),
+            (None, Some(ColumnKey::Name(name))) => Some(name),
+            (None, _) => Some("label"),
+        }
+    }
+
+    /// Reads a file in the format that its content shows.
+    fn read_file(&mut self, file: File, into: &mut Samples) -> Result<()> {
+        let (table, path, start) = (self.table, file.path, files::start(file.path)?);
+        if parquet::suits(&start) {
+            into.notes.add("Read a Parquet file.");
+            return self.read_rows(file, Parquet::open(path)?, into);
+        } else if workbook::suits(&start) {
+            let sheet = workbook::open(table, path, self.label_name(), &mut into.notes)?;
+            return self.read_rows(file, sheet, into);
+        }
+        let text = Sampled::open(path, table)?;
+        if libsvm::suits(&text) {
+            let sparse = Sparse::read(path, text)?;
+            let indices = self.sparse_indices(&sparse, file)?;
+            let rows = sparse.with_columns(indices, &mut into.notes)?;
+            return self.read_rows(file, rows, into);
+        }
+        let rows = delimited::open(table, (path, text), self.label_name(), &mut into.notes)?;
+        self.read_rows(file, rows, into)
+    }
+
+    /// The columns of LIBSVM files: all that the training files have, or as many as `shape` says.
+    fn sparse_indices(&self, sparse: &Sparse, file: File) -> Result<Range<usize>> {
+        if let Some(layout) = &self.layout {
+            let first = layout.columns.iter().any(|(name, _)| name == "0");
+            return Ok(usize::from(!first)..layout.columns.len() - usize::from(first));
+        }
+        let mut span = sparse.span();
+        for path in &file.siblings[1..] {
+            let other = Sparse::read(path, Sampled::open(path, self.table)?)?.span();
+            span = span.start.min(other.start)..span.end.max(other.end);
+        }
+        let given = self
+            .shape
+            .unwrap_or_default()
+            .iter()
+            .copied()
+            .reduce(usize::saturating_mul);
+        Ok(span.start..span.end.max(span.start.saturating_add(given.unwrap_or(0))))
+    }
+
+    fn read_rows(
+        &mut self,
+        file: File,
+        (mut form, rows): (Form, impl Rows),
+        into: &mut Samples,
+    ) -> Result<()> {
+        let (table, within) = (self.table, |cause| Error::reading(file.path, cause));
+        let layout = match &mut self.layout {
+            Some(layout) => layout,
+            none => {
+                let layout = Layout::new(table, self.node_columns, &form, &mut into.notes);
+                none.insert(layout.map_err(within)?)
+            }
+        };
+        let shape = layout.shape(self.shape, table.missing).map_err(within)?;
+        if into.columns.is_empty() && shape.len() == 1 && !layout.is_bag() {
+            for (name, role) in &layout.columns {
+                into.columns.extend((0..role.inputs()).map(|_| Column {
+                    name: name.clone(),
+                    categories: matches!(role, Role::Text | Role::Categorical).then(Names::default),
+                }));
+            }
+        }
+        let located = layout.locate(form.header.take().as_deref(), form.columns, file.part);
+        let (located, is_headed) = (located.map_err(within)?, layout.named);
+        (self.seen.tallies).resize_with(layout.columns.len(), Default::default);
+        let (before, classes) = (into.len(), into.labels.names.list().len());
+        let cells = Cells {
+            table,
+            path: file.path,
+            part: file.part,
+            form: &form,
+            layout,
+            seen: &mut self.seen,
+            into,
+            decimal: Decimal::new(table.decimal.map(|mark| mark.name().as_bytes()[0])),
+        };
+        cells.read(rows, (&located, &shape), file.owner)?;
+        if !is_headed && table.header.is_none() {
+            self.doubt_first_row(into, before, classes)
+                .map_err(within)?;
+        }
+        Ok(())
+    }
+
+    /// Refuses a first row of numbers whose label is a word that no other row has. The file's rows
+    /// start at `first`, and `known` classes came before it.
+    fn doubt_first_row(&self, samples: &mut Samples, first: usize, known: usize) -> Result<()> {
+        let (classes, labels) = (samples.labels.names.list(), &samples.labels.of_row[first..]);
+        let Some((&label, rest)) = labels.split_first() else {
+            return Ok(());
+        };
+        let Some(name) = classes
+            .get(label as usize)
+            .filter(|_| label as usize >= known)
+        else {
+            return Ok(());
+        };
+        let is_alone = rest.len() >= 5 * classes.len() && !rest.contains(&label);
+        if is_alone
+            && names::value(name).is_none()
+            && self
+                .table
+                .revision
+                .corrects(HEADER_MISSED, &mut samples.notes)
+        {
+            return Err(Error::input(format!(
+                "its first row may be a header or data, as no other row has its label, {}; set \
+                 data.header",
+                quoted(name)
+            )));
+        }
+        Ok(())
+    }
+}
+
+impl Reader for Tables<'_> {
+    fn parts(&self, path: &Path, notes: &mut Notes) -> Result<Parts<Vec<PathBuf>>> {
+        let first = (&self.table.revision, Parts::whole(path));
+        Parts::find(path, extensions(&[path.into()])?, first, notes)
+    }
+
+    fn read(&mut self, paths: &[PathBuf], part: Part, into: &mut Samples) -> Result<()> {
+        let paths = files::expand(paths, extensions(paths)?, &mut into.notes)?;
+        let names = files::distinct_names(&paths);
+        for (path, name) in paths.iter().zip(&names) {
+            let file = File {
+                path,
+                part,
+                owner: (paths.len() > 1).then_some(name),
+                siblings: &paths,
+            };
+            self.read_file(file, into)?;
+            into.end_file(path)?;
+        }
+        let named = (self.layout.as_ref()).is_some_and(|it| it.find(Role::Client).is_some());
+        if part == Part::Train && !named && paths.len() > 1 {
+            into.notes
+                .add(format!("Each file is a client: {}.", listed(names)));
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, samples: &mut Samples) -> Result<()> {
+        let Some(layout) = &mut self.layout else {
+            return Ok(());
+        };
+        tally::judge(layout, &self.seen.tallies, samples, self.restored)?;
+        let (seen, policy) = (&self.seen, self.table.missing.name());
+        if seen.infinite > 0 {
+            let count = seen.infinite;
+            samples
+                .notes
+                .add(format!("{count} infinite value(s) count as missing."));
+        }
+        if seen.missing > 0 {
+            samples.notes.add(format!(
+                "Filled {} missing value(s) by the policy {policy:?}, from the training rows.",
+                seen.missing
+            ));
+        }
+        if seen.dropped > 0 {
+            let count = seen.dropped;
+            samples
+                .notes
+                .add(format!("Dropped {count} row(s) with missing values."));
+        }
+        let is_plain = self.shape.is_none() && self.node_columns.is_none() && !self.restored;
+        let is_square = layout.inputs() == 28 * 28 && layout.is_numeric();
+        if is_plain && is_square && !self.table.revision.is_first() {
+            samples.view = Some(vec![1, 28, 28]);
+            samples.notes.add(
+                "Rows of 784 numbers are images of 28 by 28, with each pixel scaled apart; \
+                 data.shape = [1, 28, 28] scales them together.",
+            );
+        }
+        Ok(())
+    }
+
+    fn missing(&self) -> Missing {
+        self.table.missing
+    }
+}

@@ -1,0 +1,133 @@
+//! Clients that each read a table of their own.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use fl_core::data::{Artifacts, Data, Disclosure, Sites};
+use fl_core::{ClientId, Error, Result, Stream};
+
+use super::Csv;
+use super::layout::{Layout, Role};
+use crate::dense::Summary;
+use crate::files::{in_full, quoted};
+use crate::parts::Part;
+use crate::{json, names};
+
+impl Sites for Csv {
+    fn summarise(&self, path: &Path, client: ClientId, stream: &Stream) -> Result<Vec<u8>> {
+        let mut tables = self.reader(None);
+        let summary = self.dense.summarise(&mut tables, (path, client), stream)?;
+        // A run that the first release began knows its clients by summaries with all their names.
+        if !self.table.revision.is_first() {
+            tables.layout.iter_mut().for_each(Layout::hide_ignored);
+        }
+        json::encode(&(tables.layout, summary))
+    }
+
+    fn disclosure(&self, summary: &[u8]) -> Result<Disclosure> {
+        let (layout, summary): (Layout, Summary) = json::summary(summary)?;
+        let names = layout.columns.iter().filter(|it| it.1 != Role::Private);
+        let inputs = (layout.columns.iter()).flat_map(|(name, role)| vec![&**name; role.inputs()]);
+        let label = layout
+            .having(&[Role::Label])
+            .next()
+            .map_or("", String::as_str);
+        let mut disclosure = summary.disclosure(label, &inputs.collect::<Vec<_>>());
+        if layout.named {
+            let names = in_full(names.map(|(name, _)| name));
+            disclosure
+                .lines
+                .insert(0, format!("The names of the columns: {names}."));
+        }
+        Ok(disclosure)
+    }
+
+    fn agree(&self, summaries: &[Vec<u8>], _: &Stream) -> Result<Data> {
+        let (mut first, mut aligned) = (None::<Layout>, Vec::new());
+        for (client, (layout, mut summary)) in json::summaries(summaries)?.into_iter().enumerate() {
+            let first = first.get_or_insert_with(|| Layout::clone(&layout));
+            let merged = align(first, &layout, &mut summary);
+            merged.map_err(|cause| cause.at(format!("client {client}")))?;
+            aligned.push(summary);
+        }
+        if self.table.spelling.is_none() {
+            refuse_respellings(&aligned)?;
+        }
+        let mut tables = self.reader(first);
+        let data = self.dense.agree(&mut tables, aligned)?;
+        tables.conclude(data)
+    }
+
+    fn load_site(
+        &self,
+        path: &Path,
+        client: ClientId,
+        agreed: &Artifacts,
+        stream: &Stream,
+    ) -> Result<Data> {
+        let mut tables = self.reader(Some(json::restore(agreed, Layout::ARTIFACT)?));
+        (self.dense).load_site(&mut tables, (path, client), agreed, stream)
+    }
+}
+
+/// Puts the features of `summary` in the order of `first`, and settles that one's unknown columns.
+fn align(first: &mut Layout, layout: &Layout, summary: &mut Summary) -> Result<()> {
+    let names: Vec<_> = layout.columns.iter().map(|it| it.0.clone()).collect();
+    let located = first.locate(layout.named.then_some(&names), names.len(), Part::Train)?;
+    let mut places = Vec::new();
+    for ((name, theirs), column) in layout.columns.iter().zip(located) {
+        let mut absent = Role::Ignored;
+        let ours = column.map_or(&mut absent, |column| &mut first.columns[column].1);
+        match (*ours, *theirs) {
+            (Role::Unknown, theirs) if theirs.inputs() == 1 => *ours = theirs,
+            (ours, Role::Unknown) if ours.inputs() == 1 => {}
+            (Role::Ignored | Role::Private, Role::Ignored | Role::Private) => {}
+            (ours, theirs) if ours == theirs => {}
+            (ours, theirs) => {
+                return Err(Error::input(format!(
+                    "its column {} is read as {theirs:?}, but that of the clients before as \
+                     {ours:?}; set data.label, data.categorical or data.ignore",
+                    quoted(name)
+                )));
+            }
+        }
+        places.extend(vec![column; theirs.inputs()]);
+    }
+    let is_image = summary.shape.len() == 3;
+    if !(is_image || places.len() == summary.features.len()) || layout.find(Role::Label).is_none() {
+        return Err(Error::input("its summary is damaged"));
+    } else if is_image {
+        return Ok(());
+    }
+    let mut placed: Vec<_> = places.into_iter().zip(summary.features.drain(..)).collect();
+    placed.sort_by_key(|(place, _)| *place);
+    summary.features = placed.into_iter().map(|(_, feature)| feature).collect();
+    Ok(())
+}
+
+/// Refuses a label or a category that two clients spell in two ways.
+fn refuse_respellings(summaries: &[Summary]) -> Result<()> {
+    let mut spellings = HashMap::new();
+    for (client, summary) in summaries.iter().enumerate() {
+        let columns = summary.features.iter().enumerate();
+        let categories = columns.flat_map(|(at, it)| {
+            it.categories
+                .iter()
+                .flatten()
+                .map(move |name| (Some(at), name))
+        });
+        for (column, name) in categories.chain(summary.classes.keys().map(|name| (None, name))) {
+            let first = *spellings
+                .entry((column, names::loose(name)))
+                .or_insert(name);
+            if first != name {
+                let cause = super::cells::respelled(first);
+                return Err(Error::input(format!(
+                    "client {client}: {} {cause}",
+                    quoted(name)
+                )));
+            }
+        }
+    }
+    Ok(())
+}
