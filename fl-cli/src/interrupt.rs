@@ -1,4 +1,4 @@
-//! Ctrl-C, and the SIGTERM with which a scheduler ends a job.
+//! Ctrl-C, the SIGTERM with which a scheduler ends a job, and the SIGHUP of a closed terminal.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -10,24 +10,48 @@ use signal_hook::flag;
 /// What a signal does. At first it ends the process at once, with status 130.
 pub struct Interrupt {
     at_once: Arc<AtomicBool>,
+    /// Apart from `at_once`, since a terminal that closes may send its signal twice.
+    has_no_work: Arc<AtomicBool>,
+}
+
+/// Whether this process was started with hang-ups ignored, as by `nohup`.
+#[cfg(unix)]
+#[allow(unsafe_code)]
+fn ignores_hang_ups() -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &raw mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
 }
 
 impl Interrupt {
     /// Has each signal set `stop`.
     pub fn watch(stop: &Arc<AtomicBool>) -> Result<Self> {
-        let at_once = Arc::new(AtomicBool::new(true));
-        for signal in [SIGINT, SIGTERM] {
-            flag::register_conditional_shutdown(signal, 130, at_once.clone())
+        let [at_once, has_no_work] = [true; 2].map(|it| Arc::new(AtomicBool::new(it)));
+        let watch = |signal, ends: &Arc<AtomicBool>| {
+            flag::register_conditional_shutdown(signal, 130, ends.clone())
                 .and_then(|_| flag::register(signal, at_once.clone()))
                 .and_then(|_| flag::register(signal, stop.clone()))
-                .map_err(|cause| Error::failed(format!("cannot watch for Ctrl-C: {cause}")))?;
+                .map_err(|cause| Error::failed(format!("cannot watch for Ctrl-C: {cause}")))
+        };
+        watch(SIGINT, &at_once)?;
+        watch(SIGTERM, &at_once)?;
+        #[cfg(unix)]
+        if !ignores_hang_ups() {
+            watch(libc::SIGHUP, &has_no_work)?;
         }
-        Ok(Self { at_once })
+        Ok(Self {
+            at_once,
+            has_no_work,
+        })
     }
 
-    /// There is now work to save: the next signal only sets `stop`, and the one after it ends the
-    /// process.
+    /// There is now work to save: the next signal only sets `stop`, and a Ctrl-C or SIGTERM after
+    /// it ends the process.
     pub fn defer(&self) {
         self.at_once.store(false, SeqCst);
+        self.has_no_work.store(false, SeqCst);
     }
 }

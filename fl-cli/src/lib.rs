@@ -39,7 +39,7 @@ pub fn registry() -> Registry {
 pub fn main(registry: Registry) -> ExitCode {
     let cli = commands::Cli::parse();
     terminal::start_logging();
-    let Err(error) = cli.execute(&registry) else {
+    let Err(error) = cli.execute(&registry).and_then(|()| terminal::all_said()) else {
         return ExitCode::SUCCESS;
     };
     let (label, status) = match error.kind() {

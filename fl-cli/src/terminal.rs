@@ -2,8 +2,9 @@
 
 use std::fmt::{self, Display};
 use std::io::{self, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
+use fl_core::{Error, Result};
 use indicatif::ProgressBar;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::fmt::format::Writer;
@@ -29,9 +30,23 @@ fn harmless(text: &str) -> String {
     plain
 }
 
-/// Writes a result. A reader that has gone, such as `head`, is no error.
+/// Why a result could not be written.
+static LOST: OnceLock<io::Error> = OnceLock::new();
+
+/// Writes a result. A reader that has gone, such as `head`, is no error; any other failure is kept
+/// for [`all_said`], so that the command still does the rest of its work.
 pub fn say(text: impl Display) {
-    let _ = writeln!(io::stdout(), "{}", harmless(&text.to_string()));
+    if let Err(cause) = writeln!(io::stdout(), "{}", harmless(&text.to_string()))
+        && cause.kind() != io::ErrorKind::BrokenPipe
+    {
+        LOST.get_or_init(|| cause);
+    }
+}
+
+/// Fails if a result could not be written.
+pub fn all_said() -> Result<()> {
+    let failure = |cause| Err(Error::writing("the standard output".as_ref(), cause));
+    LOST.get().map_or(Ok(()), failure)
 }
 
 /// Writes a line of progress or of the log.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use fl_core::{Error, ErrorKind, Registry, Result};
-use fl_engine::{Experiment, Run, RunFolder};
+use fl_engine::{Experiment, Run};
 use fl_net::{Coordinator, Service};
 
 use crate::flags::{Hardware, Overrides};
@@ -64,7 +64,7 @@ impl Resume {
     pub fn execute(self, registry: &Registry) -> Result<()> {
         let (dir, rounds) = (&self.dir, self.rounds);
         launch(&self.hardware, registry, |options, interrupt, spread| {
-            if let Some(summary) = RunFolder::open(dir)?.summary()?
+            if let Some(summary) = Run::finished(dir, registry)?
                 && rounds.is_none_or(|rounds| rounds == summary.rounds)
             {
                 terminal::note("this run has finished; --rounds N extends it");

@@ -160,6 +160,20 @@ impl Desk {
         Running(Some(self.command(arguments).spawn().unwrap()))
     }
 
+    /// As [`start`](Self::start), through a `launcher` that becomes `fl`.
+    pub fn start_under(&self, launcher: &[&str], arguments: &str) -> Running {
+        let (fl, mut command) = (self.command(arguments), Command::new(launcher[0]));
+        command
+            .args(&launcher[1..])
+            .arg(fl.get_program())
+            .args(fl.get_args());
+        command
+            .current_dir(self.0.path())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        Running(Some(command.spawn().unwrap()))
+    }
+
     pub fn fl(&self, arguments: &str) -> Ended {
         self.start(arguments).wait()
     }

@@ -3,6 +3,8 @@
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
+use sysinfo::{CpuRefreshKind, MemoryRefreshKind, Process, ProcessRefreshKind};
+use sysinfo::{ProcessesToUpdate, RefreshKind, System};
 
 /// The machine that a process runs on.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -20,19 +22,29 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// This machine. Processor and memory are known on Linux alone.
+    /// This machine. On Linux, its memory is within the limit of each control group that holds
+    /// this process, as a container's or a Slurm job's does.
     pub fn this() -> Self {
-        let limit = |file: String| std::fs::read_to_string(file).ok()?.trim().parse().ok();
-        let group = field("/proc/self/cgroup", "0:").unwrap_or_default();
-        let limits = [
-            kibibytes("/proc/meminfo", "MemTotal"),
-            limit(format!("/sys/fs/cgroup{group}/memory.max")),
-            limit("/sys/fs/cgroup/memory/memory.limit_in_bytes".into()),
+        let facts = RefreshKind::nothing()
+            .with_cpu(CpuRefreshKind::nothing())
+            .with_memory(MemoryRefreshKind::nothing().with_ram());
+        let mut system = System::new_with_specifics(facts);
+        let groups = [
+            this_process(&mut system).and_then(Process::cgroup_limits),
+            system.cgroup_limits(),
         ];
+        let limits = groups.into_iter().flatten().map(|it| it.total_memory);
+        let brand = system
+            .cpus()
+            .first()
+            .map(|cpu| cpu.brand().trim().to_owned());
         Self {
-            cpu: field("/proc/cpuinfo", "model name"),
+            cpu: brand.filter(|it| !it.is_empty()),
             cores: cores(),
-            memory_bytes: limits.into_iter().flatten().min(),
+            memory_bytes: limits
+                .chain([system.total_memory()])
+                .filter(|&it| it > 0)
+                .min(),
             platform: format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH),
         }
     }
@@ -51,12 +63,19 @@ pub struct Load {
 impl Load {
     /// This machine's, now.
     pub fn now() -> Self {
-        let averages = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
         Self {
-            average: averages.split(' ').next().and_then(|it| it.parse().ok()),
-            resident_bytes: kibibytes("/proc/self/status", "VmRSS"),
+            // Windows has none.
+            average: cfg!(unix).then(|| System::load_average().one),
+            resident_bytes: this_process(&mut System::new()).map(Process::memory),
         }
     }
+}
+
+fn this_process(system: &mut System) -> Option<&Process> {
+    let pid = sysinfo::get_current_pid().ok()?;
+    let facts = ProcessRefreshKind::nothing().without_tasks().with_memory();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, facts);
+    system.process(pid)
 }
 
 /// The cores that this process may use.
@@ -64,21 +83,13 @@ pub(crate) fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// The most memory that this process has held.
+/// The most memory that this process has held, which only Linux says.
 pub(crate) fn peak_memory() -> Option<u64> {
-    kibibytes("/proc/self/status", "VmHWM")
-}
-
-/// The value of the first `name: value` line in a file.
-fn field(file: &str, name: &str) -> Option<String> {
-    let text = std::fs::read_to_string(file).ok()?;
-    let rest = text.lines().find_map(|line| line.strip_prefix(name))?;
-    Some(rest.split_once(':')?.1.trim().into())
-}
-
-fn kibibytes(file: &str, name: &str) -> Option<u64> {
-    let number: u64 = field(file, name)?.strip_suffix(" kB")?.parse().ok()?;
-    Some(number * 1024)
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? * 1024)
 }
 
 /// A hash of the running program, which any edit to an algorithm changes.

@@ -8,7 +8,8 @@ use fl_core::{
     ClientId, Error, Local, Model, NormStatistics, Params, Registry, Result, Score, Spec,
 };
 
-use crate::folder::MODEL;
+use crate::folder::manifest::as_begun;
+use crate::folder::{MANIFEST, MODEL, damage};
 use crate::store::checkpoint::Shelf;
 use crate::{Experiment, Federation, Host, Manifest, Options, Pool, RunFolder};
 
@@ -33,11 +34,22 @@ impl SavedRun {
     /// Opens the finished run in `path`.
     pub fn open(path: &Path, registry: &Registry, options: &Options) -> Result<Self> {
         let folder = RunFolder::open(path)?;
-        let (Some(manifest), Some(_)) = (folder.manifest()?, folder.summary()?) else {
-            let cause = format!("this run has not finished; `fl resume {}`", path.display());
-            return Err(Error::input(cause));
-        };
-        let experiment = Experiment::new(&folder.config()?, registry)?;
+        let resume = |cause| Error::input(format!("{cause}; `fl resume {}`", path.display()));
+        if folder.summary()?.is_none() {
+            return Err(resume("this run has not finished".into()));
+        }
+        let manifest = folder
+            .manifest()?
+            .ok_or_else(|| resume(damage(&folder.file(MANIFEST))))?;
+        let is_used = |name: &str| name == MODEL || manifest.artifacts.iter().any(|it| it == name);
+        for name in folder.damaged_results(is_used) {
+            let path = folder.file(&name);
+            tracing::warn!(
+                "{} is not as the run left it; `fl resume` restores it",
+                path.display()
+            );
+        }
+        let experiment = as_begun(&folder.config()?, manifest.revision, registry)?;
         let pool = Pool::new(options.workers, &options.device)?;
         let spec = Spec::new(&manifest.schema, &manifest.heads, &options.device);
         let model = experiment.model(&spec)?;
@@ -119,6 +131,7 @@ impl SavedRun {
     pub fn federation(&self) -> Result<Federation> {
         let federation = self.experiment.federation()?;
         self.manifest.check_data(&self.folder, &federation)?;
+        (federation.data().warnings.iter()).for_each(|it| tracing::warn!("{it}"));
         Ok(federation)
     }
 
@@ -172,7 +185,7 @@ impl SavedRun {
         let Options { device, stop, .. } = &self.options;
         let (experiment, model) = (self.experiment.clone(), self.model.clone());
         let host = Host::new(experiment, federation, model, device, stop.clone())?;
-        let checkpoint = Shelf::new(self.folder.path()).load(|_| Ok(()))?;
+        let checkpoint = Shelf::new(&self.folder).load(|_| Ok(()))?;
         let Some(checkpoint) = checkpoint.filter(|it| it.header.rounds == host.rounds()) else {
             let cause = "the last round's checkpoint, which holds the clients' models, is gone";
             return Err(Error::input(cause).at(self.folder.path().display()));

@@ -9,6 +9,9 @@ use serde::Deserialize;
 /// The version of a run folder's files, checkpoints included.
 pub const FORMAT: u32 = 1;
 
+/// A format past this is damage, and no release's.
+pub(crate) const LAST_CONCEIVABLE: u32 = 255;
+
 /// Refuses a format after `known`.
 pub(crate) fn check(found: u64, known: u32) -> Result<()> {
     if found > known.into() {

@@ -1,10 +1,19 @@
 //! What a run writes before its first round.
 
+use std::path::Path;
+
+use fl_core::config::Config;
 use fl_core::data::Schema;
-use fl_core::{Error, Result};
+use fl_core::{Error, Registry, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::{Federation, RunFolder};
+use crate::{Experiment, Federation, RunFolder};
+
+/// Rises with each release that corrects a result.
+pub(crate) const REVISION: u32 = 1;
+
+/// The key by which a reader is asked to read as the first release did.
+const AS_RELEASE: &str = "as_release";
 
 /// `run.json`: what made the run, and from what.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,6 +41,35 @@ pub struct Manifest {
     /// Whether `fl serve` began it, so that the clients' states are on their nodes.
     #[serde(default)]
     pub served: bool,
+    /// How many releases with corrected results came before the run began: 0 under the first.
+    #[serde(default)]
+    pub revision: u32,
+}
+
+/// The experiment of a run that began at `revision`, whose data is read as it was then.
+pub(crate) fn as_begun(config: &Config, revision: u32, registry: &Registry) -> Result<Experiment> {
+    let experiment = Experiment::new(config, registry)?;
+    let mut readers = registry.data.listings();
+    let reader = readers.find(|it| it.name == experiment.name_of("data"));
+    if revision > 0 || !reader.is_some_and(|it| it.keys.iter().any(|key| key.name == AS_RELEASE)) {
+        return Ok(experiment);
+    }
+    let mut config = config.clone();
+    config.set(
+        &format!("data.{AS_RELEASE}"),
+        1.into(),
+        super::MANIFEST,
+        Path::new(""),
+    );
+    Experiment::new(&config, registry)
+}
+
+/// Whether `experiment` reads its data as the first release did.
+pub(crate) fn reads_as_first(experiment: &Experiment) -> bool {
+    let table = experiment.to_table();
+    table
+        .get("data")
+        .is_some_and(|data| data.get(AS_RELEASE).is_some())
 }
 
 impl Manifest {

@@ -1,16 +1,19 @@
 //! A run's folder: its files, and reading them back.
 
+pub mod claim;
 pub mod format;
 pub mod logs;
 pub mod manifest;
 pub mod records;
+mod results;
 pub mod summary;
 mod tensorboard;
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use claim::{Claim, LOCK};
 use fl_core::config::Config;
 use fl_core::{Error, Result};
 use serde::Serialize;
@@ -26,12 +29,24 @@ pub(crate) const ROUNDS: &str = "rounds.jsonl";
 pub(crate) const CLIENTS: &str = "clients.jsonl";
 pub(crate) const SUMMARY: &str = "summary.json";
 pub(crate) const MODEL: &str = "model.safetensors";
-const LOCK: &str = ".lock";
+pub(crate) const CHECKPOINTS: &str = "checkpoint";
+
+fn pretty_json(value: &impl Serialize) -> Result<Vec<u8>> {
+    let text = serde_json::to_string_pretty(value).map_err(Error::failed)?;
+    Ok((text + "\n").into_bytes())
+}
+
+/// What is wrong with a file that is not as it should be.
+pub(crate) fn damage(path: &Path) -> String {
+    let state = if path.exists() { "damaged" } else { "missing" };
+    format!("{} is {state}", path.display())
+}
 
 /// The folder of a run, finished or not.
 #[derive(Clone, Debug)]
 pub struct RunFolder {
     path: PathBuf,
+    pub(crate) claim: Claim,
 }
 
 impl RunFolder {
@@ -44,7 +59,7 @@ impl RunFolder {
         CLIENTS,
         SUMMARY,
         MODEL,
-        "checkpoint",
+        CHECKPOINTS,
     ];
 
     /// Refuses a folder that a newer release wrote.
@@ -58,10 +73,27 @@ impl RunFolder {
     pub fn open(path: &Path) -> Result<Self> {
         Self::check_format(path)?;
         if !path.join(CONFIG).is_file() {
-            let cause = format!("there is no run here: it has no {CONFIG}");
+            let cause = match path.join(MANIFEST).is_file() {
+                true => format!("its {CONFIG} is missing; `fl resume` restores it"),
+                false => format!("there is no run here: it has no {CONFIG}"),
+            };
             return Err(Error::input(cause).at(path.display()));
         }
-        Ok(Self { path: path.into() })
+        Ok(Self::at(path, Claim::default()))
+    }
+
+    fn at(path: &Path, claim: Claim) -> Self {
+        let path = path.into();
+        Self { path, claim }
+    }
+
+    /// Opens a run's folder for writing, even if it has lost its config.
+    pub(crate) fn claim(path: &Path) -> Result<Self> {
+        match path.join(MANIFEST).is_file() {
+            true => Self::check_format(path)?,
+            false => drop(Self::open(path)?),
+        }
+        Ok(Self::at(path, Claim::take(path)?))
     }
 
     /// Whether `path` holds any file that a new run would overwrite.
@@ -70,7 +102,7 @@ impl RunFolder {
     }
 
     /// Makes the folder of a new run, which holds its config from the first moment.
-    pub(crate) fn create(path: &Path, config: &str) -> Result<(Self, File)> {
+    pub(crate) fn create(path: &Path, config: &str) -> Result<Self> {
         let free = || match Self::is_taken(path) {
             false => Ok(()),
             true => Err(Error::input(format!(
@@ -80,33 +112,19 @@ impl RunFolder {
         };
         free()?;
         atomic::create_folder(path).map_err(Error::input)?;
-        let folder = Self { path: path.into() };
-        let lock = folder.lock()?;
+        let folder = Self::at(path, Claim::take(path)?);
         free()?;
         folder.write(CONFIG, config.as_bytes())?;
-        Ok((folder, lock))
+        Ok(folder)
     }
 
     /// Takes back what [`create`](Self::create) made, for a run that was refused.
     pub(crate) fn abandon(&self, remove_folder: bool) {
         for name in [CONFIG, LOCK] {
-            let _ = atomic::remove(&self.file(name));
+            let _ = self.claim.remove(&self.file(name));
         }
         if remove_folder {
             let _ = std::fs::remove_dir(&self.path);
-        }
-    }
-
-    /// Keeps other processes out for as long as the file is open.
-    pub(crate) fn lock(&self) -> Result<File> {
-        let path = self.file(LOCK);
-        let file = File::create(&path).map_err(|cause| Error::writing(&path, cause))?;
-        match file.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                Err(Error::input("another process is running here").at(self.path.display()))
-            }
-            // Some cluster file systems have no locks, and runs must still work there.
-            Ok(()) | Err(TryLockError::Error(_)) => Ok(file),
         }
     }
 
@@ -120,7 +138,7 @@ impl RunFolder {
     }
 
     pub(crate) fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        atomic::write_atomically(&self.file(name), bytes)
+        self.claim.replace(&self.file(name), &[bytes], true)
     }
 
     /// Writes a plug-in's file, which must stay inside the folder and replace none of the engine's.
@@ -134,8 +152,7 @@ impl RunFolder {
     }
 
     pub(crate) fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        let text = serde_json::to_string_pretty(value).map_err(Error::failed)?;
-        self.write(name, (text + "\n").as_bytes())
+        self.write(name, &pretty_json(value)?)
     }
 
     fn read_json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {

@@ -1,23 +1,24 @@
 //! A run's loop: its rounds, its checkpoints and its results.
 
+mod counts;
 mod opening;
 mod options;
+mod repair;
 
-use std::fs::File;
 use std::sync::Arc;
 use std::time::Instant;
 
 use fl_core::{Error, ErrorKind, Result, Round};
 pub use options::Options;
 
+use crate::folder::MODEL;
 use crate::folder::logs::Logs;
-use crate::folder::{MODEL, SUMMARY};
 use crate::pool::guarded;
 use crate::round::{Progress, Stage};
-use crate::store::checkpoint::{Header, Shelf};
+use crate::store::checkpoint::{Companion, Header, Shelf};
 use crate::transport::Transport;
 use crate::{Experiment, FORMAT, Federation, Host, Machine, Pool, RoundRecord, RunFolder};
-use crate::{Summary, machine};
+use crate::{Manifest, Summary, machine};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -35,13 +36,13 @@ impl Observer for () {}
 /// An experiment on its way into a folder.
 pub struct Run {
     folder: RunFolder,
+    manifest: Manifest,
     stage: Stage,
     progress: Progress,
     logs: Logs,
     shelf: Shelf,
-    device: String,
-    served: bool,
-    _lock: File,
+    /// The rounds that the latest checkpoint covers.
+    saved: Option<usize>,
 }
 
 impl Run {
@@ -68,6 +69,11 @@ impl Run {
 
     /// Plays the remaining rounds. Whatever ends them early, the last closed round is saved.
     pub fn finish(mut self, observer: &mut dyn Observer) -> Result<Summary> {
+        // A folder that has gone is the true cause of whatever failed for want of it.
+        (self.play(observer)).map_err(|cause| self.folder.claim.check().err().unwrap_or(cause))
+    }
+
+    fn play(&mut self, observer: &mut dyn Observer) -> Result<Summary> {
         let host = self.stage.host.clone();
         let experiment = &host.experiment;
         let per_task = experiment.tasks.as_ref().map(|_| host.rounds_per_task());
@@ -79,6 +85,7 @@ impl Run {
         for round in (self.progress.rounds..total).map(|index| Round::new(index, per_task)) {
             let played = guarded(|| self.stage.play(&self.progress, round));
             let (progress, mut record, clients) = played.map_err(|it| self.give_up(round, it))?;
+            self.folder.claim.check()?;
             self.stage.states.commit()?;
             self.progress = progress;
             record.seconds = std::mem::replace(&mut closed, Instant::now())
@@ -87,7 +94,9 @@ impl Run {
             (record.wire_bytes_down, record.wire_bytes_up) =
                 self.stage.transport.wire_bytes().unzip();
             self.logs.append(&record, clients.records(record.round))?;
-            if self.served || saved.elapsed().as_secs_f64() >= experiment.checkpoints.every_s {
+            if self.manifest.served
+                || saved.elapsed().as_secs_f64() >= experiment.checkpoints.every_s
+            {
                 self.checkpoint()?;
                 saved = Instant::now();
             }
@@ -111,40 +120,55 @@ impl Run {
     }
 
     fn checkpoint(&mut self) -> Result<()> {
-        if self.shelf.saved_rounds() == Some(self.progress.rounds) {
+        if self.saved == Some(self.progress.rounds) {
             return Ok(());
         }
+        self.folder.claim.check()?;
+        let (lengths, hashes) = self.logs.sync()?;
         let header = Header {
             rounds: self.progress.rounds,
             selector: self.progress.selector.clone(),
-            logs: self.logs.sync()?,
+            logs: lengths,
             states: Vec::new(),
         };
+        let companion = Companion {
+            checkpoint: String::new(),
+            logs: hashes,
+            manifest: self.manifest.clone(),
+            config: self.experiment().to_toml(),
+        };
         let server = self.progress.server.save()?;
-        self.shelf.save(header, &server, &mut self.stage.states)
+        (self.shelf).save((header, companion), &server, &mut self.stage.states)?;
+        self.saved = Some(self.progress.rounds);
+        Ok(())
     }
 
     /// Writes the results. The summary comes last, and marks the run as finished.
     fn conclude(&self) -> Result<Summary> {
         let global = self.progress.server.global();
         self.folder.write(MODEL, &global.to_safetensors())?;
+        let mut artifacts = self.manifest.artifacts.clone();
         for (name, tensors) in self.progress.server.extras() {
             let name = format!("{name}.safetensors");
             self.folder
                 .write_artifact(&name, &tensors.to_safetensors())?;
+            artifacts.push(name);
         }
         let summary = Summary {
             format: FORMAT,
             version: VERSION.into(),
-            device: self.device.clone(),
+            device: self.manifest.device.clone(),
             machine: Machine::this(),
             workers: self.stage.pool.workers(),
             peak_memory_bytes: machine::peak_memory(),
             parameters: global.parameters().len(),
+            damaged_logs: Logs::salvaged(&self.folder),
             ..Default::default()
         };
-        let summary = summary.with_logs(&self.folder)?;
-        self.folder.write_json(SUMMARY, &summary)?;
+        // One that is still here was written from whole logs, and only another file was lost.
+        let summary =
+            (self.folder.summary()?).map_or_else(|| summary.with_logs(&self.folder), Ok)?;
+        self.folder.seal(&artifacts, &summary)?;
         Ok(summary)
     }
 }

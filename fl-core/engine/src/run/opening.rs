@@ -1,19 +1,20 @@
 //! Starting a run, or taking one up at its last checkpoint.
 
-use std::fs::File;
 use std::path::Path;
 
 use fl_core::config::{Config, Value};
 use fl_core::{Error, Registry, Result};
 
-use super::{Options, Run, VERSION};
+use super::{Options, Run, VERSION, counts, repair};
 use crate::folder::logs::Logs;
-use crate::folder::{CONFIG, HOLDINGS, MANIFEST, SUMMARY};
+use crate::folder::manifest::{REVISION, as_begun, reads_as_first};
+use crate::folder::{CONFIG, MANIFEST, damage};
 use crate::pool::guarded;
 use crate::round::{Progress, Stage};
-use crate::store::atomic;
 use crate::store::checkpoint::Shelf;
-use crate::{Experiment, FORMAT, Federation, Host, Manifest, Pool, RunFolder, build_id};
+use crate::{Experiment, FORMAT, Federation, Host, Manifest, Pool, RunFolder, Summary, build_id};
+
+const RESTORE: &str = "if the file is damaged, remove it, and `fl resume` restores it";
 
 /// Finds out who holds which rows, in place of reading them all.
 type Gather<'a> = &'a mut dyn FnMut(&Experiment) -> Result<Federation>;
@@ -36,7 +37,7 @@ fn set_up(
     }
     let federation = gather.map_or_else(|| experiment.federation(), |it| it(&experiment))?;
     crate::plan::check_tasks(&experiment, &federation, is_new)?;
-    let states = Shelf::new(folder.path()).states(&[]);
+    let states = Shelf::new(folder).states(&[]);
     let stage = Stage::new(experiment, federation, states, options)?;
     let host = &stage.host;
     let server = host.experiment.algorithm.start(&host.setup(host.initial()));
@@ -75,10 +76,41 @@ impl Run {
         gather: Option<Gather>,
     ) -> Result<Self> {
         let (existed, served) = (path.exists(), gather.is_some());
-        let (folder, lock) = RunFolder::create(path, &experiment.to_toml())?;
+        let folder = RunFolder::create(path, &experiment.to_toml())?;
         let ready = guarded(|| set_up(experiment, &folder, options, gather, true));
         let (stage, progress) = ready.inspect_err(|_| folder.abandon(!existed))?;
-        Self::open(folder, lock, stage, progress, options, served)
+        Self::open(folder, (None, REVISION), (stage, progress), options, served)
+    }
+
+    /// The summary of the run in `path`, if it has finished and none of its results needs
+    /// [resuming](Self::resume) to be written again. Warns of what has been corrected since it began.
+    #[doc(hidden)]
+    pub fn finished(path: &Path, registry: &Registry) -> Result<Option<Summary>> {
+        let Ok(folder) = RunFolder::open(path) else {
+            return Ok(None);
+        };
+        let Ok(Some(summary)) = folder.summary() else {
+            return Ok(None);
+        };
+        let damaged = folder.damaged_results(|_| true);
+        if Shelf::new(&folder).files()?.is_empty() {
+            for name in damaged {
+                let damage = damage(&folder.file(&name));
+                tracing::warn!("{damage}, and there is no checkpoint to restore it from");
+            }
+        } else if !damaged.is_empty() || !repair::knows_its_experiment(&folder)? {
+            return Ok(None);
+        }
+        if let Ok(Some(manifest)) = folder.manifest()
+            && manifest.revision < REVISION
+            && !manifest.served
+            && let Ok(experiment) = as_begun(&folder.config()?, manifest.revision, registry)
+            && reads_as_first(&experiment)
+            && let Ok(data) = experiment.source.load(&experiment.stream("data"))
+        {
+            data.warnings.iter().for_each(|it| tracing::warn!("{it}"));
+        }
+        Ok(Some(summary))
     }
 
     /// Takes up the run in `path` at its last whole checkpoint; with `rounds`, extends it to that
@@ -111,24 +143,33 @@ impl Run {
         options: &Options,
         gather: Option<Gather>,
     ) -> Result<Self> {
-        let folder = RunFolder::open(path)?;
-        let (manifest, served) = (folder.manifest()?, gather.is_some());
+        let folder = RunFolder::claim(path)?;
+        let (manifest, served) = (repair::restore_experiment(&folder)?, gather.is_some());
         if manifest.as_ref().is_some_and(|it| it.served != served) {
             let cause = "a run must go on as it began, served or not, since its clients' states \
-                         stay where they are";
+                         stay where they are; a served one needs its serve.json";
             return Err(Error::input(cause).at(path.display()));
         }
-        let lock = folder.lock()?;
+        // Only the first release's checkpoints have no copy of the manifest.
+        let unknown = if Shelf::new(&folder).files()?.is_empty() {
+            REVISION
+        } else {
+            0
+        };
+        let revision = manifest.as_ref().map_or(unknown, |it| it.revision);
         let mut config = folder.config()?;
-        let stored = Experiment::new(&config, registry)?;
+        let stored = as_begun(&config, revision, registry).map_err(|cause| match manifest {
+            Some(_) => Error::input(format!("{cause}; {RESTORE}")),
+            None => cause,
+        })?;
         let mut planned = stored.top.rounds;
         let mut place = folder.file(CONFIG).display().to_string();
         if let Some(manifest) = &manifest {
             let first = Config::parse(&manifest.config, &folder.file(MANIFEST))?;
-            let first = Experiment::new(&first, registry)?;
+            let first = as_begun(&first, revision, registry)?;
             if let Some(key) = stored.first_difference(&first) {
                 let cause = format!(
-                    "{key} has changed since the run began; put it back, or start a new run"
+                    "{key} has changed since the run began; put it back or start a new run; {RESTORE}"
                 );
                 return Err(Error::input(cause).at(place));
             }
@@ -139,10 +180,16 @@ impl Run {
             let value = Value::Integer(rounds.try_into().unwrap_or(i64::MAX));
             config.set("rounds", value, &place, path);
         }
-        let experiment = Experiment::new(&config, registry)?;
+        let experiment = as_begun(&config, revision, registry)?;
         let (stage, progress) = guarded(|| set_up(experiment, &folder, options, gather, false))?;
         check_extension(&stage.host, planned).map_err(|cause| cause.at(place))?;
-        let run = Self::open(folder, lock, stage, progress, options, served)?;
+        let run = Self::open(
+            folder,
+            (manifest, revision),
+            (stage, progress),
+            options,
+            served,
+        )?;
         if rounds.is_some() {
             let config = run.stage.host.experiment.to_toml();
             run.folder.write(CONFIG, config.as_bytes())?;
@@ -150,68 +197,95 @@ impl Run {
         Ok(run)
     }
 
+    /// `manifest` is the folder's, if it has one, and `revision` that at which the run began.
     fn open(
         folder: RunFolder,
-        lock: File,
-        mut stage: Stage,
-        mut progress: Progress,
+        (manifest, revision): (Option<Manifest>, u32),
+        (mut stage, mut progress): (Stage, Progress),
         options: &Options,
         served: bool,
     ) -> Result<Self> {
         let (host, device) = (stage.host.clone(), options.device.to_string());
-        for note in &host.federation.data().notes {
-            tracing::info!("{note}");
+        host.federation.data().report();
+        for line in counts::describe(&host.federation) {
+            tracing::info!("{line}");
         }
-        let manifest = folder.manifest()?;
         if let Some(manifest) = &manifest {
             manifest.check_data(&folder, &host.federation)?;
         }
-        let mut shelf = Shelf::new(folder.path());
-        let mut lengths = Vec::new();
-        if let Some(checkpoint) = shelf.load(|header| Logs::check(&folder, &header.logs))? {
+        let setup = (revision < REVISION).then(|| host.setup(host.initial()));
+        if let Some(correction) =
+            setup.and_then(|it| host.experiment.algorithm.correction(revision, &it))
+        {
+            tracing::warn!("{correction}");
+        }
+        let mut shelf = Shelf::new(&folder);
+        let checkpoint = shelf.load(|checkpoint| Logs::check(&folder, checkpoint))?;
+        if let Some(checkpoint) = &checkpoint {
             let server = host.experiment.algorithm.restore(&checkpoint.server);
             let changed = "the algorithm's state has changed since the checkpoint was written";
             progress = Progress {
                 rounds: checkpoint.header.rounds,
                 server: server.map_err(|cause| Error::input(cause).at(changed))?,
-                selector: checkpoint.header.selector,
+                selector: checkpoint.header.selector.clone(),
             };
-            (stage.states, lengths) = (checkpoint.states, checkpoint.header.logs);
         }
         let total = host.rounds();
         if progress.rounds > total {
             let cause = format!("rounds is {total}, but {} are done", progress.rounds);
             return Err(Error::input(cause).at(folder.file(CONFIG).display()));
         }
-        // Nothing is refused from here on, so the folder can be changed.
-        match manifest {
-            Some(manifest) => revisit(&folder, manifest, &device)?,
-            None => describe(&folder, &host, &device, served)?,
+        if let Ok(Some(summary)) = folder.summary()
+            && summary.rounds > progress.rounds
+        {
+            let (done, last) = (progress.rounds, shelf.path(summary.rounds));
+            tracing::warn!(
+                "{} cannot be used, so all after round {done} is played again",
+                last.display()
+            );
         }
+        // Nothing is refused from here on, so the folder can be changed.
+        repair::describe_data(&folder, &host.federation, manifest.is_some())?;
+        repair::clear_results(&folder)?;
+        let manifest = match manifest {
+            Some(manifest) => revisit(&folder, manifest, &device)?,
+            None => describe(&folder, &host, (&device, revision), served)?,
+        };
         if progress.rounds < total {
-            atomic::remove(&folder.file(SUMMARY))?;
+            folder.unseal()?;
+        }
+        let (logs, mended) = Logs::open(
+            &folder,
+            checkpoint.as_ref(),
+            host.experiment.log.tensorboard,
+        )?;
+        let saved = checkpoint
+            .as_ref()
+            .filter(|_| !mended)
+            .map(|it| it.header.rounds);
+        if let Some(checkpoint) = checkpoint {
+            stage.states = checkpoint.states;
         }
         Ok(Self {
-            logs: Logs::open(&folder, &lengths, host.experiment.log.tensorboard)?,
             folder,
+            manifest,
             stage,
             progress,
+            logs,
             shelf,
-            device,
-            served,
-            _lock: lock,
+            saved,
         })
     }
 }
 
-/// Writes what is known before round 1. The manifest comes last, and marks that as done.
-fn describe(folder: &RunFolder, host: &Host, device: &str, served: bool) -> Result<()> {
+/// Writes the manifest of a new run, which marks all that is known before round 1 as written.
+fn describe(
+    folder: &RunFolder,
+    host: &Host,
+    (device, revision): (&str, u32),
+    served: bool,
+) -> Result<Manifest> {
     let (federation, data) = (&host.federation, host.federation.data());
-    for (name, bytes) in &data.artifacts {
-        folder.write_artifact(name, bytes)?;
-    }
-    let holdings = serde_json::to_vec(&federation.holdings()).map_err(Error::failed)?;
-    folder.write(HOLDINGS, &holdings)?;
     let manifest = Manifest {
         format: FORMAT,
         version: VERSION.into(),
@@ -223,12 +297,14 @@ fn describe(folder: &RunFolder, host: &Host, device: &str, served: bool) -> Resu
         artifacts: data.artifacts.keys().cloned().collect(),
         config: host.experiment.to_toml(),
         served,
+        revision,
     };
-    folder.write_json(MANIFEST, &manifest)
+    folder.write_json(MANIFEST, &manifest)?;
+    Ok(manifest)
 }
 
 /// Notes another program or device.
-fn revisit(folder: &RunFolder, mut manifest: Manifest, device: &str) -> Result<()> {
+fn revisit(folder: &RunFolder, mut manifest: Manifest, device: &str) -> Result<Manifest> {
     if !manifest.build.ends_with(build_id()) || manifest.device != device {
         tracing::warn!(
             "another build or device began this run, so its bytes may differ from an unbroken run's"
@@ -237,7 +313,7 @@ fn revisit(folder: &RunFolder, mut manifest: Manifest, device: &str) -> Result<(
         manifest.device = device.into();
         folder.write_json(MANIFEST, &manifest)?;
     }
-    Ok(())
+    Ok(manifest)
 }
 
 /// Refuses a new number of rounds that would have changed the earlier ones.

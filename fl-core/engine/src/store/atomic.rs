@@ -8,28 +8,30 @@ use fl_core::{Error, Result};
 
 /// Writes `bytes` to `path` whole or not at all, and waits until they are on the disk.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
-    replace(path, &[bytes], true)
+    replace(path, &[bytes], true, || Ok(()))
 }
 
-/// Writes `parts` beside `path`, then renames. Unless `durable`, the file survives the end of this
-/// process but perhaps not a power cut.
-pub(crate) fn replace(path: &Path, parts: &[&[u8]], durable: bool) -> Result<()> {
-    let mut partial = path.as_os_str().to_owned();
-    partial.push(".partial");
-    let partial = PathBuf::from(partial);
+/// Writes `parts` beside `path`, then renames if `allowed`. Unless `durable`, the file survives the
+/// end of this process but perhaps not a power cut.
+pub(crate) fn replace(
+    path: &Path,
+    parts: &[&[u8]],
+    durable: bool,
+    allowed: impl Fn() -> Result<()>,
+) -> Result<()> {
+    let partial = path.with_added_extension("partial");
     let write = || -> io::Result<()> {
         let mut file = File::create(&partial)?;
         parts.iter().try_for_each(|part| file.write_all(part))?;
-        if durable {
-            file.sync_all()?;
-        }
-        std::fs::rename(&partial, path)
+        if durable { file.sync_all() } else { Ok(()) }
     };
-    write().map_err(|cause| {
-        // The cause of the failure matters more than a failure to tidy up.
-        let _ = std::fs::remove_file(&partial);
-        Error::writing(path, cause)
-    })?;
+    let writing = |cause| Error::writing(path, cause);
+    allowed()?;
+    // Should the folder be swapped after the second check, the renaming finds no file.
+    let written = write().map_err(writing).and_then(|()| allowed());
+    let renamed = written.and_then(|()| std::fs::rename(&partial, path).map_err(writing));
+    // The cause of the failure matters more than a failure to tidy up.
+    renamed.inspect_err(|_| drop(std::fs::remove_file(&partial)))?;
     if let (true, Some(folder)) = (durable, path.parent()) {
         sync_folder(folder);
     }

@@ -6,10 +6,11 @@ use fl_core::runtime::{decode, encode};
 use fl_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::atomic;
 use super::states::{States, Version};
-use crate::FORMAT;
-use crate::folder::format;
+use super::{atomic, sealed};
+use crate::folder::claim::Claim;
+use crate::folder::{CHECKPOINTS, format};
+use crate::{FORMAT, Manifest, RunFolder};
 
 const MAGIC: &[u8; 8] = b"fl-ckpt\n";
 
@@ -24,9 +25,23 @@ pub(crate) struct Header {
     pub states: Vec<Version>,
 }
 
+/// `round-N.json`, beside a checkpoint: what the run's other files are checked and restored by. A
+/// checkpoint is of use without it, and the first release wrote none.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Companion {
+    /// The checkpoint's checksum.
+    pub checkpoint: String,
+    /// The hash of each log, up to its length in the [`Header`].
+    pub logs: Vec<String>,
+    pub manifest: Manifest,
+    /// `config.toml`, which may have more rounds than the manifest's.
+    pub config: String,
+}
+
 /// A checkpoint that was read and found whole.
 pub(crate) struct Checkpoint {
     pub header: Header,
+    pub companion: Option<Companion>,
     pub server: Vec<u8>,
     pub states: States,
 }
@@ -34,39 +49,49 @@ pub(crate) struct Checkpoint {
 /// A run's `checkpoint/` folder, which retains the latest checkpoint and the one before it.
 pub(crate) struct Shelf {
     folder: PathBuf,
+    claim: Claim,
     latest: Option<Header>,
 }
 
 impl Shelf {
-    pub fn new(run: &Path) -> Self {
-        let folder = run.join("checkpoint");
-        let latest = None;
-        Self { folder, latest }
+    pub fn new(run: &RunFolder) -> Self {
+        Self {
+            folder: run.file(CHECKPOINTS),
+            claim: run.claim.clone(),
+            latest: None,
+        }
     }
 
     /// The states of `versions`.
     pub fn states(&self, versions: &[Version]) -> States {
-        States::open(&self.folder.join("clients"), versions)
+        States::open(&self.folder.join("clients"), versions).under(self.claim.clone())
     }
 
-    fn path(&self, rounds: usize) -> PathBuf {
+    pub fn path(&self, rounds: usize) -> PathBuf {
         self.folder.join(format!("round-{rounds:012}.ckpt"))
     }
 
-    fn files(&self) -> Result<Vec<PathBuf>> {
+    /// The checkpoints, oldest first.
+    pub fn files(&self) -> Result<Vec<PathBuf>> {
         let mut files = atomic::list(&self.folder)?;
         files.retain(|path| path.extension().is_some_and(|it| it == "ckpt"));
         Ok(files)
     }
 
-    /// The rounds that the latest checkpoint covers.
-    pub fn saved_rounds(&self) -> Option<usize> {
-        self.latest.as_ref().map(|header| header.rounds)
+    /// The newest companion that is whole.
+    pub fn companion(&self) -> Result<Option<Companion>> {
+        let read = |path: &PathBuf| sealed::read(&path.with_extension("json")).ok()?;
+        Ok(self.files()?.iter().rev().find_map(read))
     }
 
     /// Writes a checkpoint, and then removes what neither it nor the one before it needs.
-    pub fn save(&mut self, mut header: Header, server: &[u8], states: &mut States) -> Result<()> {
-        atomic::create_folder(&self.folder)?;
+    pub fn save(
+        &mut self,
+        (mut header, mut companion): (Header, Companion),
+        server: &[u8],
+        states: &mut States,
+    ) -> Result<()> {
+        self.claim.create_folder(&self.folder)?;
         header.states = states.flush()?;
         let head = encode(&header)?;
         let length = (head.len() as u64).to_le_bytes();
@@ -78,12 +103,20 @@ impl Shelf {
             .finalize();
         let format = FORMAT.to_le_bytes();
         let parts = [MAGIC, &format[..], hash.as_bytes(), &length, &head, server];
-        atomic::replace(&self.path(header.rounds), &parts, true)?;
+        let path = self.path(header.rounds);
+        companion.checkpoint = hash.to_string();
+        (self.claim).replace(
+            &path.with_extension("json"),
+            &[&sealed::encode(&companion)?],
+            false,
+        )?;
+        self.claim.replace(&path, &parts, true)?;
 
         let retained: Vec<&Header> = self.latest.iter().chain([&header]).collect();
         for file in self.files()? {
             if !retained.iter().any(|it| self.path(it.rounds) == file) {
-                atomic::remove(&file)?;
+                self.claim.remove(&file.with_extension("json"))?;
+                self.claim.remove(&file)?;
             }
         }
         states.keep_only(retained.iter().flat_map(|it| it.states.iter().copied()))?;
@@ -91,37 +124,69 @@ impl Shelf {
         Ok(())
     }
 
-    /// The newest checkpoint that is whole and that `usable` accepts; `None` if there never was
-    /// one. Each damaged one is named in a warning, and one in a newer format is refused.
-    pub fn load(&mut self, usable: impl Fn(&Header) -> Result<()>) -> Result<Option<Checkpoint>> {
-        let files = self.files()?;
-        for path in files.iter().rev() {
-            let bytes = std::fs::read(path).map_err(Error::failed);
-            // Passing over a newer one as damaged would lose its rounds at the next save.
-            if let Ok(Ok((found, _))) = bytes.as_deref().map(split_format) {
-                format::check(found.into(), FORMAT).map_err(|cause| cause.at(path.display()))?;
-            }
-            let checkpoint = bytes
-                .and_then(|bytes| self.parse(&bytes))
-                .and_then(|checkpoint| usable(&checkpoint.header).map(|()| checkpoint));
-            match checkpoint {
-                Ok(checkpoint) => {
-                    self.latest = Some(checkpoint.header.clone());
-                    return Ok(Some(checkpoint));
+    /// The newest checkpoint that is whole and that `prefer` accepts, or else the newest that is
+    /// whole; `None` if there never was one. Each that is passed over is named in a warning, and one
+    /// in a newer format is refused.
+    pub fn load(
+        &mut self,
+        prefer: impl Fn(&Checkpoint) -> Result<()>,
+    ) -> Result<Option<Checkpoint>> {
+        let (mut chosen, mut damage) = (None, None);
+        for path in self.files()?.iter().rev() {
+            let checkpoint = match self.read(path)? {
+                Ok(checkpoint) => checkpoint,
+                Err(cause) => {
+                    tracing::warn!("checkpoint {} is damaged: {cause}", path.display());
+                    damage = Some(cause);
+                    continue;
                 }
-                Err(cause) => tracing::warn!("checkpoint {} is damaged: {cause}", path.display()),
-            }
+            };
+            let Err(cause) = prefer(&checkpoint) else {
+                chosen = Some(checkpoint);
+                break;
+            };
+            tracing::warn!("{cause} at checkpoint {}", path.display());
+            chosen.get_or_insert(checkpoint);
         }
-        if files.is_empty() {
-            return Ok(None);
+        if let (None, Some(cause)) = (&chosen, damage) {
+            let cause = format!(
+                "every checkpoint is damaged ({cause}); remove this folder to start again from round 1"
+            );
+            return Err(Error::input(cause).at(self.folder.display()));
         }
-        let cause = "every checkpoint is damaged; remove this folder to start again from round 1";
-        Err(Error::input(cause).at(self.folder.display()))
+        self.latest = chosen.as_ref().map(|it| it.header.clone());
+        Ok(chosen)
     }
 
-    fn parse(&self, bytes: &[u8]) -> Result<Checkpoint> {
+    /// The checkpoint at `path`, or else its damage. The outer error is for a newer format: passing
+    /// over that as damaged would lose its rounds at the next save.
+    fn read(&self, path: &Path) -> Result<Result<Checkpoint>> {
+        let bytes = match std::fs::read(path) {
+            Ok(bytes) => bytes,
+            Err(cause) => return Ok(Err(Error::failed(cause))),
+        };
+        let companion = sealed::read::<Companion>(&path.with_extension("json"));
+        let mut companion = companion.unwrap_or_else(|cause| {
+            tracing::warn!("{cause}, so the logs are checked without their checksums");
+            None
+        });
+        if let Ok((found, rest)) = split_format(&bytes) {
+            let hash = rest
+                .first_chunk()
+                .map(|it| blake3::Hash::from(*it).to_string());
+            companion.take_if(|it| Some(&it.checkpoint) != hash.as_ref());
+            // The checksum leaves the format out, so only the companion can vouch for it.
+            let known = companion.as_ref().map_or(found, |it| it.manifest.format);
+            if known <= format::LAST_CONCEIVABLE {
+                format::check(known.into(), FORMAT).map_err(|cause| cause.at(path.display()))?;
+            }
+        }
+        Ok(self.parse(&bytes, companion))
+    }
+
+    fn parse(&self, bytes: &[u8], companion: Option<Companion>) -> Result<Checkpoint> {
         let (FORMAT, rest) = split_format(bytes)? else {
-            return Err(Error::failed("no release wrote its format"));
+            return Err(Error::failed("its format is not the run's"));
         };
         let (hash, body) = rest.split_first_chunk::<32>().ok_or_else(cut)?;
         if blake3::hash(body) != *hash {
@@ -135,6 +200,7 @@ impl Shelf {
         states.verify()?;
         Ok(Checkpoint {
             header,
+            companion,
             server: server.to_vec(),
             states,
         })

@@ -8,6 +8,7 @@ use fl_core::{ClientId, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::atomic;
+use crate::folder::claim::Claim;
 
 /// The most bytes of state that are held in memory.
 pub(crate) const BUDGET: usize = 128 << 20;
@@ -67,6 +68,7 @@ impl State {
 /// Each client's state as of the last closed round, and the changes of the round under way.
 pub(crate) struct States {
     folder: Arc<Path>,
+    claim: Claim,
     committed: BTreeMap<ClientId, State>,
     staged: BTreeMap<ClientId, State>,
     in_memory: usize,
@@ -84,8 +86,14 @@ impl States {
             staged: BTreeMap::new(),
             in_memory: 0,
             pinned: versions.iter().copied().collect(),
+            claim: Claim::default(),
             folder,
         }
+    }
+
+    /// Writes only while `claim` holds.
+    pub fn under(self, claim: Claim) -> Self {
+        Self { claim, ..self }
     }
 
     /// Checks that every state can be read.
@@ -136,7 +144,7 @@ impl States {
                 let same = |it: &State| matches!(it.0, Place::Disk(_, other) if other == version);
                 let in_use = current.any(same) || self.committed.get(&client).is_some_and(same);
                 if !in_use && !self.pinned.contains(&version) {
-                    atomic::remove(&version.path(&self.folder))?;
+                    self.claim.remove(&version.path(&self.folder))?;
                 }
             }
         }
@@ -146,8 +154,9 @@ impl States {
     fn write(&self, client: ClientId, bytes: &[u8]) -> Result<Version> {
         let version = Version::of(client, bytes);
         if !self.pinned.contains(&version) {
-            atomic::create_folder(&self.folder)?;
-            atomic::replace(&version.path(&self.folder), &[bytes], false)?;
+            self.claim.create_folder(&self.folder)?;
+            self.claim
+                .replace(&version.path(&self.folder), &[bytes], false)?;
         }
         Ok(version)
     }
@@ -186,7 +195,7 @@ impl States {
         let mut files = atomic::list(&self.folder)?.into_iter();
         files.try_for_each(|path| match needed.contains(&path) {
             true => Ok(()),
-            false => atomic::remove(&path),
+            false => self.claim.remove(&path),
         })
     }
 }

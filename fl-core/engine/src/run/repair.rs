@@ -1,0 +1,108 @@
+//! Finding a damaged or missing file before a run goes on, and writing it again from the others.
+
+use std::path::Path;
+
+use fl_core::config::Config;
+use fl_core::{Error, Result};
+
+use crate::folder::{CLIENTS, CONFIG, HOLDINGS, MANIFEST, ROUNDS, damage};
+use crate::store::checkpoint::Shelf;
+use crate::{Federation, Manifest, RunFolder};
+
+/// Says that the file `name` is damaged or missing, and keeps what there is of it.
+fn set_aside(folder: &RunFolder, name: &str, remedy: &str) -> Result<()> {
+    tracing::warn!("{}, {remedy}", damage(&folder.file(name)));
+    folder.claim.set_aside(&folder.file(name)).map(drop)
+}
+
+/// Whether two manifests are one run's. The build and the device change when it resumes.
+fn agree(found: &Manifest, copy: &Manifest) -> bool {
+    let mut copy = copy.clone();
+    (copy.build, copy.device) = (found.build.clone(), found.device.clone());
+    serde_json::to_value(copy).ok() == serde_json::to_value(found).ok()
+}
+
+/// Whether the config is beyond what an edit would leave: gone, no TOML, or cut off.
+fn is_lost(path: &Path, copy: &str) -> bool {
+    let Ok(text) = Config::read_text(path) else {
+        return true;
+    };
+    let is_cut = copy.trim_end().starts_with(&text) && text.len() < copy.trim_end().len();
+    is_cut || Config::parse(&text, path).is_err()
+}
+
+/// Whether the manifest and the config are as the checkpoints have them, or were only edited.
+pub(super) fn knows_its_experiment(folder: &RunFolder) -> Result<bool> {
+    let (Ok(Some(manifest)), copy) = (folder.manifest(), Shelf::new(folder).companion()?) else {
+        return Ok(false);
+    };
+    let config = copy.as_ref().map_or(&manifest.config, |it| &it.config);
+    Ok(!is_lost(&folder.file(CONFIG), config)
+        && copy.is_none_or(|it| agree(&manifest, &it.manifest)))
+}
+
+/// Restores the manifest and the config from each other, or from the checkpoints' copies. Gives the
+/// manifest, unless nothing is left of it.
+pub(super) fn restore_experiment(folder: &RunFolder) -> Result<Option<Manifest>> {
+    let shelf = Shelf::new(folder);
+    let (copy, config) = shelf
+        .companion()?
+        .map(|it| (it.manifest, it.config))
+        .unzip();
+    let manifest = match (folder.manifest(), copy) {
+        (Ok(Some(found)), copy) if copy.as_ref().is_none_or(|it| agree(&found, it)) => Some(found),
+        (_, Some(copy)) => {
+            set_aside(folder, MANIFEST, "and is restored from the checkpoint")?;
+            folder.write_json(MANIFEST, &copy)?;
+            Some(copy)
+        }
+        // It was stopped before it had read its data.
+        (Ok(None), None) if shelf.files()?.is_empty() => None,
+        _ => {
+            let remedy = "so nothing shows whether the config or the data has changed since the \
+                          run began; both are taken as they are now";
+            set_aside(folder, MANIFEST, remedy)?;
+            None
+        }
+    };
+    let config = config.or_else(|| Some(manifest.as_ref()?.config.clone()));
+    if let Some(config) = config.filter(|copy| is_lost(&folder.file(CONFIG), copy)) {
+        set_aside(folder, CONFIG, "and is restored from the run's copy")?;
+        folder.write(CONFIG, config.as_bytes())?;
+    }
+    Ok(manifest)
+}
+
+/// Writes the files that follow from the data. With `were_written`, only those that differ.
+pub(super) fn describe_data(
+    folder: &RunFolder,
+    federation: &Federation,
+    were_written: bool,
+) -> Result<()> {
+    let holdings = serde_json::to_vec(&federation.holdings()).map_err(Error::failed)?;
+    let artifacts = federation
+        .data()
+        .artifacts
+        .iter()
+        .map(|(name, bytes)| (&**name, bytes, true));
+    for (name, bytes, is_artifact) in artifacts.chain([(HOLDINGS, &holdings, false)]) {
+        if were_written {
+            if std::fs::read(folder.file(name)).is_ok_and(|found| found == *bytes) {
+                continue;
+            }
+            tracing::warn!("{}, and is written again", damage(&folder.file(name)));
+        }
+        match is_artifact {
+            true => folder.write_artifact(name, bytes)?,
+            false => folder.write(name, bytes)?,
+        }
+    }
+    Ok(())
+}
+
+/// Sets aside what is damaged of the files that the end of the run writes again.
+pub(super) fn clear_results(folder: &RunFolder) -> Result<()> {
+    let is_written_last = |name: &str| ![ROUNDS, CLIENTS].contains(&name) && !name.contains('/');
+    let mut damaged = folder.damaged_results(is_written_last).into_iter();
+    damaged.try_for_each(|name| set_aside(folder, &name, "and will be written again"))
+}
