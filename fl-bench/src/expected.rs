@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 /// The measures that a figure can be given for, apart from those that a run names itself.
-pub const MEASURES: [&str; 9] = [
+pub const MEASURES: [&str; 10] = [
     "final_accuracy",
     "best_accuracy",
     "peak_accuracy",
     "last_10_accuracy",
     "personal_accuracy",
+    "best_personal_accuracy",
     "average_accuracy",
     "backward_transfer",
     "forgetting",

@@ -1,6 +1,6 @@
 //! Whole files in and out.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::Path;
 
 use fl_core::{Error, Result};
@@ -15,6 +15,12 @@ pub fn write(path: &Path, text: &str) -> Result<()> {
 
 pub fn create_folder(path: &Path) -> Result<()> {
     fs::create_dir_all(path).map_err(|cause| Error::writing(path, cause))
+}
+
+/// Opens a file that serves as a lock, and makes it and its folder if need be.
+pub fn lock_file(path: &Path) -> Result<File> {
+    create_folder(path.parent().unwrap_or(Path::new("")))?;
+    File::create(path).map_err(|cause| Error::writing(path, cause))
 }
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {

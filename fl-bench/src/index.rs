@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use fl_core::{Error, Result};
+use fl_engine::RunFolder;
 use serde::{Deserialize, Serialize};
 
 use crate::expected::Expected;
 
 const FILE: &str = "comparison.json";
 const FORMAT: u32 = 1;
+const REMEDY: &str = "`fl compare` writes it again from the runs";
 
 #[derive(Serialize, Deserialize)]
 pub struct Index {
@@ -35,6 +37,9 @@ pub struct Cell {
     pub runs: Vec<Entry>,
     /// The values that tuning chose.
     pub chosen: toml::Table,
+    /// Whether it went by the clients' own models and validation rows, and not by the global ones.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_personal: bool,
     /// All that it tried.
     pub trials: Vec<Trial>,
 }
@@ -80,6 +85,12 @@ impl Index {
         }
     }
 
+    /// Whether `folder` is a comparison's, even if it has lost this file.
+    pub fn belongs_in(folder: &Path) -> bool {
+        let has_runs = || folder.join("runs").is_dir() && !RunFolder::is_taken(folder);
+        Self::is_in(folder) || (has_runs() && folder.join("table.csv").exists())
+    }
+
     pub fn is_in(folder: &Path) -> bool {
         folder.join(FILE).exists()
     }
@@ -91,7 +102,8 @@ impl Index {
 
     pub fn load(folder: &Path) -> Result<Self> {
         Self::check_format(folder)?;
-        crate::files::read_json(&folder.join(FILE))
+        let index = crate::files::read_json(&folder.join(FILE));
+        index.map_err(|cause| Error::input(format!("{cause}; {REMEDY}")))
     }
 
     pub fn save(&self, folder: &Path) -> Result<()> {

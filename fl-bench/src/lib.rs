@@ -15,6 +15,7 @@ mod statistic;
 mod study;
 mod table;
 mod text;
+mod tuning;
 
 pub use compare::{Comparison, Outcome, Progress, Shard};
 pub use report::Report;

@@ -25,13 +25,17 @@ pub fn slug(text: &str) -> String {
     slug.to_lowercase()
 }
 
+/// A value in a label, where text needs no quotes.
+pub fn show(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), Into::into)
+}
+
 /// Keys and values as a label, as in `local.lr = 0.1, algorithm.mu = 0.01`.
 pub fn describe(keys: &Table) -> String {
-    let pair = |(key, value): (&String, &Value)| match value {
-        Value::String(text) => format!("{key} = {text}"),
-        value => format!("{key} = {value}"),
-    };
-    keys.iter().map(pair).collect::<Vec<_>>().join(", ")
+    let pairs = keys
+        .iter()
+        .map(|(key, value)| format!("{key} = {}", show(value)));
+    pairs.collect::<Vec<_>>().join(", ")
 }
 
 /// `text`, after the name of its column if that has one.

@@ -19,21 +19,30 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
     } else {
         ""
     };
+    let is_untrained = summary.global_untrained == Some(true);
+    let global = |score: Option<String>| score.map(|it| if is_untrained { "–".into() } else { it });
     add(
         &format!("test accuracy{of_task}"),
-        summary.test_accuracy.map(percent),
+        global(summary.test_accuracy.map(percent)),
     );
     add(
         &format!("test loss{of_task}"),
-        summary.test_loss.map(|it| format!("{it:.4}")),
+        global(summary.test_loss.map(|it| format!("{it:.4}"))),
     );
     add(
         "test perplexity",
-        summary.test_perplexity.map(|it| format!("{it:.2}")),
+        global(summary.test_perplexity.map(|it| format!("{it:.2}"))),
     );
     add(
         "validation accuracy",
-        summary.validation_accuracy.map(percent),
+        global(summary.validation_accuracy.map(percent)),
+    );
+    add(
+        "global model",
+        is_untrained.then(|| match summary.personal {
+            Some(_) => "not trained; go by the accuracy by client".into(),
+            None => "not trained; set partition.holdout to test the clients' own models".into(),
+        }),
     );
     add(
         "train loss",
@@ -52,15 +61,19 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
             format!("mean {mean}, weighted {weighted}, worst tenth {worst}")
         }),
     );
+    add(
+        "validation by client",
+        summary.personal_validation_accuracy.map(percent),
+    );
     if let Some(continual) = &summary.continual {
-        let points = |share: f64| Some(format!("{:+.2} points", 100.0 * share));
+        let points = |share: f64| global(Some(format!("{:+.2} points", 100.0 * share)));
         add(
             "average accuracy",
-            Some(percent(continual.average_accuracy)),
+            global(Some(percent(continual.average_accuracy))),
         );
         add("backward transfer", points(continual.backward_transfer));
         add("forgetting", points(continual.forgetting));
-        for (task, row) in matrix(continual).enumerate() {
+        for (task, row) in matrix(continual).enumerate().filter(|_| !is_untrained) {
             add(&format!("after task {task}"), Some(row));
         }
     }

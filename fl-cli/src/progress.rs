@@ -17,8 +17,18 @@ pub struct Progress {
     total: usize,
     /// The rounds that this process has played, and their seconds.
     played: (usize, f64),
-    accuracy: Option<f64>,
+    /// What the last evaluation showed, and its round.
+    scores: Option<(String, usize)>,
     written: Option<Instant>,
+}
+
+/// The global model's test accuracy; or, where that is not trained, that of the personal models.
+fn scores(record: &RoundRecord) -> Option<String> {
+    let (name, accuracy) = match record.global_untrained {
+        true => ("personal accuracy", record.personal?.mean),
+        false => ("accuracy", record.test_accuracy?),
+    };
+    Some(format!("{name} {:.2}%", 100.0 * accuracy))
 }
 
 impl Observer for Progress {
@@ -39,7 +49,9 @@ impl Observer for Progress {
 
     fn round(&mut self, record: &RoundRecord) {
         self.played = (self.played.0 + 1, self.played.1 + record.seconds);
-        self.accuracy = record.test_accuracy.or(self.accuracy);
+        if let Some(scores) = scores(record) {
+            self.scores = Some((scores, record.round));
+        }
         let left = self.played.1 / self.played.0 as f64 * (self.total - record.round) as f64;
         let left = FormattedDuration(Duration::try_from_secs_f64(left).unwrap_or_default());
         let parts = [
@@ -47,8 +59,12 @@ impl Observer for Progress {
             record
                 .train_loss
                 .map(|loss| format!("train loss {loss:.4}")),
-            self.accuracy
-                .map(|it| format!("accuracy {:.2}%", 100.0 * it)),
+            self.scores
+                .as_ref()
+                .map(|(scores, round)| match *round == record.round {
+                    true => scores.clone(),
+                    false => format!("{scores} at round {round}"),
+                }),
             Some(format!("{left} left")),
         ];
         let message = parts.into_iter().flatten().collect::<Vec<_>>().join("  ");

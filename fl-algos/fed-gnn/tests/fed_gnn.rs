@@ -152,6 +152,34 @@ fn the_weights_with_the_best_validation_accuracy_are_kept() {
 }
 
 #[test]
+fn with_clients_missing_the_scores_are_still_the_saved_models_on_the_whole_graph() {
+    let absences = [
+        &["selection.name=uniform", "selection.per_round=2"][..],
+        &["network.dropout=0.3"],
+    ];
+    for (mode, scored_as) in MODES.into_iter().zip([MODES[0], MODES[0], MODES[2]]) {
+        for absence in absences {
+            let whole = trial().set(&["data.validation=0.2"]);
+            let partial = whole.set(&[mode]).set(absence);
+            let run = partial.run();
+            let init = format!(
+                "model.init={}",
+                run.path().join("model.safetensors").display()
+            );
+            let still = [scored_as, &init, "rounds=1", "algorithm.server_lr=1e-12"];
+            let (found, due) = (&run.summary, whole.set(&still).run().summary);
+            assert_eq!(found.test_accuracy, due.test_accuracy, "{mode} {absence:?}");
+            assert_eq!(found.validation_accuracy, due.validation_accuracy);
+            assert!((found.test_loss.unwrap() - due.test_loss.unwrap()).abs() < 1e-5);
+
+            let rarely = partial.set(&["eval.every=100"]).run();
+            assert_eq!(run.distance(&rarely), 0.0, "scoring steers {mode}");
+            assert_eq!(found.bytes_up, rarely.summary.bytes_up);
+        }
+    }
+}
+
+#[test]
 fn what_makes_no_sense_on_a_graph_is_refused() {
     let fedavg = trial()
         .register(fl_fedavg::register)

@@ -210,6 +210,26 @@ fn the_statistics_pass_can_take_fewer_clients() {
 }
 
 #[test]
+fn the_passes_that_only_score_narrow_networks_are_no_traffic() {
+    let trial = trial("heterofl").set(&STATIC).set(&["network.latency=1"]);
+    let cost = |widths, shares| {
+        let summary = trial.set(&[widths, shares]).run().summary;
+        (
+            summary.bytes_down,
+            summary.bytes_up,
+            summary.simulated_seconds,
+        )
+    };
+    assert_eq!(
+        cost(
+            "algorithm.widths=[1, 0.5, 0.25]",
+            "algorithm.shares=[1, 0, 0]"
+        ),
+        cost("algorithm.widths=[1]", "algorithm.shares=[1]")
+    );
+}
+
+#[test]
 fn accuracy_among_own_classes_is_reported_apart_and_is_the_easier() {
     let trial = trial("heterofl").set(&SKEWED);
     assert!(trial.run().summary.figures.is_empty());

@@ -16,8 +16,14 @@ fn it_gives_what_pytorch_does() {
 #[test]
 fn nothing_is_exchanged() {
     let trial = Trial::new(fl_local::register).set(&["partition.holdout=0.2"]);
-    let summary = trial.run().summary;
-    assert_eq!((summary.bytes_down, summary.bytes_up), (0, 0));
+    for (clients, is_untrained) in [
+        ("partition.clients=6", true),
+        ("partition.clients=1", false),
+    ] {
+        let summary = trial.set(&[clients]).run().summary;
+        assert_eq!((summary.bytes_down, summary.bytes_up), (0, 0));
+        assert_eq!(summary.global_untrained, Some(is_untrained));
+    }
 }
 
 #[test]

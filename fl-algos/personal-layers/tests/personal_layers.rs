@@ -38,6 +38,13 @@ fn the_layers_that_stay_are_left_out_of_the_bytes() {
 }
 
 #[test]
+fn the_global_model_counts_as_untrained_where_some_layer_stays() {
+    let is_untrained = |trial: Trial| trial.run().summary.global_untrained.unwrap();
+    assert!(is_untrained(trial("fedper")) && is_untrained(trial("fedbn").set(&CONVNET)));
+    assert!(!is_untrained(trial("fedbn")));
+}
+
+#[test]
 fn a_lone_clients_model_is_fedavgs() {
     let alone = |name| {
         trial(name)

@@ -70,6 +70,54 @@ fn for_one_plain_step_a_mask_at_the_client_is_a_mask_at_the_server() {
 }
 
 #[test]
+fn so_it_is_for_one_step_of_any_optimiser() {
+    for keys in [
+        &["local.optimizer=adam"][..],
+        &["local.optimizer=adamw", "local.weight_decay=0.5"],
+        &["local.weight_decay=0.5"],
+        &["local.clip_norm=0.1"],
+    ] {
+        let trial = tasks(2)
+            .set(&["local.steps=1", "local.lr=0.02", "rounds=1"])
+            .set(keys);
+        let at_client = trial.set(&["algorithm.mask=client"]).run();
+        assert!(at_client.distance(&trial.run()) < 1e-6, "{keys:?}");
+        assert!(at_client.distance(&fedavg(&trial)) > 1e-5, "{keys:?}");
+    }
+}
+
+#[test]
+fn under_adam_the_client_mask_forgets_far_less_than_fedavg() {
+    let config = "rounds = 6
+        algorithm = { name = 'pi-fed', mask = 'client' }
+        tasks = { name = 'permuted', count = 4 }
+        local = { optimizer = 'adam', lr = 0.003 }";
+    let trial =
+        tasks(4).config(fl_core::config::Config::parse(config, "adam.toml".as_ref()).unwrap());
+    let lost = |run: Finished| -run.summary.continual.unwrap().backward_transfer;
+    let (masked, plain) = (lost(trial.run()), lost(fedavg(&trial)));
+    assert!(plain > 0.15 && masked < plain / 2.0, "{masked} and {plain}");
+}
+
+#[test]
+fn a_task_that_ends_with_no_reply_is_recorded_as_unprotected() {
+    let cohorts = [
+        "selection.name=schedule",
+        "selection.cohorts=[[0, 1], [], [2], [3]]",
+    ];
+    let figures = tasks(2)
+        .set(&cohorts)
+        .set(&["rounds=2"])
+        .run()
+        .summary
+        .figures;
+    let unprotected = figures
+        .keys()
+        .filter(|name| name.starts_with("unprotected"));
+    assert_eq!(Vec::from_iter(unprotected), ["unprotected_task.0"]);
+}
+
+#[test]
 fn it_resumes_exactly_when_stopped_within_an_importance_pass() {
     for trial in [tasks(3), tasks(3).set(&OTHER_MODES)] {
         let (whole, resumed) = (trial.run(), trial.interrupted_in("importance").run());

@@ -9,11 +9,11 @@ pub struct Encoded(pub Arc<Host>);
 
 impl Encoded {
     pub fn carry(&self, mut job: Job) -> Result<Received> {
-        let (clients, name) = (self.0.clients(), job.call.name.clone());
-        job.request = clients.decode_request(&name, &job.request.encode()?)?;
-        let mut answer = self.0.answer(job)?;
-        answer.reply = clients.decode_reply(&name, &answer.reply.encode()?)?;
-        self.0.receive(answer)
+        let (host, name) = (&self.0, job.call.name.clone());
+        job.request = host.decode_request(&name, &job.request.encode()?)?;
+        let mut answer = host.answer(job)?;
+        answer.reply = host.decode_reply(&name, &answer.reply.encode()?)?;
+        host.receive(answer)
     }
 }
 

@@ -145,6 +145,7 @@ impl<'a> Comparison<'a> {
                     State::Absent => "run".into(),
                     _ if self.rerun.contains(&cell.method) => "run again".into(),
                     State::Outdated(reason) => format!("run again: {reason}"),
+                    State::Damaged(reason) => format!("mend: {reason}"),
                     State::Unfinished => "resume".into(),
                     State::Ended(it) if it.is_by_another_build() => "reuse: another build's".into(),
                     State::Ended(_) => "reuse".into(),
@@ -188,6 +189,14 @@ impl<'a> Comparison<'a> {
         let shares = self.shares();
         let count = |share: &Share| share.cell.candidates.len() + share.seeds.len() - 1;
         let mut session = Session::new(self, options, progress, shares.iter().map(count).sum());
+        if Index::is_in(&self.folder)
+            && let Err(cause) = Index::load(&self.folder)
+        {
+            tracing::warn!("{cause}");
+        }
+        for share in &shares {
+            session.survey(share.cell, &share.seeds)?;
+        }
         let mut columns = Vec::from_iter(self.plan.columns.iter().map(|column| index::Column {
             name: column.name.clone(),
             target: column.target,
@@ -219,6 +228,7 @@ impl<'a> Comparison<'a> {
     }
 
     fn publish(&self, index: Index) -> Result<Report> {
+        let _lock = Report::lock(&self.folder)?;
         index.save(&self.folder)?;
         let mut choices = toml::Table::new();
         for column in &index.columns {
@@ -236,8 +246,8 @@ impl<'a> Comparison<'a> {
         } else if path.exists() {
             fs::remove_file(&path).map_err(|cause| Error::writing(&path, cause))?;
         }
-        let report = Report::of_index(index, &self.folder)?;
-        report.write(&self.folder)?;
+        let report = Report::of_index(index, &self.folder, self.registry)?;
+        report.write_files(&self.folder)?;
         Ok(report)
     }
 }

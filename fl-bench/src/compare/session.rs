@@ -1,8 +1,9 @@
 //! One pass over a comparison's cells: tuning, then the seeds.
 
 use std::collections::HashSet;
+use std::sync::atomic::Ordering;
 
-use fl_core::{ErrorKind, Result};
+use fl_core::{Error, ErrorKind, Result};
 use fl_engine::Options;
 
 use super::store::{State, Store};
@@ -10,6 +11,8 @@ use super::{Comparison, Progress, label};
 use crate::index::{self, Entry, Trial};
 use crate::results::Trace;
 use crate::study::Cell;
+use crate::text::{heading, plain};
+use crate::tuning;
 
 pub(super) struct Session<'a> {
     comparison: &'a Comparison<'a>,
@@ -40,13 +43,27 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Looks at every run that the folder has for `cell`, so that a fault is told before training.
+    pub fn survey(&mut self, cell: &Cell, seeds: &[u64]) -> Result<()> {
+        for candidate in &cell.candidates {
+            for &seed in seeds {
+                if self.options.stop.load(Ordering::Relaxed) {
+                    return Err(Error::interrupted("interrupted"));
+                }
+                self.store
+                    .survey(&candidate.job(seed, self.comparison.registry)?)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Tries every candidate on the first of `seeds`, and runs the best on the others.
     pub fn cell(&mut self, column: &str, cell: &Cell, seeds: &[u64]) -> Result<index::Cell> {
         let mut trials = Vec::new();
         let mut best: Option<(usize, (f64, f64))> = None;
         for (place, candidate) in cell.candidates.iter().enumerate() {
             let (run, trace) = self.obtain(column, cell, place, seeds[0])?;
-            let merit = trace.and_then(|trace| trace.validation_merit());
+            let merit = trace.and_then(|trace| trace.validation_merit(cell.by_personal));
             if let Some(merit) = merit.filter(|&merit| best.is_none_or(|(_, best)| merit > best)) {
                 best = Some((place, merit));
             }
@@ -67,12 +84,17 @@ impl<'a> Session<'a> {
         }
         let chosen = best.map(|(place, _)| trials[place].tuned.clone());
         trials.retain(|_| cell.is_tuned());
-        Ok(index::Cell {
+        let cell = index::Cell {
             method: cell.method.clone(),
             chosen: chosen.unwrap_or_default(),
+            by_personal: cell.by_personal,
             runs,
             trials,
-        })
+        };
+        for doubt in tuning::doubts(&cell) {
+            tracing::warn!("{}", plain(&heading(column, &doubt)));
+        }
+        Ok(cell)
     }
 
     /// One candidate's run under one seed, found or made, with its results if it finished.
@@ -91,14 +113,12 @@ impl<'a> Session<'a> {
 
         let _lock = self.store.lock(&job, self.options)?;
         let again = comparison.rerun.contains(&cell.method) && !self.made.contains(&job.name);
-        let mut found = None;
-        match self.store.state(&job)? {
+        let (mut found, mut is_damaged) = (None, false);
+        match self.store.check(&job)? {
             State::Absent => {}
             _ if again => self.store.set_aside(&job)?,
-            State::Outdated(reason) => {
-                tracing::warn!("{} is made again: {reason}", job.name);
-                self.store.set_aside(&job)?;
-            }
+            State::Outdated(_) => self.store.set_aside(&job)?,
+            State::Damaged(_) => is_damaged = true,
             State::Unfinished => {}
             State::Ended(entry) => found = Some(entry),
         }
@@ -108,15 +128,20 @@ impl<'a> Session<'a> {
             None => {
                 self.progress.run_starts(&label);
                 self.made.insert(job.name.clone());
-                (self.store.run(&job, self.options, self.progress)?, "")
+                match is_damaged {
+                    true => (self.store.mend(&job, self.options, self.progress)?, ""),
+                    false => (self.store.run(&job, self.options, self.progress)?, ""),
+                }
             }
         };
-        let trace = Trace::of_entry(&entry, &comparison.folder)?;
-        let result = match (&entry.error, trace.as_ref().and_then(Trace::accuracy)) {
+        let trace = Trace::of_entry(&entry, &comparison.folder, comparison.registry)?;
+        let result = match (&entry.error, &trace) {
             (Some(error), _) if error.kind() == ErrorKind::Diverged => format!("diverged: {error}"),
             (Some(error), _) => format!("cannot run: {error}"),
-            (None, Some(accuracy)) => format!("{:.2}%", accuracy * 100.0),
-            (None, None) => "done".into(),
+            (None, trace) => trace
+                .as_ref()
+                .and_then(Trace::result)
+                .unwrap_or("done".into()),
         };
         self.progress.run_ends(&label, &(result + how));
         Ok((entry, trace))

@@ -1,6 +1,6 @@
 //! A comparison's runs on disk: which can be kept, and making the others.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
@@ -24,6 +24,8 @@ pub(super) enum State {
     Absent,
     /// A run that cannot be used, for this reason.
     Outdated(String),
+    /// A run with this fault, which going on from its checkpoint may mend.
+    Damaged(String),
     Unfinished,
     /// A run that finished or diverged.
     Ended(Entry),
@@ -34,6 +36,10 @@ pub(super) struct Store<'a> {
     registry: &'a Registry,
     /// Data fingerprints, by all the keys that could change one.
     fingerprints: HashMap<String, String>,
+    /// The runs that have been found ended and whole, by name.
+    ended: HashMap<String, Entry>,
+    /// The runs whose faults have been told.
+    told: HashSet<String>,
 }
 
 impl<'a> Store<'a> {
@@ -42,6 +48,8 @@ impl<'a> Store<'a> {
             root,
             registry,
             fingerprints: HashMap::new(),
+            ended: HashMap::new(),
+            told: HashSet::new(),
         }
     }
 
@@ -54,9 +62,41 @@ impl<'a> Store<'a> {
         if !RunFolder::is_taken(&path) {
             return Ok(State::Absent);
         }
+        if let Some(entry) = self.ended.get(&job.name) {
+            return Ok(State::Ended(entry.clone()));
+        }
         RunFolder::check_format(&path)?;
-        let data = self.fingerprint(job)?;
-        Ok(inspect(job, &path, &data).unwrap_or_else(|cause| State::Outdated(cause.to_string())))
+        let state = inspect(job, &path, &self.fingerprint(job)?);
+        if let State::Ended(entry) = &state {
+            self.ended.insert(job.name.clone(), entry.clone());
+        }
+        Ok(state)
+    }
+
+    /// As [`state`](Self::state), with a warning the first time that a run cannot be reused.
+    pub fn check(&mut self, job: &Job) -> Result<State> {
+        let state = self.state(job)?;
+        if let State::Outdated(reason) | State::Damaged(reason) = &state
+            && self.told.insert(job.name.clone())
+        {
+            tracing::warn!("{} cannot be reused as it is: {reason}", job.name);
+        }
+        Ok(state)
+    }
+
+    /// Checks a run that is in the folder, unless another process is at work on it.
+    pub fn survey(&mut self, job: &Job) -> Result<()> {
+        if self.path(job).exists() {
+            let file = files::lock_file(&self.lock_path(job))?;
+            if !matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
+                self.check(job)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn lock_path(&self, job: &Job) -> PathBuf {
+        self.root.join(RUNS).join(".locks").join(&job.name)
     }
 
     fn fingerprint(&mut self, job: &Job) -> Result<String> {
@@ -72,10 +112,7 @@ impl<'a> Store<'a> {
 
     /// Waits until no other shard is at work on `job`, and keeps them out while the file is open.
     pub fn lock(&self, job: &Job, options: &Options) -> Result<File> {
-        let folder = self.root.join(RUNS).join(".locks");
-        files::create_folder(&folder)?;
-        let path = folder.join(&job.name);
-        let file = File::create(&path).map_err(|cause| Error::writing(&path, cause))?;
+        let file = files::lock_file(&self.lock_path(job))?;
         let mut waiting = false;
         loop {
             if options.stop.load(Ordering::Relaxed) {
@@ -93,7 +130,8 @@ impl<'a> Store<'a> {
     }
 
     /// Moves the job's folder out of the way.
-    pub fn set_aside(&self, job: &Job) -> Result<()> {
+    pub fn set_aside(&mut self, job: &Job) -> Result<()> {
+        self.ended.remove(&job.name);
         let folder = self.root.join(REPLACED);
         files::create_folder(&folder)?;
         let mut places = (1..).map(|number| folder.join(format!("{}.{number}", job.name)));
@@ -119,6 +157,25 @@ impl<'a> Store<'a> {
         }
         Ok(entry(job, build_id(), error))
     }
+
+    /// Has a damaged run go on from its checkpoint, and start over if that does not make it whole.
+    pub fn mend(
+        &mut self,
+        job: &Job,
+        options: &Options,
+        observer: &mut dyn Observer,
+    ) -> Result<Entry> {
+        self.run(job, options, observer)?;
+        if let State::Ended(entry) = self.state(job)? {
+            return Ok(entry);
+        }
+        tracing::warn!(
+            "{} starts over, and what it held moves to {REPLACED}/",
+            job.name
+        );
+        self.set_aside(job)?;
+        self.run(job, options, observer)
+    }
 }
 
 fn entry(job: &Job, build: &str, error: Option<Error>) -> Entry {
@@ -130,29 +187,36 @@ fn entry(job: &Job, build: &str, error: Option<Error>) -> Entry {
     }
 }
 
-/// The state of a folder that holds a run, or why that run is of no use.
-fn inspect(job: &Job, path: &Path, data: &str) -> Result<State> {
-    let folder = RunFolder::open(path)?;
-    let Some(manifest) = folder.manifest()? else {
-        return Ok(State::Unfinished);
+/// The state of a folder that holds a run. `data` is the fingerprint that its data should have.
+fn inspect(job: &Job, path: &Path, data: &str) -> State {
+    let folder = RunFolder::open(path);
+    let manifest = folder.as_ref().ok().and_then(|it| it.manifest().ok()?);
+    let build = manifest.as_ref().map(|manifest| &*manifest.build);
+    // The rounds of a run that went on would come from two versions of the code.
+    let is_ours = build == Some(build_id());
+    let whole = || {
+        let folder = folder.clone()?;
+        if crate::results::config_of(&folder)? != job.experiment.to_table() {
+            return Ok(State::Outdated("its config.toml has changed".into()));
+        }
+        if manifest.as_ref().is_some_and(|it| it.data != data) {
+            return Ok(State::Outdated(
+                "its data is not what its run.json records".into(),
+            ));
+        }
+        folder.verify(&job.experiment)?;
+        let diverged = path.join(DIVERGED);
+        Ok::<_, Error>(match build {
+            Some(build) if folder.summary()?.is_some() => State::Ended(entry(job, build, None)),
+            Some(build) if diverged.exists() => {
+                State::Ended(entry(job, build, Some(files::read_json(&diverged)?)))
+            }
+            Some(_) if !is_ours => State::Outdated("another build left it unfinished".into()),
+            _ => State::Unfinished,
+        })
     };
-    if crate::results::config_of(&folder)? != job.experiment.to_table() {
-        return Err(Error::input("its config has changed"));
-    }
-    if manifest.data != data {
-        return Err(Error::input("its data has changed"));
-    }
-    if let Some(summary) = folder.summary()? {
-        crate::results::rounds_of(&folder, &summary)?;
-        return Ok(State::Ended(entry(job, &manifest.build, None)));
-    }
-    if path.join(DIVERGED).exists() {
-        let error = files::read_json(&path.join(DIVERGED))?;
-        return Ok(State::Ended(entry(job, &manifest.build, Some(error))));
-    }
-    // Its rounds would come from two versions of the code.
-    if manifest.build != build_id() {
-        return Err(Error::input("another build left it unfinished"));
-    }
-    Ok(State::Unfinished)
+    whole().unwrap_or_else(|cause| match is_ours {
+        true => State::Damaged(cause.to_string()),
+        false => State::Outdated(cause.to_string()),
+    })
 }

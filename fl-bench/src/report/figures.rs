@@ -1,8 +1,8 @@
 //! Which figures a comparison has.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
-use fl_core::Result;
+use fl_core::{Error, Result};
 
 use crate::figure::{Axis, Bars, Grid, LABEL, Line, Lines, Stacks};
 use crate::results::{Column, Group, Point, Results, Row, measures_of};
@@ -18,11 +18,12 @@ pub struct Figure {
 
 /// The figures of each column.
 pub fn all(results: &Results) -> Result<Vec<Vec<Figure>>> {
-    let (methods, mut names) = (results.methods(), HashSet::new());
+    let styles: HashMap<&str, usize> = results.methods().into_iter().zip(0..).collect();
+    let mut names = HashMap::new();
     let of_column = |column| {
         let mut gallery = Gallery {
             column,
-            methods: &methods,
+            styles: &styles,
             names: &mut names,
             figures: Vec::new(),
         };
@@ -41,8 +42,10 @@ pub fn all(results: &Results) -> Result<Vec<Vec<Figure>>> {
 
 struct Gallery<'a> {
     column: &'a Column,
-    methods: &'a [&'a str],
-    names: &'a mut HashSet<String>,
+    /// Each method's place among them all.
+    styles: &'a HashMap<&'a str, usize>,
+    /// The names in use, each with the last number that was put after it.
+    names: &'a mut HashMap<String, usize>,
     figures: Vec<Figure>,
 }
 
@@ -77,12 +80,13 @@ impl Gallery<'_> {
         let stem = stem[..stem.len().min(72)]
             .trim_end_matches(['-', '.'])
             .to_owned();
-        let mut candidates = [stem.clone()]
-            .into_iter()
-            .chain((2..).map(|n| format!("{stem}-{n}")));
-        let name = candidates
-            .find(|name| self.names.insert(name.clone()))
-            .unwrap_or_default();
+        let mut name = stem.clone();
+        while self.names.contains_key(&name) {
+            let number = self.names.entry(stem.clone()).or_insert(1);
+            *number += 1;
+            name = format!("{stem}-{number}");
+        }
+        self.names.insert(name.clone(), 1);
         self.figures.push(Figure {
             name,
             caption: caption.into(),
@@ -99,11 +103,7 @@ impl Gallery<'_> {
     ) -> Result<Option<String>> {
         let line = |row: &Row| Line {
             name: name(row),
-            style: self
-                .methods
-                .iter()
-                .position(|it| *it == row.cell.method)
-                .unwrap_or(0),
+            style: self.styles[&*row.cell.method],
             points: points(row),
         };
         let mut lines = Vec::from_iter(self.column.rows.iter().map(line));
@@ -225,13 +225,20 @@ impl Gallery<'_> {
     }
 
     fn holdings(&mut self) -> Result<()> {
-        let mut rows = self.column.rows.iter();
-        if let Some((row, run)) = rows.find_map(|row| Some((row, row.runs.first()?)))
-            && let Some(holdings) = run.folder.holdings()?
-        {
-            let (method, seed) = (&row.cell.method, run.seed);
-            let caption = format!("Who holds which classes, in {method}'s run with seed {seed}");
-            self.add("partition", caption, crate::split_svg(&holdings)?);
+        let rows = self.column.rows.iter();
+        for (row, run) in rows.flat_map(|row| row.runs.iter().map(move |run| (row, run))) {
+            let missing =
+                || Error::reading(&run.folder.path().join("holdings.json"), "it is missing");
+            match run.folder.holdings().and_then(|it| it.ok_or_else(missing)) {
+                Ok(holdings) => {
+                    let (method, seed) = (&row.cell.method, run.seed);
+                    let caption =
+                        format!("Who holds which classes, in {method}'s run with seed {seed}");
+                    self.add("partition", caption, crate::split_svg(&holdings)?);
+                    break;
+                }
+                Err(cause) => tracing::warn!("the report goes without one run's split: {cause}"),
+            }
         }
         Ok(())
     }

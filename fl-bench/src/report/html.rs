@@ -1,14 +1,12 @@
 //! `report.html`: one file, with no script and nothing to fetch.
 
-use fl_core::Result;
-
 use super::Report;
 use super::figures::Figure;
 use crate::results::{Results, config_of, distinct};
 use crate::table::{Table, Text};
 use crate::text::{describe, heading, html};
 
-pub fn page(report: &Report, figures: &[Vec<Figure>]) -> Result<String> {
+pub fn page(report: &Report, figures: &[Vec<Figure>]) -> String {
     let mut body: String = report.tables.iter().map(Table::html).collect();
     let notes = report
         .notes
@@ -26,9 +24,9 @@ pub fn page(report: &Report, figures: &[Vec<Figure>]) -> Result<String> {
             String::from_iter(figures.iter().map(figure)),
         );
     }
-    body += &provenance(&report.results)?;
+    body += &provenance(&report.results);
     let style = include_str!("style.css");
-    Ok(format!(
+    format!(
         r#"<!doctype html>
 <html lang="en">
 <head>
@@ -44,11 +42,11 @@ pub fn page(report: &Report, figures: &[Vec<Figure>]) -> Result<String> {
 {body}</body>
 </html>
 "#
-    ))
+    )
 }
 
 /// What made the numbers: machines, and each method's runs and config.
-fn provenance(results: &Results) -> Result<String> {
+fn provenance(results: &Results) -> String {
     let rows = results.columns.iter().flat_map(|column| &column.rows);
     let machines = rows.flat_map(|row| &row.runs).map(|run| {
         let (summary, machine) = (&run.summary, &run.summary.machine);
@@ -87,7 +85,13 @@ fn provenance(results: &Results) -> Result<String> {
                 rows: seeds.chain(trials).map(line).collect(),
             };
             let config = row.runs.first().map(|run| config_of(&run.folder));
-            let config = config.transpose()?.unwrap_or_default().to_string();
+            let config = match config.transpose() {
+                Ok(config) => config.unwrap_or_default().to_string(),
+                Err(cause) => {
+                    tracing::warn!("the report goes without a config: {cause}");
+                    cause.to_string()
+                }
+            };
             text += &format!(
                 "<details>\n<summary>{}</summary>\n{}<pre>{}</pre>\n</details>\n",
                 html(&column.heading(&row.cell.method)),
@@ -96,5 +100,5 @@ fn provenance(results: &Results) -> Result<String> {
             );
         }
     }
-    Ok(text)
+    text
 }

@@ -3,10 +3,10 @@
 mod figures;
 mod html;
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use fl_core::{Error, Result};
+use fl_core::{Error, Registry, Result};
 
 use crate::index::Index;
 use crate::results::{Results, index_of_runs};
@@ -27,7 +27,17 @@ impl Report {
     /// Reads one comparison's folder, or the folders of any finished runs. A `target` accuracy,
     /// from 0 to 1, replaces the comparison's own.
     pub fn read(folders: &[PathBuf], target: Option<f64>) -> Result<Self> {
-        let (mut index, root) = match folders.iter().find(|folder| Index::is_in(folder)) {
+        Self::read_with(folders, target, &Registry::default())
+    }
+
+    /// As [`read`](Self::read). Runs of the first release do not record whether their global model
+    /// was trained, so their algorithms in `registry` are asked.
+    pub fn read_with(
+        folders: &[PathBuf],
+        target: Option<f64>,
+        registry: &Registry,
+    ) -> Result<Self> {
+        let (mut index, root) = match folders.iter().find(|folder| Index::belongs_in(folder)) {
             None => (index_of_runs(folders)?, Path::new("")),
             Some(folder) if folders.len() == 1 => (Index::load(folder)?, &**folder),
             Some(folder) => {
@@ -38,11 +48,11 @@ impl Report {
         for column in &mut index.columns {
             column.target = target.or(column.target);
         }
-        Self::of_index(index, root)
+        Self::of_index(index, root, registry)
     }
 
-    pub(crate) fn of_index(index: Index, root: &Path) -> Result<Self> {
-        let results = Results::read(index, root)?;
+    pub(crate) fn of_index(index: Index, root: &Path, registry: &Registry) -> Result<Self> {
+        let results = Results::read(index, root, registry)?;
         Ok(Self {
             tables: table::tables(&results),
             notes: table::notes(&results),
@@ -65,6 +75,20 @@ impl Report {
 
     /// Writes `report.html`, `table.csv`, `table.md`, `table.tex` and `figures/` into `folder`.
     pub fn write(&self, folder: &Path) -> Result<()> {
+        let _lock = Self::lock(folder)?;
+        self.write_files(folder)
+    }
+
+    /// Waits until no other process is writing a report into `folder`, and keeps them out while
+    /// the file is open.
+    pub(crate) fn lock(folder: &Path) -> Result<File> {
+        let file = files::lock_file(&folder.join("figures/.lock"))?;
+        // Some cluster file systems have no locks, and reports must still work there.
+        let _ = file.lock();
+        Ok(file)
+    }
+
+    pub(crate) fn write_files(&self, folder: &Path) -> Result<()> {
         let markdown = self.document(Table::markdown, |it| format!("- {}", text::markdown(it)));
         let latex = self.document(Table::latex, |it| format!("% {}", text::plain(it)));
         files::write(&folder.join("table.csv"), &table::csv(&self.results)?)?;
@@ -86,6 +110,6 @@ impl Report {
         for figure in figures.iter().flatten() {
             files::write(&path(&figure.name), &figure.svg)?;
         }
-        files::write(&folder.join("report.html"), &html::page(self, &figures)?)
+        files::write(&folder.join("report.html"), &html::page(self, &figures))
     }
 }

@@ -1,5 +1,7 @@
 //! The numbers that are taken from a run.
 
+use fl_engine::Continual;
+
 use super::Trace;
 use super::trace::Point;
 use crate::statistic::{Statistic, Unit};
@@ -32,6 +34,7 @@ impl Group {
     ];
 }
 
+/// A measure that does not apply to a run is not a number there, and shows as a dash.
 pub struct Measure {
     /// Its name in the CSV file.
     pub key: String,
@@ -82,22 +85,32 @@ pub(super) fn all(run: &Trace, target: Option<f64>) -> Vec<(Measure, f64)> {
 
 fn accuracies(run: &Trace, mut taker: Taker) {
     let summary = &run.summary;
-    if let Some(it) = &summary.continual {
-        taker.headline("average_accuracy", "Average", Some(it.average_accuracy));
-        taker.take("last_task_accuracy", "Last task", summary.test_accuracy);
+    let of_global = |score: Option<f64>| score.or(run.is_untrained.then_some(f64::NAN));
+    if run.has_tasks() {
+        let of =
+            |measure: fn(&Continual) -> f64| of_global(summary.continual.as_ref().map(measure));
+        taker.headline("average_accuracy", "Average", of(|it| it.average_accuracy));
+        taker.take(
+            "last_task_accuracy",
+            "Last task",
+            of_global(summary.test_accuracy),
+        );
         taker.take(
             "backward_transfer",
             "Backward transfer",
-            Some(it.backward_transfer),
+            of(|it| it.backward_transfer),
         );
-        taker.take("forgetting", "Forgetting", Some(it.forgetting));
+        taker.take("forgetting", "Forgetting", of(|it| it.forgetting));
     } else {
-        taker.headline("final_accuracy", "Final", summary.test_accuracy);
+        taker.headline("final_accuracy", "Final", of_global(summary.test_accuracy));
         let best = run.best_round().and_then(|point| point.test_accuracy);
-        taker.headline("best_accuracy", "Best", best);
+        taker.headline("best_accuracy", "Best", of_global(best));
     }
     if let Some(it) = summary.personal {
         taker.headline("personal_accuracy", "Personal", Some(it.mean));
+        let best = run.best_personal_round().filter(|_| !run.has_tasks());
+        let best = best.and_then(|point| point.personal_accuracy);
+        taker.headline("best_personal_accuracy", "Best personal", best);
         taker.take("personal_weighted", "Weighted", Some(it.weighted));
         taker.take("personal_worst_tenth", "Worst tenth", Some(it.worst_tenth));
     }

@@ -4,14 +4,14 @@ mod loose;
 mod measure;
 mod trace;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use fl_core::{ErrorKind, Result};
+use fl_core::{ErrorKind, Registry, Result};
 
 pub use loose::index_of_runs;
 pub use measure::{Group, Measure};
-pub use trace::{Point, Trace, config_of, rounds_of};
+pub use trace::{Point, Trace, config_of};
 
 use crate::expected::Expected;
 use crate::index::{self, Entry, Index};
@@ -30,6 +30,8 @@ pub struct Column {
     pub target: Option<f64>,
     pub rows: Vec<Row>,
     pub expected: Vec<Expected>,
+    /// For each measure, the least and the most that a row has over all its seeds.
+    ranges: HashMap<String, (f64, f64)>,
 }
 
 /// One method in one column.
@@ -37,13 +39,14 @@ pub struct Row {
     pub cell: index::Cell,
     /// The runs that finished.
     pub runs: Vec<Trace>,
-    /// Every measure of each of them.
-    values: Vec<(Measure, f64)>,
+    /// Every measure that any of them has.
+    measures: Vec<Measure>,
+    statistics: HashMap<String, Statistic>,
 }
 
 impl Results {
     /// Reads the runs of `index`, whose folders are relative to `root`.
-    pub fn read(index: Index, root: &Path) -> Result<Self> {
+    pub fn read(index: Index, root: &Path, registry: &Registry) -> Result<Self> {
         let (mut columns, mut notes, mut has_default) = (Vec::new(), index.notes, false);
         for index::Column {
             name,
@@ -52,16 +55,16 @@ impl Results {
             expected,
         } in index.columns
         {
-            let rows = cells.into_iter().map(|cell| Row::read(cell, root));
+            let rows = cells
+                .into_iter()
+                .map(|cell| Row::read(cell, root, registry));
             let mut rows = rows.collect::<Result<Vec<_>>>()?;
             let default = default_target(&rows).filter(|_| target.is_none());
             has_default |= default.is_some();
             let target = target.or(default);
-            for row in &mut rows {
-                let values = row.runs.iter().flat_map(|run| measure::all(run, target));
-                row.values = values.collect();
-            }
+            rows.iter_mut().for_each(|row| row.measure(target));
             columns.push(Column {
+                ranges: ranges(&rows),
                 name,
                 target,
                 rows,
@@ -89,6 +92,25 @@ impl Column {
     pub fn heading(&self, text: &str) -> String {
         crate::text::heading(&self.name, text)
     }
+
+    /// Whether no row has more of the measure than `row`, and some row has less.
+    pub fn is_led_by(&self, row: &Row, key: &str) -> bool {
+        let range = self.ranges.get(key).filter(|(least, most)| least < most);
+        range.is_some_and(|&(_, most)| row.whole_mean(key) == Some(most))
+    }
+}
+
+fn ranges(rows: &[Row]) -> HashMap<String, (f64, f64)> {
+    let mut ranges = HashMap::new();
+    for row in rows {
+        for key in row.statistics.keys() {
+            if let Some(mean) = row.whole_mean(key) {
+                let (least, most) = ranges.entry(key.clone()).or_insert((mean, mean));
+                (*least, *most) = (mean.min(*least), mean.max(*most));
+            }
+        }
+    }
+    ranges
 }
 
 fn default_target(rows: &[Row]) -> Option<f64> {
@@ -102,23 +124,57 @@ fn default_target(rows: &[Row]) -> Option<f64> {
 }
 
 impl Row {
-    fn read(cell: index::Cell, root: &Path) -> Result<Self> {
-        let runs = cell.runs.iter().map(|entry| Trace::of_entry(entry, root));
+    fn read(cell: index::Cell, root: &Path, registry: &Registry) -> Result<Self> {
+        let runs = cell
+            .runs
+            .iter()
+            .map(|entry| Trace::of_entry(entry, root, registry));
         Ok(Self {
             runs: runs.filter_map(Result::transpose).collect::<Result<_>>()?,
-            values: Vec::new(),
+            measures: Vec::new(),
+            statistics: HashMap::new(),
             cell,
         })
     }
 
+    fn measure(&mut self, target: Option<f64>) {
+        let mut values: HashMap<String, Vec<f64>> = HashMap::new();
+        for (measure, value) in self.runs.iter().flat_map(|run| measure::all(run, target)) {
+            let known = values.entry(measure.key.clone()).or_default();
+            self.measures.extend(known.is_empty().then_some(measure));
+            known.push(value);
+        }
+        let statistics = values
+            .into_iter()
+            .filter_map(|(key, all)| Some((key, Statistic::of(all)?)));
+        self.statistics = statistics.collect();
+    }
+
     /// A measure over the runs that have it.
     pub fn statistic(&self, key: &str) -> Option<Statistic> {
-        let values = self.values.iter().filter(|(measure, _)| measure.key == key);
-        Statistic::of(values.map(|(_, value)| *value))
+        self.statistics.get(key).copied()
+    }
+
+    /// A mean over only the seeds that went well does not compete.
+    fn whole_mean(&self, key: &str) -> Option<f64> {
+        let whole = self
+            .statistic(key)
+            .filter(|it| it.count == self.cell.runs.len());
+        whole.map(|it| it.mean)
     }
 
     pub fn has(&self, group: Group) -> bool {
-        self.values.iter().any(|(it, _)| it.group == group)
+        self.measures.iter().any(|it| it.group == group)
+    }
+
+    /// Whether it has the measure, if only as a dash.
+    pub fn has_measure(&self, key: &str) -> bool {
+        self.measures.iter().any(|it| it.key == key)
+    }
+
+    /// Whether its method trains no global model.
+    pub fn is_untrained(&self) -> bool {
+        self.runs.first().is_some_and(|run| run.is_untrained)
     }
 
     pub fn diverged(&self) -> usize {
@@ -143,8 +199,8 @@ impl Row {
 
 /// Each measure that any of `rows` has.
 pub fn measures_of<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Vec<&'a Measure> {
-    let values = rows.into_iter().flat_map(|row| &row.values);
-    let (mut measures, mut seen) = (Vec::from_iter(values.map(|it| &it.0)), HashSet::new());
+    let measures = rows.into_iter().flat_map(|row| &row.measures);
+    let (mut measures, mut seen) = (Vec::from_iter(measures), HashSet::new());
     measures.retain(|measure| seen.insert(&measure.key));
     measures.sort_by_key(|measure| measure.group);
     measures

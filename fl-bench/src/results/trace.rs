@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use fl_core::config::Config;
-use fl_core::{Error, Result};
+use fl_core::{Error, Registry, Result};
 use fl_engine::{RoundRecord, RunFolder, Summary};
 
 use crate::index::Entry;
@@ -12,7 +12,10 @@ use crate::statistic::Statistic;
 pub struct Trace {
     pub seed: u64,
     pub folder: RunFolder,
+    /// Here and in `points`, an untrained global model has no scores.
     pub summary: Summary,
+    pub is_untrained: bool,
+    has_tasks: bool,
     /// The rounds that were evaluated.
     pub points: Vec<Point>,
 }
@@ -25,6 +28,8 @@ pub struct Point {
     pub personal_accuracy: Option<f64>,
     pub validation_accuracy: Option<f64>,
     validation_loss: Option<f64>,
+    personal_validation_accuracy: Option<f64>,
+    personal_validation_loss: Option<f64>,
     pub bytes: f64,
     pub seconds: f64,
     pub simulated_seconds: f64,
@@ -38,7 +43,7 @@ pub fn config_of(folder: &RunFolder) -> Result<toml::Table> {
 }
 
 /// All the rounds of a finished run.
-pub fn rounds_of(folder: &RunFolder, summary: &Summary) -> Result<Vec<RoundRecord>> {
+fn rounds_of(folder: &RunFolder, summary: &Summary) -> Result<Vec<RoundRecord>> {
     let rounds = folder.rounds()?;
     if rounds.len() != summary.rounds {
         let (found, all) = (rounds.len(), summary.rounds);
@@ -50,12 +55,28 @@ pub fn rounds_of(folder: &RunFolder, summary: &Summary) -> Result<Vec<RoundRecor
 
 impl Trace {
     /// Reads the entry's run, if it finished.
-    pub fn of_entry(entry: &Entry, root: &Path) -> Result<Option<Self>> {
+    pub fn of_entry(entry: &Entry, root: &Path, registry: &Registry) -> Result<Option<Self>> {
         if entry.error.is_some() {
             return Ok(None);
         }
         let folder = RunFolder::open(&root.join(&entry.folder))?;
-        let summary = folder.summary()?.ok_or_else(|| unfinished(&folder))?;
+        let is_read = |name: &str| ["rounds.jsonl", "summary.json"].contains(&name);
+        if let Some(name) = folder.damaged_results(is_read).first() {
+            let cause = "it is damaged or missing; `fl resume` or `fl compare` writes it again";
+            return Err(Error::input(cause).at(folder.path().join(name).display()));
+        }
+        let mut summary = folder.summary()?.ok_or_else(|| unfinished(&folder))?;
+        let has_tasks = summary.continual.is_some();
+        let is_untrained = folder.is_global_untrained(&summary, registry);
+        if is_untrained {
+            (
+                summary.test_accuracy,
+                summary.test_loss,
+                summary.test_perplexity,
+            ) = Default::default();
+            (summary.validation_accuracy, summary.continual) = Default::default();
+        }
+        let of_global = |score: Option<f64>| score.filter(|_| !is_untrained);
         let (mut points, mut last) = (Vec::new(), Point::default());
         for round in rounds_of(&folder, &summary)? {
             let cloud = [round.cloud_bytes_down, round.cloud_bytes_up];
@@ -65,10 +86,12 @@ impl Trace {
             let tasks = Statistic::of(round.task_validation_accuracies).map(|it| it.mean);
             last = Point {
                 round: round.round as f64,
-                test_accuracy: round.test_accuracy,
+                test_accuracy: of_global(round.test_accuracy),
                 personal_accuracy: round.personal.map(|personal| personal.mean),
-                validation_accuracy: tasks.or(round.validation_accuracy),
+                validation_accuracy: of_global(tasks.or(round.validation_accuracy)),
                 validation_loss: round.validation_loss,
+                personal_validation_accuracy: round.personal_validation_accuracy,
+                personal_validation_loss: round.personal_validation_loss,
                 bytes: last.bytes + bytes.map(|bytes| bytes as f64).sum::<f64>(),
                 seconds: last.seconds + round.seconds,
                 simulated_seconds: last.simulated_seconds + round.simulated_seconds.unwrap_or(0.0),
@@ -77,6 +100,7 @@ impl Trace {
                 last.test_accuracy,
                 last.personal_accuracy,
                 last.validation_accuracy,
+                last.personal_validation_accuracy,
             ];
             if scores.iter().any(Option::is_some) || round.round == summary.rounds {
                 points.push(last);
@@ -86,47 +110,65 @@ impl Trace {
             seed: entry.seed,
             folder,
             summary,
+            is_untrained,
+            has_tasks,
             points,
         }))
     }
 
     pub fn has_tasks(&self) -> bool {
-        self.summary.continual.is_some()
+        self.has_tasks
     }
 
-    /// The final test accuracy; with tasks, its mean over them.
-    pub fn accuracy(&self) -> Option<f64> {
+    /// The final test accuracy, with tasks its mean over them, and that of the personal models.
+    pub fn result(&self) -> Option<String> {
+        let percent = |share: f64| format!("{:.2}%", share * 100.0);
         let average = self.summary.continual.as_ref();
-        (average.map(|it| it.average_accuracy)).or(self.summary.test_accuracy)
+        let global = (average.map(|it| it.average_accuracy)).or(self.summary.test_accuracy);
+        let personal = self
+            .summary
+            .personal
+            .map(|it| format!("personal {}", percent(it.mean)));
+        let parts = [global.map(percent), personal].into_iter().flatten();
+        parts.reduce(|global, personal| format!("{global}, {personal}"))
     }
 
-    /// The earliest round with the best validation accuracy.
+    /// The earliest round with the highest `score`.
+    fn best_by(&self, score: fn(&Point) -> Option<f64>) -> Option<&Point> {
+        let scored = self.points.iter().filter(|it| score(it).is_some());
+        scored.reduce(|best, it| if score(it) > score(best) { it } else { best })
+    }
+
+    /// The global model's best round on validation data.
     pub fn best_round(&self) -> Option<&Point> {
-        let validated = self
-            .points
-            .iter()
-            .filter(|it| it.validation_accuracy.is_some());
-        validated.reduce(
-            |best, point| match point.validation_accuracy > best.validation_accuracy {
-                true => point,
-                false => best,
-            },
-        )
+        self.best_by(|it| it.validation_accuracy)
+    }
+
+    /// The personal models' best round on the clients' validation rows.
+    pub fn best_personal_round(&self) -> Option<&Point> {
+        self.best_by(|it| it.personal_validation_accuracy)
     }
 
     /// What tuning maximises: validation accuracy and, between equals, minus the loss.
-    pub fn validation_merit(&self) -> Option<(f64, f64)> {
-        let point = match self.has_tasks() {
-            true => self.points.last()?,
-            false => self.best_round()?,
+    pub fn validation_merit(&self, by_personal: bool) -> Option<(f64, f64)> {
+        let it = match (self.has_tasks, by_personal) {
+            (true, _) => self.points.last()?,
+            (false, true) => self.best_personal_round()?,
+            (false, false) => self.best_round()?,
         };
-        Some((point.validation_accuracy?, -point.validation_loss?))
+        Some(match by_personal {
+            true => (
+                it.personal_validation_accuracy?,
+                -it.personal_validation_loss?,
+            ),
+            false => (it.validation_accuracy?, -it.validation_loss?),
+        })
     }
 }
 
 pub(super) fn unfinished(folder: &RunFolder) -> Error {
     let path = folder.path().display();
     Error::input(format!(
-        "{path} has not finished; go on with `fl resume {path}`"
+        "{path} has not finished, or has lost its summary.json; go on with `fl resume {path}`"
     ))
 }

@@ -1,5 +1,6 @@
 //! What to compare: methods for rows, settings for columns, and seeds.
 
+mod checker;
 mod file;
 mod layer;
 mod plan;

@@ -1,13 +1,11 @@
 //! From a study to its runs, every one of them checked before any starts.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
-
 use fl_core::config::Config;
 use fl_core::{Error, Registry, Result};
 use fl_engine::Experiment;
 use toml::Table;
 
+use super::checker::{Checker, VALIDATION};
 use super::layer::{Assignment, Layer};
 use super::{Expectation, Method, Seeds, Setting, Study, unknown};
 use crate::expected::Expected;
@@ -15,8 +13,6 @@ use crate::text::{describe, heading, slug};
 
 /// The most runs in a study, counting every tuning candidate under every seed.
 const MAX_RUNS: usize = 100_000;
-/// The share of the training data that is held out when a study has no validation data.
-const VALIDATION: f64 = 0.1;
 
 /// A study's runs.
 pub(crate) struct Plan {
@@ -40,6 +36,8 @@ pub(crate) struct Cell {
     pub method: String,
     /// One for each combination of the tuned values, so just one where nothing is tuned.
     pub candidates: Vec<Candidate>,
+    /// Whether it is tuned by the clients' own models, on their own validation rows.
+    pub by_personal: bool,
 }
 
 pub(crate) struct Candidate {
@@ -74,41 +72,6 @@ impl Candidate {
     }
 }
 
-/// Checks experiments, reading and dividing each data set once.
-struct Checker<'a> {
-    registry: &'a Registry,
-    /// Whether each data set has validation rows of its own.
-    seen: HashMap<String, bool>,
-    held_out: bool,
-}
-
-impl Checker<'_> {
-    /// Checks `config`, and gives it validation data unless it has some or asks for none. Says
-    /// whether it then has any.
-    fn complete(&mut self, config: &mut Config) -> Result<bool> {
-        let experiment = Experiment::new(config, self.registry)?;
-        let keys = experiment.to_table();
-        let data = format!(
-            "{:?}",
-            ["data", "partition", "tasks"].map(|it| keys.get(it))
-        );
-        let has_its_own = match self.seen.entry(data) {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(new) => *new.insert(experiment.federation()?.data().validation.is_some()),
-        };
-        if !has_its_own && keys["data"].get("validation").is_none() {
-            let mut with = config.clone();
-            Layer::one("data.validation", VALIDATION.into(), "compare").apply(&mut with);
-            // A reader from another crate may not have the key.
-            if Experiment::new(&with, self.registry).is_ok() {
-                (*config, self.held_out) = (with, true);
-                return Ok(true);
-            }
-        }
-        Ok(has_its_own)
-    }
-}
-
 impl Study {
     pub(crate) fn plan(&self, registry: &Registry) -> Result<Plan> {
         let is_survey = self.methods.is_empty();
@@ -126,11 +89,7 @@ impl Study {
             is_survey,
             notes: Vec::new(),
         };
-        let mut checker = Checker {
-            registry,
-            seen: HashMap::new(),
-            held_out: false,
-        };
+        let mut checker = Checker::new(registry);
         for setting in settings {
             for varied in Layer::grid(&self.vary) {
                 let mut config = self.base.clone();
@@ -153,6 +112,20 @@ impl Study {
                     }
                     plan.notes.push(Plan::left_out(&name, method, &cause));
                 }
+                // All methods give up the same rows, so that they still share a split.
+                let mut is_added = false;
+                if cells.iter().any(|cell| cell.by_personal) {
+                    for candidate in cells.iter_mut().flat_map(|cell| &mut cell.candidates) {
+                        is_added |= checker.add_client_validation(&mut candidate.config)?;
+                    }
+                }
+                if is_added {
+                    let note = format!(
+                        "partition.validation = {VALIDATION} of each client's rows is held out from \
+                         training, to tune personal models on."
+                    );
+                    plan.notes.push(heading(&name, &note));
+                }
                 plan.columns.push(Column {
                     name,
                     target: setting.target.or(self.target),
@@ -172,21 +145,35 @@ impl Study {
     }
 
     fn cell(&self, column: &Config, method: &Method, checker: &mut Checker) -> Result<Cell> {
-        let mut candidates = Vec::new();
+        let (mut candidates, mut by_personal, mut lacks_validation) = (Vec::new(), false, false);
         for tuned in Layer::grid(&method.tune) {
             let mut config = column.clone();
             method.set.apply(&mut config);
             tuned.apply(&mut config);
             (self.overrides)(&mut config)?;
-            if let (false, Some(it)) = (checker.complete(&mut config)?, tuned.0.first()) {
-                let cause = "tuning needs validation data; set data.validation above 0";
-                return Err(Error::input(cause).at(&it.origin));
-            }
+            lacks_validation |= !checker.complete(&mut config)?;
+            by_personal =
+                by_personal || (!tuned.0.is_empty() && checker.is_judged_by_personal(&config)?);
             let tuned = tuned.table();
             candidates.push(Candidate { tuned, config });
         }
-        let method = method.name.clone();
-        Ok(Cell { method, candidates })
+        let wants_none = |it: &Candidate| Checker::refuses_client_validation(&it.config);
+        let missing = match by_personal {
+            true => candidates
+                .iter()
+                .any(wants_none)
+                .then_some("partition.validation"),
+            false => lacks_validation.then_some("data.validation"),
+        };
+        if let (Some(key), Some(it)) = (missing, method.tune.iter().flatten().next()) {
+            let cause = format!("tuning needs validation data; set {key} above 0");
+            return Err(Error::input(cause).at(&it.origin));
+        }
+        Ok(Cell {
+            method: method.name.clone(),
+            candidates,
+            by_personal,
+        })
     }
 
     fn seeds(&self) -> Result<Vec<u64>> {

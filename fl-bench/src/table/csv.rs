@@ -13,6 +13,7 @@ pub fn csv(results: &Results) -> Result<String> {
     for measure in &measures {
         header.extend(["", "_sd", "_n"].map(|end| spreadsheet(&format!("{}{end}", measure.key))));
     }
+    header.push("tried".into());
     let number = |value: Option<f64>| value.map_or(String::new(), |value| value.to_string());
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(header).map_err(Error::failed)?;
@@ -34,6 +35,7 @@ pub fn csv(results: &Results) -> Result<String> {
                 line.push(number(statistic.and_then(|it| it.deviation)));
                 line.push(statistic.map_or(0, |it| it.count).to_string());
             }
+            line.push(spreadsheet(&crate::tuning::tried(&row.cell)));
             writer.write_record(line).map_err(Error::failed)?;
         }
     }

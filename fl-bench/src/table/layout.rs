@@ -1,10 +1,13 @@
 //! Which tables a comparison has, and the notes under them.
 
+use std::collections::HashMap;
+
 use super::{Table, Text};
 use crate::expected::Expected;
 use crate::results::{Column, Group, Measure, Results, Row, distinct, measures_of};
-use crate::statistic::{Statistic, Unit};
+use crate::statistic::Unit;
 use crate::text::describe;
+use crate::tuning;
 
 const ABSENT: &str = "–";
 
@@ -31,12 +34,17 @@ pub fn tables(results: &Results) -> Vec<Table> {
 fn across(results: &Results, measure: &Measure) -> Option<Table> {
     let applies = |column: &&Column| {
         let mut finished = column.rows.iter().filter(|row| !row.runs.is_empty());
-        finished.clone().count() == 0 || finished.any(|row| row.statistic(&measure.key).is_some())
+        finished.clone().count() == 0 || finished.any(|row| row.has_measure(&measure.key))
     };
     let columns = Vec::from_iter(results.columns.iter().filter(applies));
+    let by_method = columns.iter().map(|column| {
+        let rows = column.rows.iter().map(|row| (&*row.cell.method, row));
+        rows.collect::<HashMap<_, _>>()
+    });
+    let by_method = Vec::from_iter(by_method);
     let line = |method: &str| {
-        let cells = columns.iter().map(|column| {
-            let Some(row) = column.rows.iter().find(|row| row.cell.method == method) else {
+        let cells = columns.iter().zip(&by_method).map(|(column, rows)| {
+            let Some(&row) = rows.get(method) else {
                 return ABSENT.to_owned().into();
             };
             let mut cell = value(column, row, measure);
@@ -89,15 +97,26 @@ fn choices(column: &Column) -> Option<Table> {
             true => "none finished".into(),
             false => describe(&row.cell.chosen),
         };
-        let tried = row.cell.trials.len().to_string();
-        Vec::from([row.cell.method.clone(), chosen, tried].map(Text::from))
+        let by = match row.cell.by_personal {
+            true => "personal models",
+            false => "global model",
+        };
+        let cells = [
+            row.cell.method.clone(),
+            chosen,
+            tuning::tried(&row.cell),
+            by.into(),
+        ];
+        Vec::from(cells.map(Text::from))
     };
     let tuned = column.rows.iter().filter(|row| !row.cell.trials.is_empty());
     let rows: Vec<_> = tuned.map(line).collect();
     (!rows.is_empty()).then(|| Table {
         title: column.heading("Tuned on the first seed's validation data"),
-        header: ["Method", "Chosen", "Tried"].map(Into::into).into(),
-        names: 2,
+        header: ["Method", "Chosen", "Tried", "Judged by"]
+            .map(Into::into)
+            .into(),
+        names: 4,
         rows,
     })
 }
@@ -138,21 +157,15 @@ fn beside_expected(column: &Column) -> Option<Table> {
 
 fn value(column: &Column, row: &Row, measure: &Measure) -> Text {
     let Some(statistic) = row.statistic(&measure.key) else {
-        let missed = measure.group == Group::ToTarget && !row.runs.is_empty();
+        let missed =
+            measure.group == Group::ToTarget && !row.runs.is_empty() && !row.is_untrained();
         return String::from(if missed { "not reached" } else { ABSENT }).into();
     };
     let mut text = measure.unit.show(statistic);
     if statistic.count < row.runs.len() {
         text += &format!(" ({} of {})", statistic.count, row.runs.len());
     }
-    // A mean over only the seeds that went well does not compete.
-    let whole = |row: &Row| {
-        let is_whole = |statistic: &Statistic| statistic.count == row.cell.runs.len();
-        Some(row.statistic(&measure.key).filter(is_whole)?.mean)
-    };
-    let means: Vec<f64> = column.rows.iter().filter_map(whole).collect();
-    let best = |mean| means.iter().all(|&it| it <= mean) && means.iter().any(|&it| it < mean);
-    let bold = measure.is_headline && whole(row).is_some_and(best);
+    let bold = measure.is_headline && column.is_led_by(row, &measure.key);
     Text { text, bold }
 }
 
@@ -188,14 +201,30 @@ pub fn notes(results: &Results) -> Vec<String> {
     if rows().any(|row| row.statistic("personal_accuracy").is_some()) {
         notes.push(
             "Personal is each client's own model on its held-out rows: the mean over clients, \
-             then weighted by rows, then over the worst tenth. Go by it where layers stay with \
-             the clients, since the global model lacks them."
+             then weighted by rows, then over the worst tenth."
                 .into(),
         );
+    }
+    if rows().any(|row| row.statistic("best_personal_accuracy").is_some()) {
+        notes.push(
+            "Best personal is Personal at the round of best accuracy on the clients' own \
+             validation rows."
+                .into(),
+        );
+    }
+    if rows().any(Row::is_untrained) {
+        notes.push(format!("{ABSENT} stands for the scores of a global model that is not trained, since some or all \
+             of it stays with the clients. partition.holdout tests such a method's personal \
+             models, and partition.validation finds their best round."));
     }
     notes.extend(results.notes.iter().cloned());
     for column in &results.columns {
         for row in &column.rows {
+            notes.extend(
+                tuning::doubts(&row.cell)
+                    .iter()
+                    .map(|it| column.heading(it)),
+            );
             let mut runs = row.cell.runs.iter();
             if let Some((seed, error)) = runs.find_map(|it| Some((it.seed, it.error.as_ref()?))) {
                 notes.push(column.heading(&format!("{}, seed {seed}: {error}", row.cell.method)));

@@ -190,8 +190,14 @@ impl Desk {
     }
 }
 
-/// Changes a JSON file, or each line of a log, in a run's folder.
+/// Takes away the checksums of a run's results, which the first release did not write.
+pub fn unseal(run: &RunFolder) {
+    let _ = fs::remove_file(run.path().join("checkpoint/results.json"));
+}
+
+/// Changes a JSON file, or each line of a log, in a run's folder, and unseals the run.
 pub fn edit(run: &RunFolder, file: &str, mut change: impl FnMut(&mut Value)) {
+    unseal(run);
     let path = run.path().join(file);
     let text = fs::read_to_string(&path).unwrap();
     let values = serde_json::Deserializer::from_str(&text).into_iter();

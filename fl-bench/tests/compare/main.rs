@@ -1,5 +1,6 @@
 //! Comparisons, from a study's file to the report, on the digits.
 
+mod damage;
 mod desk;
 mod expected;
 mod formats;

@@ -3,7 +3,7 @@
 use fl_bench::Report;
 use serde_json::json;
 
-use crate::desk::{Desk, edit};
+use crate::desk::{Desk, edit, unseal};
 
 #[test]
 fn the_table_holds_what_the_logs_say() {
@@ -50,7 +50,10 @@ fn a_method_that_diverged_on_one_seed_says_so_and_is_not_ranked_first() {
     desk.run();
     assert!(desk.read("out/table.md").contains("| A | **"));
     let run = desk.runs(0).remove(1);
-    std::fs::remove_file(run.path().join("summary.json")).unwrap();
+    unseal(&run);
+    for file in ["summary.json", "model.safetensors"] {
+        std::fs::remove_file(run.path().join(file)).unwrap();
+    }
     let error = serde_json::to_string(&fl_core::Error::diverged("round 2")).unwrap();
     std::fs::write(run.path().join("diverged.json"), error).unwrap();
     assert!(desk.run().0.contains("1 of 2 diverged"));
@@ -144,4 +147,31 @@ fn runs_of_no_study_are_grouped_by_all_but_their_seed() {
     std::fs::remove_file(folders[0].join("summary.json")).unwrap();
     let error = Report::read(&folders, None).err().unwrap();
     assert!(error.to_string().contains("has not finished"));
+}
+
+#[test]
+fn a_report_on_many_runs_names_each_by_just_what_sets_it_apart() {
+    let desk = Desk::new("seeds = [0]\nmethods.A = {}");
+    desk.run();
+    let run = desk.runs(0).remove(0);
+    let config = std::fs::read_to_string(run.path().join("config.toml")).unwrap();
+    let copy = |number: usize| {
+        let folder = desk.path(&format!("many/{number}"));
+        std::fs::create_dir_all(&folder).unwrap();
+        for file in ["run.json", "summary.json", "rounds.jsonl", "holdings.json"] {
+            std::fs::copy(run.path().join(file), folder.join(file)).unwrap();
+        }
+        let config = config.replace("lr = 0.5", &format!("lr = {}.5", number / 2));
+        let config = config.replace("seed = 0", &format!("seed = {}", number % 2));
+        std::fs::write(folder.join("config.toml"), config).unwrap();
+        folder
+    };
+    let report = Report::read(&Vec::from_iter((0..2000).map(copy)), None);
+    report.unwrap().write(&desk.path("out")).unwrap();
+    let lines = desk.csv();
+    assert_eq!(lines.len(), 1000);
+    for (number, line) in lines.iter().enumerate() {
+        assert_eq!(line["method"], format!("fedavg, local.lr = {number}.5"));
+        assert_eq!(line["seeds"], "2");
+    }
 }

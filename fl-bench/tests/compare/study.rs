@@ -208,3 +208,39 @@ fn the_command_line_overrides_a_study_but_not_what_it_tunes() {
     let error = with("local.lr=1").err().unwrap().to_string();
     assert!(error.contains("the command line also sets"), "{error}");
 }
+
+#[test]
+fn the_values_tried_are_listed_and_a_choice_at_the_edge_gets_a_warning() {
+    let desk = Desk::new("");
+    for (tune, warning) in [
+        ("local.lr = [0.0001, 0.5, 1e38]", None),
+        (
+            "local.lr = [0.0001, 0.5, 0.001]",
+            Some("local.lr = 0.5 is at the edge of its grid, as the largest"),
+        ),
+        ("local.weight_decay = [3.0, 0.001]", Some("as the smallest")),
+        ("local.weight_decay = [3.0, 0.0]", None),
+        (
+            "checkpoint.every_s = [10.0, 20.0]",
+            Some("the same validation accuracy"),
+        ),
+    ] {
+        desk.write_study(&format!("seeds = [0]\nmethods.A.tune = {{ {tune} }}"));
+        let (text, _) = desk.run();
+        let found = text.lines().find(|line| line.starts_with("A: "));
+        assert_eq!(found.is_some(), warning.is_some(), "{text}");
+        assert!(
+            found
+                .unwrap_or_default()
+                .contains(warning.unwrap_or_default()),
+            "{text}"
+        );
+        if !tune.contains("e38") {
+            let tried = tune.replace(['[', ']'], "");
+            assert!(
+                text.contains(&tried) && desk.csv()[0]["tried"] == tried,
+                "{text}"
+            );
+        }
+    }
+}

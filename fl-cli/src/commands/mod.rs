@@ -69,7 +69,7 @@ impl Cli {
             Command::Status(command) => command.execute(),
             Command::List(command) => command.execute(registry),
             Command::Compare(command) => command.execute(registry),
-            Command::Report(command) => command.execute(),
+            Command::Report(command) => command.execute(registry),
             Command::Partition(command) => command.execute(registry),
             Command::Completions { shell } => {
                 let mut script = Vec::new();

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use fl_core::{Error, Result};
+use fl_core::{Error, Registry, Result};
 
 use crate::terminal;
 
@@ -21,8 +21,8 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn execute(self) -> Result<()> {
-        let report = fl_bench::Report::read(&self.dirs, self.target)?;
+    pub fn execute(self, registry: &Registry) -> Result<()> {
+        let report = fl_bench::Report::read_with(&self.dirs, self.target, registry)?;
         let out = self.out.unwrap_or_else(|| match &self.dirs[..] {
             [only] => only.clone(),
             _ => "runs/report".into(),

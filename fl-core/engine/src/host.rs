@@ -106,11 +106,6 @@ impl Host {
         &self.initial
     }
 
-    /// The algorithm's clients, which decode its messages.
-    pub fn clients(&self) -> &dyn AnyClient {
-        &*self.clients
-    }
-
     /// The set-up for a server that starts from `weights`.
     pub(crate) fn setup<'a>(&'a self, weights: &'a Params) -> Setup<'a> {
         let local = &self.experiment.training.config;

@@ -10,6 +10,7 @@ mod experiment;
 mod federation;
 mod folder;
 mod host;
+mod integrity;
 mod machine;
 mod plan;
 mod pool;

@@ -1,9 +1,9 @@
 //! Which models an experiment trains: as its algorithm declares, or else as it behaves.
 
 use fl_core::data::Schema;
-use fl_core::{Device, Params, Result, Setup, Spec, Trains};
+use fl_core::{Device, Params, Registry, Result, Setup, Spec, Trains};
 
-use crate::{Experiment, Machine};
+use crate::{Experiment, Machine, RunFolder, Summary};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Models {
@@ -56,5 +56,22 @@ impl Experiment {
             Models::Declared(trains) => trains,
             Models::PersonalAtLeast => Trains::GlobalAndPersonal,
         })
+    }
+}
+
+impl RunFolder {
+    /// Whether the finished run with this `summary` left its global model untrained. The first
+    /// release did not record that, so its algorithm is asked, if `registry` has it.
+    #[doc(hidden)]
+    pub fn is_global_untrained(&self, summary: &Summary, registry: &Registry) -> bool {
+        let trains = || {
+            let experiment = Experiment::new(&self.config().ok()?, registry).ok()?;
+            let (manifest, holdings) = (self.manifest().ok()??, self.holdings().ok().flatten());
+            let clients = holdings.map_or(2, |it| it.counts.len());
+            experiment
+                .trains(&manifest.schema, &manifest.heads, clients)
+                .ok()
+        };
+        (summary.global_untrained).unwrap_or_else(|| trains() == Some(Trains::Personal))
     }
 }

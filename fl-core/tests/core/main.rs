@@ -1,6 +1,7 @@
 //! Tests of fl-core.
 
 mod kernels;
+mod layers;
 mod networks;
 mod params;
 mod slicing;

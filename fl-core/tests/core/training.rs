@@ -206,3 +206,42 @@ fn keys_that_conflict_or_mean_nothing_are_refused() {
         assert!(message.contains(cause), "{message}");
     }
 }
+
+#[test]
+fn factors_scale_the_whole_step_of_every_optimiser() {
+    for (keys, step) in [
+        ("", 0.2),
+        ("momentum = 0.9", 0.2),
+        ("weight_decay = 1", 0.3),
+        ("clip_norm = 1", 0.1 / 6_f32.sqrt()),
+        ("optimizer = 'adam'", 0.1),
+        ("optimizer = 'adamw'; weight_decay = 1", 0.2),
+    ] {
+        for device in [Device::default(), Device::composed()] {
+            let model = model_on(&device, 2, |_| Net::default()).unwrap();
+            let x = Params::zeros(model.layout()) + 1.0;
+            let factors = [0.0, 0.25, 0.5, 1.0];
+            let mut client = local(&model, &format!("steps = 1; {keys}"), &rows(3));
+            let training = client.train(&x).gradient(|g, _| *g = g.full_like(2.0));
+            let named = Params::from_named(&[("heads.0.weight", &[2, 2], &factors)]);
+            let y = training.step_factors(&named).run().unwrap().model;
+            assert_near(&y, "heads.0.weight", &factors.map(|it| 1.0 - it * step));
+            assert_near(&y, "heads.0.bias", &[1.0 - step; 2]);
+        }
+    }
+}
+
+#[test]
+fn under_plain_sgd_factors_on_the_step_are_those_on_the_gradient_bit_for_bit() {
+    let (model, x) = hidden();
+    let factors = x.parameters().map(f32::abs);
+    let client = || local(&model, "epochs = 3; batch_size = 2", &rows(5));
+    let on_step = client().train(&x).step_factors(&factors).run().unwrap();
+    let on_gradient = client()
+        .train(&x)
+        .gradient(|g, _| *g *= &factors)
+        .run()
+        .unwrap();
+    assert_eq!(on_step.model, on_gradient.model);
+    assert_ne!(on_step.model, client().train(&x).run().unwrap().model);
+}

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use fl_core::data::Rows;
 use fl_core::{ClientId, Error, Params, Registry, Result, Score};
-use fl_engine::{Federation, Personal, SavedRun};
+use fl_engine::{Federation, Personal, RunFolder, SavedRun};
 use report::{Report, percent};
 use serde_json::json;
 
@@ -60,6 +60,16 @@ impl Eval {
         if let Some(task) = self.task.filter(|&task| task >= count) {
             let cause = format!("there is no task {task}: the run has {count}, numbered from 0");
             return Err(Error::input(cause).at("--task"));
+        }
+        let folder = RunFolder::open(&self.dir)?;
+        if let (None, false, Ok(Some(summary))) =
+            (self.which.client, self.by_client, folder.summary())
+            && folder.is_global_untrained(&summary, registry)
+        {
+            tracing::warn!(
+                "this run's global model was not trained, so its scores mean nothing; score the \
+                 clients' own with --by-client or --client N"
+            );
         }
         let weights = self.which.weights(&saved)?;
         // A new file is scored even where the run's own data is gone.

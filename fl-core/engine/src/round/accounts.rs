@@ -1,7 +1,10 @@
 //! What each client did in one round. A cohort can have millions, so a client's numbers are a
-//! short list, and become a [`ClientRecord`] only while its line is written.
+//! short chain in one shared list, and become a [`ClientRecord`] only while its line is written.
+//!
+//! Even one small block for each client would cost a kilobyte: it would pin the gap around it,
+//! among the aligned blocks that training takes and frees.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use fl_core::{ClientId, Member};
 use serde::{Deserialize, Serialize};
@@ -51,15 +54,34 @@ pub(super) struct Account {
     pub diverged: bool,
     /// It was dropped from the evaluation.
     pub unscored: bool,
+    /// The place of the last of its numbers.
+    last: Option<u32>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Number {
+    field: Field<Name>,
     /// Counts of bytes are exact here up to 2⁵³.
-    numbers: Vec<(Field<Name>, f64)>,
+    value: f64,
+    /// The place of the same client's number before this one.
+    previous: Option<u32>,
+}
+
+/// The numbers that end at `last`, with their places. An edge's have crossed a network, so a link
+/// that does not lead back ends them.
+fn chain(numbers: &[Number], last: Option<u32>) -> impl Iterator<Item = (u32, &Number)> {
+    let at = move |place: Option<u32>| Some((place?, numbers.get(place? as usize)?));
+    std::iter::successors(at(last), move |&(place, number)| {
+        at(number.previous.filter(|&it| it < place))
+    })
 }
 
 /// The clients' part of a round's ledger.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Accounts {
     names: Vec<String>,
-    clients: BTreeMap<ClientId, Account>,
+    clients: HashMap<ClientId, Account>,
+    numbers: Vec<Number>,
 }
 
 pub(super) fn mean((sum, count): (f64, u64)) -> Option<f64> {
@@ -82,18 +104,25 @@ impl Accounts {
                 self.names.len() - 1
             }) as Name
         });
-        let numbers = &mut self.of(member).numbers;
-        let place = numbers.iter().position(|(it, _)| *it == field);
-        let place = place.unwrap_or_else(|| {
-            numbers.push((field, 0.0));
-            numbers.len() - 1
-        });
-        &mut numbers[place].1
+        let previous = self.of(member).last;
+        let known = chain(&self.numbers, previous).find(|(_, it)| it.field == field);
+        let place = known.map_or(self.numbers.len(), |(place, _)| place as usize);
+        if place == self.numbers.len() {
+            self.numbers.push(Number {
+                field,
+                value: 0.0,
+                previous,
+            });
+            self.of(member).last = u32::try_from(place).ok();
+        }
+        &mut self.numbers[place].value
     }
 
     /// Each client's account, in the order of their ids.
     pub(super) fn iter(&self) -> impl Iterator<Item = (ClientId, &Account)> {
-        self.clients.iter().map(|(id, account)| (*id, account))
+        let mut all = Vec::from_iter(self.clients.iter().map(|(id, account)| (*id, account)));
+        all.sort_unstable_by_key(|(id, _)| *id);
+        all.into_iter()
     }
 
     pub(super) fn numbers<'a>(
@@ -102,7 +131,7 @@ impl Accounts {
     ) -> impl Iterator<Item = (Field<&'a str>, f64)> {
         // An edge's accounts have crossed a network, so their names may be missing.
         let name = move |name: Name| self.names.get(name as usize).map_or("", String::as_str);
-        (account.numbers.iter()).map(move |&(field, value)| (field.map(name), value))
+        chain(&self.numbers, account.last).map(move |(_, it)| (it.field.map(name), it.value))
     }
 
     /// Takes over what `other` has on `members`.
@@ -113,7 +142,7 @@ impl Accounts {
             };
             *self.of(member) = Account {
                 dropped: account.dropped.take(),
-                numbers: Vec::new(),
+                last: None,
                 ..account
             };
             for (field, value) in other.numbers(&account) {

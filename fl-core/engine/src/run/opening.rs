@@ -89,9 +89,10 @@ impl Run {
         let Ok(folder) = RunFolder::open(path) else {
             return Ok(None);
         };
-        let Ok(Some(summary)) = folder.summary() else {
+        let Ok(Some(mut summary)) = folder.summary() else {
             return Ok(None);
         };
+        summary.global_untrained = Some(folder.is_global_untrained(&summary, registry));
         let damaged = folder.damaged_results(|_| true);
         if Shelf::new(&folder).files()?.is_empty() {
             for name in damaged {

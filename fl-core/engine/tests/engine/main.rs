@@ -4,6 +4,7 @@ mod accounting;
 mod checkpoints;
 mod contribution;
 mod groups;
+mod measuring;
 mod probe;
 mod selection;
 mod tasks;

@@ -65,3 +65,41 @@ fn a_client_with_no_rows_of_a_task_sits_it_out() {
         assert_eq!(cohort(&run, round), holders);
     }
 }
+
+#[test]
+fn a_task_without_test_rows_is_refused() {
+    let trial = fedavg().set(&["data.test=0.003", "tasks.count=5"]);
+    trial.assert_refused("has no test rows");
+    let untested = trial.set(&["data.test=0", "rounds=1"]).run();
+    assert!(untested.summary.continual.is_none());
+}
+
+#[test]
+fn scores_by_task_are_left_out_rather_than_shifted_when_a_task_lacks_validation_rows() {
+    let keys = ["data.validation=0.002", "tasks.count=5", "rounds=1"];
+    let rounds = fedavg().set(&keys).run().rounds;
+    let first_gap = rounds
+        .iter()
+        .position(|it| it.validation_accuracy.is_none());
+    for (task, round) in rounds.iter().enumerate() {
+        let due = if task < first_gap.unwrap() {
+            task + 1
+        } else {
+            0
+        };
+        assert_eq!(round.task_validation_accuracies.len(), due);
+    }
+}
+
+#[test]
+fn too_many_tasks_times_clients_are_refused_before_their_rows_are_listed() {
+    let tasks = fedavg().set(&[
+        "partition.name=iid",
+        "tasks.name=permuted",
+        "tasks.count=1000",
+    ]);
+    let each = format!("tasks.clients={:?}", [10_000_000; 1000]);
+    for clients in ["partition.clients=200000", &each] {
+        (tasks.set(&[clients])).assert_refused("tasks × clients is at most 100000000");
+    }
+}
