@@ -65,6 +65,7 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
         "validation by client",
         summary.personal_validation_accuracy.map(percent),
     );
+    add("partial scores", partial_scores(summary));
     if let Some(continual) = &summary.continual {
         let points = |share: f64| global(Some(format!("{:+.2} points", 100.0 * share)));
         add(
@@ -126,6 +127,15 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
         .iter()
         .map(|(label, value)| format!("{label:width$}  {value}"));
     lines.collect::<Vec<_>>().join("\n")
+}
+
+/// Whose rows the scores leave out, if any.
+fn partial_scores(summary: &Summary) -> Option<String> {
+    let ids = summary.unscored_clients.iter();
+    let clients: fl_net::Clients = ids.map(|&id| fl_core::ClientId::new(id)).collect();
+    let samples = summary.test_samples.unwrap_or(0);
+    let words = format!("on {samples} test samples, without those of clients {clients}");
+    (!clients.is_empty()).then_some(words)
 }
 
 /// A row for each task: the accuracy, after it, on each task so far.

@@ -68,6 +68,22 @@ fn a_site_refuses_to_send_names_or_ids_in_whatever_role_the_coordinator_gives_th
 }
 
 #[test]
+fn a_file_that_is_read_as_text_gives_up_its_characters_but_its_words_only_with_leave() {
+    let desk = hospitals();
+    for (unit, flags, status) in [
+        ("characters", "", 0),
+        ("words", "", 2),
+        ("words", "--allow-column words", 0),
+    ] {
+        let text = format!("--data text --set data.unit={unit} --model transformer");
+        let serve = format!("serve {text} --set partition.name=natural --sites 2");
+        let (_serve, url) = Process::listening(&desk, &format!("{serve} --out {unit}-{status}"));
+        let site = Process::join(&desk, &url, &format!("0 --file 0.csv --dry-run {flags}"));
+        site.wait().ends(status, &[]);
+    }
+}
+
+#[test]
 fn a_site_says_what_it_sends_and_sends_an_identifying_column_only_with_leave() {
     let desk = hospitals();
     let data = "categorical = ['surname']\nignore = [1]";

@@ -154,7 +154,10 @@ impl Sites for Text {
                 listed(&rare)
             ));
         }
-        Ok(Disclosure::new(lines, Vec::new()))
+        // Any file can be read as text, and then its words include whatever names it has.
+        let has_words = counts.keys().any(|token| token.chars().count() > 1);
+        let identifying = Vec::from_iter(has_words.then(|| "words".to_owned()));
+        Ok(Disclosure::new(lines, identifying))
     }
 
     fn agree(&self, summaries: &[Vec<u8>], _: &Stream) -> Result<Data> {

@@ -67,7 +67,7 @@ pub fn summaries(
     }
     let names = Vec::from_iter(refused.iter().map(|name| format!("{name:?}")));
     Err(Error::input(format!(
-        "the coordinator's config asks for the values of {}, which look like names or ids, so no \
+        "the coordinator's config asks for the values of {}, which may be names or ids, so no \
          summary was sent. Have its config leave them out, or let them go with --allow-column {}",
         names.join(" and "),
         names.join(" --allow-column ")
