@@ -86,6 +86,7 @@ impl Run {
     /// [resuming](Self::resume) to be written again. Warns of what has been corrected since it began.
     #[doc(hidden)]
     pub fn finished(path: &Path, registry: &Registry) -> Result<Option<Summary>> {
+        RunFolder::check_format(path)?;
         let Ok(folder) = RunFolder::open(path) else {
             return Ok(None);
         };
