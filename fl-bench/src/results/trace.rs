@@ -48,7 +48,11 @@ fn rounds_of(folder: &RunFolder, summary: &Summary) -> Result<Vec<RoundRecord>> 
     if rounds.len() != summary.rounds {
         let (found, all) = (rounds.len(), summary.rounds);
         let cause = format!("rounds.jsonl has {found} of the run's {all} rounds");
-        return Err(Error::input(cause).at(folder.path().display()));
+        let fault = Error::input(cause).at(folder.path().display());
+        if !folder.has_lost_rounds() {
+            return Err(fault);
+        }
+        tracing::warn!("{fault}, so its curves have gaps, and their bytes and times are too low");
     }
     Ok(rounds)
 }

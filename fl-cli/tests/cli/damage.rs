@@ -144,6 +144,71 @@ fn resuming_a_finished_run_restores_its_results() {
 }
 
 #[test]
+fn a_finished_run_whose_last_checkpoint_is_damaged_is_mended_and_its_results_are_kept() {
+    let desk = desk();
+    for (name, damage) in copy(&desk)
+        .iter()
+        .flat_map(|name| DAMAGES.map(|damage| (name, damage)))
+    {
+        if !name.ends_with("3.ckpt") && !name.contains("clients/0-") {
+            continue;
+        }
+        copy(&desk);
+        damage(&desk.path("run").join(name));
+        let is_needed = desk
+            .command("eval run --client 0")
+            .output()
+            .unwrap()
+            .status
+            .code()
+            != Some(0);
+        let ended = desk.fl("resume run");
+        assert_eq!(ended.ok().stderr.contains(name), is_needed, "{name}");
+        desk.fl("eval run --client 0").ok();
+        desk.assert_same_run("base", "run");
+        assert!(
+            !is_needed || desk.read("run/replaced/rounds.jsonl") == desk.read("base/rounds.jsonl")
+        );
+    }
+}
+
+#[test]
+fn a_run_without_checksums_is_held_against_its_checkpoint() {
+    let desk = desk();
+    let cut_a_line: fn(&Path) = |path| {
+        let text = fs::read_to_string(path).unwrap();
+        fs::write(path, text.split_inclusive('\n').take(2).collect::<String>()).unwrap();
+    };
+    for (name, damage) in [
+        ("model.safetensors", DAMAGES[1]),
+        ("model.safetensors", change),
+        ("rounds.jsonl", cut_a_line),
+    ] {
+        let sums = copy(&desk)
+            .into_iter()
+            .filter(|it| it.starts_with("checkpoint") && it.ends_with(".json"));
+        sums.for_each(|name| fs::remove_file(desk.path("run").join(name)).unwrap());
+        damage(&desk.path("run").join(name));
+        desk.fl("resume run").ends(0, &[&format!("run/{name} is")]);
+        desk.assert_same_run("base", "run");
+    }
+}
+
+#[test]
+fn a_run_that_lost_lines_of_its_log_is_reported_with_a_warning() {
+    let desk = desk();
+    for damage in [DAMAGES[0], |path: &Path| {
+        fs::write(path, &fs::read(path).unwrap()[1..]).unwrap()
+    }] {
+        copy(&desk);
+        damage(&desk.path("run/rounds.jsonl"));
+        desk.fl("resume run").ok();
+        desk.fl("report run")
+            .ends(0, &["of the run's 3 rounds, so its curves have gaps"]);
+    }
+}
+
+#[test]
 fn a_changed_config_is_refused_even_without_the_manifest() {
     let desk = desk();
     copy(&desk);

@@ -5,6 +5,7 @@ use std::fs::File;
 
 use fl_core::Result;
 
+use super::logs::Logs;
 use super::{CHECKPOINTS, CLIENTS, HOLDINGS, MANIFEST, MODEL, ROUNDS, RunFolder, SUMMARY};
 use super::{pretty_json, tensorboard};
 use crate::store::sealed;
@@ -43,6 +44,12 @@ impl RunFolder {
     pub(crate) fn unseal(&self) -> Result<()> {
         self.claim.remove(&self.file(CHECKPOINTS).join(CHECKSUMS))?;
         self.claim.remove(&self.file(SUMMARY))
+    }
+
+    /// Whether `rounds.jsonl` once lost lines that could not be written again.
+    #[doc(hidden)]
+    pub fn has_lost_rounds(&self) -> bool {
+        Logs::salvaged(self).iter().any(|name| name == ROUNDS)
     }
 
     /// Whether the file `name` can be read, as far as that shows without a checksum.

@@ -95,18 +95,23 @@ impl Run {
         };
         summary.global_untrained = Some(folder.is_global_untrained(&summary, registry));
         let damaged = folder.damaged_results(|_| true);
-        if Shelf::new(&folder).files()?.is_empty() {
+        let manifest = folder.manifest().ok().flatten();
+        let begun = |it: &Manifest| as_begun(&folder.config().ok()?, it.revision, registry).ok();
+        let (experiment, shelf) = (manifest.as_ref().and_then(begun), Shelf::new(&folder));
+        if shelf.files()?.is_empty() {
             for name in damaged {
                 let damage = damage(&folder.file(&name));
                 tracing::warn!("{damage}, and there is no checkpoint to restore it from");
             }
-        } else if !damaged.is_empty() || !repair::knows_its_experiment(&folder)? {
+        } else if !damaged.is_empty()
+            || !repair::knows_its_experiment(&folder)?
+            || !repair::ends_as_saved(&folder, summary.rounds, experiment.as_ref())?
+        {
             return Ok(None);
         }
-        if let Ok(Some(manifest)) = folder.manifest()
+        if let (Some(manifest), Some(experiment)) = (manifest, experiment)
             && manifest.revision < REVISION
             && !manifest.served
-            && let Ok(experiment) = as_begun(&folder.config()?, manifest.revision, registry)
             && reads_as_first(&experiment)
             && let Ok(data) = experiment.source.load(&experiment.stream("data"))
         {
@@ -237,18 +242,26 @@ impl Run {
             let cause = format!("rounds is {total}, but {} are done", progress.rounds);
             return Err(Error::input(cause).at(folder.file(CONFIG).display()));
         }
-        if let Ok(Some(summary)) = folder.summary()
-            && summary.rounds > progress.rounds
-        {
-            let (done, last) = (progress.rounds, shelf.path(summary.rounds));
+        // Nothing is refused from here on, so the folder can be changed.
+        let ended = folder
+            .summary()
+            .ok()
+            .flatten()
+            .map(|summary| summary.rounds);
+        if let Some(ended) = ended.filter(|&ended| ended > progress.rounds) {
+            let (done, last) = (progress.rounds, shelf.path(ended));
+            if !last.exists() {
+                tracing::warn!("{}", damage(&last));
+            }
+            let kept = repair::keep_results(&folder)?;
             tracing::warn!(
-                "{} cannot be used, so all after round {done} is played again",
-                last.display()
+                "all after round {done} is played again; the results as they were are in {}",
+                kept.display()
             );
         }
-        // Nothing is refused from here on, so the folder can be changed.
         repair::describe_data(&folder, &host.federation, manifest.is_some())?;
-        repair::clear_results(&folder)?;
+        let last = (ended == Some(progress.rounds)).then_some(&*progress.server);
+        repair::clear_results(&folder, last)?;
         let manifest = match manifest {
             Some(manifest) => revisit(&folder, manifest, &device)?,
             None => describe(&folder, &host, (&device, revision), served)?,

@@ -1,13 +1,16 @@
 //! Finding a damaged or missing file before a run goes on, and writing it again from the others.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use fl_core::config::Config;
+use fl_core::runtime::AnyServer;
 use fl_core::{Error, Result};
 
-use crate::folder::{CLIENTS, CONFIG, HOLDINGS, MANIFEST, ROUNDS, damage};
+use crate::folder::logs::Logs;
+use crate::folder::{CLIENTS, CONFIG, HOLDINGS, MANIFEST, MODEL, ROUNDS, SUMMARY, damage};
 use crate::store::checkpoint::Shelf;
-use crate::{Federation, Manifest, RunFolder};
+use crate::{Experiment, Federation, Manifest, RunFolder};
 
 /// Says that the file `name` is damaged or missing, and keeps what there is of it.
 fn set_aside(folder: &RunFolder, name: &str, remedy: &str) -> Result<()> {
@@ -73,6 +76,42 @@ pub(super) fn restore_experiment(folder: &RunFolder) -> Result<Option<Manifest>>
     Ok(manifest)
 }
 
+/// Whether the model's file is not that of `server`, which shows even where there are no checksums.
+fn model_differs(folder: &RunFolder, server: &dyn AnyServer) -> bool {
+    let is_same = |found| found == server.global().to_safetensors();
+    !server.global().is_empty() && !std::fs::read(folder.file(MODEL)).is_ok_and(is_same)
+}
+
+/// Whether a run that finished after `rounds` rounds has that round's checkpoint, and the logs and
+/// the model that it saw.
+pub(super) fn ends_as_saved(
+    folder: &RunFolder,
+    rounds: usize,
+    experiment: Option<&Experiment>,
+) -> Result<bool> {
+    let Some(checkpoint) = Shelf::new(folder).whole(rounds)? else {
+        return Ok(false);
+    };
+    // This build may lack the algorithm, or have another state for it.
+    let server = experiment.and_then(|it| it.algorithm.restore(&checkpoint.server).ok());
+    Ok(Logs::check(folder, &checkpoint).is_ok()
+        && !server.is_some_and(|it| model_differs(folder, &*it)))
+}
+
+/// Copies a finished run's results before its last rounds are played again, since their times will
+/// differ, and under another build their numbers.
+pub(super) fn keep_results(folder: &RunFolder) -> Result<PathBuf> {
+    let kept = folder.file("replaced");
+    folder.claim.create_folder(&kept)?;
+    for name in [MODEL, SUMMARY, ROUNDS, CLIENTS] {
+        let (from, to) = (folder.file(name), kept.join(name));
+        if from.exists() && !to.exists() {
+            std::fs::copy(from, &to).map_err(|cause| Error::writing(&to, cause))?;
+        }
+    }
+    Ok(kept)
+}
+
 /// Writes the files that follow from the data. With `were_written`, only those that differ.
 pub(super) fn describe_data(
     folder: &RunFolder,
@@ -100,9 +139,14 @@ pub(super) fn describe_data(
     Ok(())
 }
 
-/// Sets aside what is damaged of the files that the end of the run writes again.
-pub(super) fn clear_results(folder: &RunFolder) -> Result<()> {
+/// Sets aside what is damaged of the files that the end of the run writes again. `last` is the
+/// server as the run ended, if that is known.
+pub(super) fn clear_results(folder: &RunFolder, last: Option<&dyn AnyServer>) -> Result<()> {
     let is_written_last = |name: &str| ![ROUNDS, CLIENTS].contains(&name) && !name.contains('/');
-    let mut damaged = folder.damaged_results(is_written_last).into_iter();
-    damaged.try_for_each(|name| set_aside(folder, &name, "and will be written again"))
+    let mut damaged = BTreeSet::from_iter(folder.damaged_results(is_written_last));
+    damaged.extend(
+        last.filter(|it| model_differs(folder, *it))
+            .map(|_| MODEL.into()),
+    );
+    (damaged.iter()).try_for_each(|name| set_aside(folder, name, "and will be written again"))
 }

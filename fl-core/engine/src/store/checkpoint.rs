@@ -158,6 +158,11 @@ impl Shelf {
         Ok(chosen)
     }
 
+    /// The checkpoint after `rounds` rounds, if it is whole.
+    pub fn whole(&self, rounds: usize) -> Result<Option<Checkpoint>> {
+        self.read(&self.path(rounds)).map(Result::ok)
+    }
+
     /// The checkpoint at `path`, or else its damage. The outer error is for a newer format: passing
     /// over that as damaged would lose its rounds at the next save.
     fn read(&self, path: &Path) -> Result<Result<Checkpoint>> {
