@@ -72,6 +72,9 @@ pub struct Hardware {
     /// auto, libtorch, cuda, cuda:N, mps or flex
     #[arg(long, default_value = "auto")]
     device: String,
+    /// Whose arithmetic runs on the CPU: fl's, or libtorch's, which is the code that a GPU runs
+    #[arg(long, value_name = "fl|libtorch")]
+    kernels: Option<String>,
 }
 
 impl Hardware {
@@ -84,6 +87,12 @@ impl Hardware {
         let mut options = Options::default();
         options.workers = self.workers.unwrap_or_else(|| share(options.workers));
         options.device = Device::parse(&self.device)?;
+        if let Some(kernels) = &self.kernels {
+            options.device = options
+                .device
+                .with_kernels(kernels)
+                .map_err(|cause| cause.at("--kernels"))?;
+        }
         Ok(options)
     }
 }

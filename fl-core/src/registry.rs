@@ -75,6 +75,17 @@ impl<T: ?Sized> Catalog<T> {
     /// Reads this catalog's section of `config`: the implementation that it names (the first
     /// registered, by default), and the keys `C` that all implementations share.
     pub fn select<C: Settings>(&self, config: &Config) -> Result<(Arc<T>, C, Section)> {
+        self.select_yielding(config, &[])
+    }
+
+    /// As [`select`](Self::select), but an implementation's own key hides a shared one that is
+    /// among `yielding`.
+    #[doc(hidden)]
+    pub fn select_yielding<C: Settings>(
+        &self,
+        config: &Config,
+        yielding: &[&str],
+    ) -> Result<(Arc<T>, C, Section)> {
         let names = || self.listings().map(|listing| &*listing.name);
         let default = names().next().unwrap_or_default();
         let mut section = config.section_after(self.section, |former, key| {
@@ -89,7 +100,7 @@ impl<T: ?Sized> Catalog<T> {
             return Err(section.error("name", cause));
         };
         let chosen = read(&mut section)?;
-        let shared = section.read()?;
+        let shared = section.read_yielding(yielding)?;
         section.finish(|key| {
             let owner = self.listings().find(|listing| listing.has(key))?;
             Some(format!("{:?}", owner.name))

@@ -1,8 +1,8 @@
 //! The keys `test` and `validation`, and the rows that they set aside.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use fl_core::config::{Setting, Value};
+use fl_core::config::FileOrShare;
 use fl_core::{Error, Result, Stream};
 use serde::{Deserialize, Serialize};
 
@@ -11,41 +11,14 @@ use crate::parts::{Part, Parts};
 /// The share that is held out for testing where the data has no test set.
 const DEFAULT_TEST: f64 = 0.2;
 
-/// What `test` or `validation` was given.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Given {
-    File(PathBuf),
-    Share(f64),
-}
-
-impl Setting for Given {
-    fn expected() -> String {
-        "a path in quotes, or a fraction".into()
-    }
-
-    fn parse(value: &Value, folder: &Path) -> Result<Self> {
-        match value {
-            Value::String(_) => PathBuf::parse(value, folder).map(Self::File),
-            _ => (f64::parse(value, folder).map(Self::Share)).map_err(|_| Self::mismatch(value)),
-        }
-    }
-
-    fn to_value(&self) -> Option<Value> {
-        match self {
-            Self::File(path) => path.to_value(),
-            Self::Share(share) => share.to_value(),
-        }
-    }
-}
-
 fl_core::settings! {
     /// The data that no client trains on.
     pub struct HeldOut {
         /// The test data: a file, or a fraction of the whole to hold out (0 for none). By default
         /// the data's own test set, or else 0.2.
-        test: Option<Given> = None, at_least(0).below(1);
+        test: Option<FileOrShare> = None, at_least(0).below(1);
         /// The validation data: a file, or a fraction of the whole to hold out.
-        validation: Option<Given> = None, at_least(0).below(1);
+        validation: Option<FileOrShare> = None, at_least(0).below(1);
     }
 }
 
@@ -72,20 +45,21 @@ impl HeldOut {
             (Part::Test, &self.test),
         ]
         .into_iter();
-        keys.filter_map(|(part, key)| matches!(key, Some(Given::File(_))).then_some(part))
+        keys.filter_map(|(part, key)| matches!(key, Some(FileOrShare::File(_))).then_some(part))
             .collect()
     }
 
     /// Settles these keys against the files that the data comes with.
     pub fn plan(&self, mut files: Parts<Vec<PathBuf>>) -> Result<Plan> {
-        let settle = |given: &Option<Given>, own: &mut Vec<PathBuf>, default: f64| match given {
+        let settle = |given: &Option<FileOrShare>, own: &mut Vec<PathBuf>, default: f64| match given
+        {
             None if own.is_empty() => default,
             None => 0.0,
-            Some(Given::File(path)) => {
+            Some(FileOrShare::File(path)) => {
                 *own = vec![path.clone()];
                 0.0
             }
-            Some(Given::Share(share)) => {
+            Some(FileOrShare::Share(share)) => {
                 own.clear();
                 *share
             }

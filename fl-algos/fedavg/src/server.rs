@@ -14,15 +14,11 @@ pub fn mean_update<C>(
 where
     C: Client<Request = Params, Reply = Update>,
 {
-    let mut mean = WeightedMean::new();
-    cohort.train(
-        |_| x.clone(),
-        |client, update| match weighting {
-            Weighting::Samples => mean.add(update.delta(), client.samples() as f64),
-            Weighting::Uniform => mean.add(update.delta(), 1.0),
-        },
-    )?;
-    Ok(mean.finish())
+    let weight = |client: &Member| match weighting {
+        Weighting::Samples => client.samples() as f64,
+        Weighting::Uniform => 1.0,
+    };
+    cohort.mean_update(|_| x.clone(), weight)
 }
 
 /// FedAvg's server, for any client `C` that answers a model with an update.

@@ -44,7 +44,9 @@ impl Crate {
     /// Whether it may depend on `other`, which is a member too.
     fn may_use(&self, other: &Self) -> bool {
         let allowed: &[&str] = match &*self.name {
-            "fl-core" | "xtask" => &[],
+            "fl-base" | "fl-kernels" | "xtask" => &[],
+            "fl-nn" => &["fl-base", "fl-kernels"],
+            "fl-core" => &["fl-base", "fl-nn"],
             "fl-data" | "fl-engine" | "fl-models" => &["fl-core"],
             "fl-bench" | "fl-net" => &["fl-core", "fl-engine"],
             "fl-testing" => &["fl-core", "fl-data", "fl-engine", "fl-models"],
@@ -67,15 +69,34 @@ impl Crate {
 
     /// Checks that no line of its code, comments aside, has any of `words`.
     fn assert_never_says(&self, words: &[impl AsRef<str>]) {
-        let files = files_under(&self.folder.join("src"), "rs");
-        assert!(!files.is_empty(), "{} has no code", self.name);
-        for file in files {
-            let code = std::fs::read_to_string(&file).unwrap();
-            for (line, number) in code.lines().zip(1..) {
-                let said = words.iter().any(|word| line.contains(word.as_ref()));
-                let is_comment = line.trim_start().starts_with("//");
-                assert!(!said || is_comment, "{}:{number}: {line}", file.display());
-            }
+        assert_never_says(&self.folder.join("src"), words);
+    }
+}
+
+fn assert_never_says(folder: &Path, words: &[impl AsRef<str>]) {
+    let files = files_under(folder, "rs");
+    assert!(!files.is_empty(), "{} has no code", folder.display());
+    for file in files {
+        let code = std::fs::read_to_string(&file).unwrap();
+        for (line, number) in code.lines().zip(1..) {
+            let said = words.iter().any(|word| line.contains(word.as_ref()));
+            let is_comment = line.trim_start().starts_with("//");
+            assert!(!said || is_comment, "{}:{number}: {line}", file.display());
+        }
+    }
+}
+
+#[test]
+fn the_training_stack_depends_one_way_and_only_its_lowest_modules_ask_which_executor_runs() {
+    let order = [
+        "backend", "params", "pass", "executor", "nn", "model", "local",
+    ];
+    for (place, module) in order.iter().enumerate() {
+        let folder = root().join("fl-core/nn/src").join(module);
+        let later = order[place + 1..].iter().map(|it| format!("crate::{it}"));
+        assert_never_says(&folder, &Vec::from_iter(later));
+        if !["backend", "params", "executor"].contains(module) {
+            assert_never_says(&folder, &["is_host", "Executor::Fl", "Executor::Libtorch"]);
         }
     }
 }
@@ -96,7 +117,8 @@ fn each_crate_depends_only_on_those_below_it() {
 fn backends_and_transports_each_have_one_crate_and_xtask_has_no_dependency() {
     let crates = crates();
     for (library, owner) in [
-        ("tch", "fl-core"),
+        ("tch", "fl-nn"),
+        ("pulp", "fl-kernels"),
         ("tokio", "fl-net"),
         ("tonic", "fl-net"),
         ("mpi", "fl-net"),
@@ -109,7 +131,7 @@ fn backends_and_transports_each_have_one_crate_and_xtask_has_no_dependency() {
     for member in &crates {
         match &*member.name {
             "xtask" => assert_eq!(member.dependencies, [""; 0]),
-            "fl-core" => {}
+            "fl-nn" => {}
             _ => member.assert_never_says(&["fl_libtorch"]),
         }
     }
@@ -140,9 +162,12 @@ fn the_core_the_engine_and_the_transports_name_no_algorithm_model_or_data_set() 
         .filter(|&name| !["local", "images", "text"].contains(&name));
     let quoted = |name| [format!("\"{name}\""), format!("`{name}`")];
     let words: Vec<_> = names.flat_map(quoted).collect();
+    let mut checked = 0;
     for member in crates() {
-        if ["fl-core", "fl-engine", "fl-net"].contains(&&*member.name) {
+        if member.folder.starts_with(root().join("fl-core")) {
             member.assert_never_says(&words);
+            checked += 1;
         }
     }
+    assert_eq!(checked, 6);
 }

@@ -1,7 +1,7 @@
 //! Refusing settings that cannot go together, before round 1 and with the reason.
 
 use fl_core::data::Input;
-use fl_core::{Result, Setup};
+use fl_core::{Result, Setup, Trains};
 
 use crate::Experiment;
 
@@ -33,6 +33,18 @@ impl Experiment {
             let cause = format!("cannot be combined with the algorithm {name:?}: {reason}");
             return Err(self.error(section, cause));
         }
+        if can.server_data && self.server_data.is_none() {
+            let name = self.name_of("algorithm");
+            let cause = format!(
+                "the algorithm {name:?} needs rows for its server; give a file, or a fraction of the \
+                 training rows such as 0.1"
+            );
+            return Err(self.error("data.server", cause));
+        }
+        if self.server_data.is_some() && self.groups.is_some() {
+            let cause = "cannot be combined with [groups]: the edge servers have no such rows";
+            return Err(self.error("data.server", cause));
+        }
         if self.network.timeout_s < 2.0 * self.network.heartbeat_s {
             let cause = "must be at least twice network.heartbeat_s";
             return Err(self.error("network.timeout_s", cause));
@@ -63,6 +75,25 @@ impl Experiment {
         Err(self.error("algorithm", cause))
     }
 
+    /// Refuses a server that has no global model, unless nothing counts on one.
+    pub(crate) fn check_without_global(&self, setup: &Setup) -> Result<()> {
+        let is_personal = self.algorithm.declared_models(setup) == Some(Trains::Personal);
+        let (key, cause) = match (&self.groups, &self.contribution) {
+            _ if !is_personal => (
+                "algorithm",
+                "so its `Algorithm::trains` must give `Trains::Personal`",
+            ),
+            (Some(_), _) => ("groups", "which the top level would average"),
+            (_, Some(_)) => ("contribution", "which a score would be of"),
+            _ => return Ok(()),
+        };
+        let name = self.name_of("algorithm");
+        Err(self.error(
+            key,
+            format!("the algorithm {name:?} has no global model, {cause}"),
+        ))
+    }
+
     /// Refuses what would take the rows of a graph apart from their edges.
     pub(crate) fn check_input(&self, input: &Input) -> Result<()> {
         let refusals = [
@@ -75,6 +106,11 @@ impl Experiment {
                 "partition.validation",
                 self.split.validates(),
                 "it would take nodes out of the graph",
+            ),
+            (
+                "data.server",
+                self.server_data.is_some(),
+                "the server's rows have no edges",
             ),
             ("tasks", self.tasks.is_some(), "a task has no edges"),
             (

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 
-use fl_core::config::{Config, Section, Settings, Value};
+use fl_core::config::{Config, FileOrShare, Section, Settings, Value};
 use fl_core::data::{Partitioner, Source, TaskStream};
 use fl_core::runtime::{AnyAlgorithm, AnySelector};
 use fl_core::{Architecture, Catalog, Compressor, Error, Model, Registry, Result, Spec, Stream};
@@ -18,6 +18,7 @@ use crate::settings::*;
 pub struct Experiment {
     pub(crate) top: Top,
     pub(crate) source: Arc<dyn Source>,
+    pub(crate) server_data: Option<FileOrShare>,
     pub(crate) partitioner: Arc<dyn Partitioner>,
     pub(crate) split: Split,
     pub(crate) architecture: Arc<dyn Architecture>,
@@ -36,6 +37,7 @@ pub struct Experiment {
     pub(crate) network: Network,
     pub(crate) checkpoints: Checkpoints,
     pub(crate) log: Log,
+    pub(crate) setup_stream: Stream,
     sections: Vec<Section>,
 }
 
@@ -65,7 +67,7 @@ impl Reader<'_> {
     }
 
     fn named<T: ?Sized, C: Settings>(&mut self, catalog: &Catalog<T>) -> Result<(Arc<T>, C)> {
-        let (chosen, shared, section) = catalog.select(self.config)?;
+        let (chosen, shared, section) = catalog.select_yielding(self.config, YIELDING)?;
         self.sections.push(section);
         Ok((chosen, shared))
     }
@@ -91,7 +93,7 @@ impl Experiment {
         let sections = Vec::new();
         let mut read = Reader { config, sections };
         let top: Top = read.plain("")?;
-        let source = read.only(&registry.data)?;
+        let (source, shared): (_, ServerData) = read.named(&registry.data)?;
         let (partitioner, split): (_, Split) = read.named(&registry.partitions)?;
         let (architecture, start) = read.named(&registry.models)?;
         let experiment = Self {
@@ -107,8 +109,10 @@ impl Experiment {
             network: read.plain("network")?,
             checkpoints: read.plain("checkpoint")?,
             log: read.plain("log")?,
+            setup_stream: Stream::new(top.seed).purpose("setup"),
             top,
             source,
+            server_data: shared.server,
             partitioner,
             split,
             architecture,
@@ -192,6 +196,12 @@ impl Experiment {
 
     /// Reads the data and divides it.
     pub fn federation(&self) -> Result<Federation> {
+        self.federation_of_clients()?.with_server_file(self)
+    }
+
+    /// As [`federation`](Self::federation), for a node, which has no file of the server's.
+    #[doc(hidden)]
+    pub fn federation_of_clients(&self) -> Result<Federation> {
         Federation::new(self)
     }
 

@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use fl_core::Stream;
-use fl_core::runtime::{AnyClient, EVALUATE, Parcel, Scratch, TRAIN, Visit, decode, encode};
+use fl_core::data::Rows;
+use fl_core::runtime::{AnyClient, Parcel, Scratch, TRAIN, Visit, decode, encode};
 use fl_core::{ClientId, Device, Error, Local, Model, Params, Result, Round, Score, Setup};
 
-use crate::round::{Charge, Return, SCORE, Scoring, VALIDATE, score_alone};
+use crate::round::{Charge, Return, SCORE, ScoreRequest, score_alone, validated};
 use crate::trains::Models;
 use crate::transport::{Answer, Call, GROUP, Job, Received, Report, State};
 use crate::{Experiment, Federation, Options, Seconds};
@@ -43,9 +44,8 @@ impl Host {
             Some(path) => crate::saved::read_params(path, &model)
                 .map_err(|cause| cause.at(experiment.place("model.init")))?,
         };
-        let local = &experiment.training.config;
-        let (population, rounds) = (federation.population(), experiment.top.rounds);
-        let setup = Setup::new(&model, &initial, local, population, rounds);
+        // Clients get no rows of the server's, or a simulation would differ from a deployment.
+        let setup = experiment.setup(&model, &initial, federation.population(), None);
         experiment.check_set_up(&setup)?;
         let clients = experiment.algorithm.clients(&setup);
         Ok(Self {
@@ -86,7 +86,7 @@ impl Host {
     /// The request of `exchange`, the algorithm's or the engine's, that `bytes` encode.
     pub fn decode_request(&self, exchange: &str, bytes: &[u8]) -> Result<Parcel> {
         match exchange {
-            SCORE => decode::<Scoring>(bytes).map(Parcel::new),
+            SCORE => decode::<ScoreRequest>(bytes).map(Parcel::new),
             GROUP => decode::<Charge>(bytes).map(Parcel::new),
             _ => self.clients.decode_request(answered_as(exchange), bytes),
         }
@@ -108,9 +108,35 @@ impl Host {
 
     /// The set-up for a server that starts from `weights`.
     pub(crate) fn setup<'a>(&'a self, weights: &'a Params) -> Setup<'a> {
-        let local = &self.experiment.training.config;
-        let (population, rounds) = (self.federation.population(), self.experiment.top.rounds);
-        Setup::new(&self.model, weights, local, population, rounds)
+        let (clients, rows) = (self.federation.population(), self.federation.server_rows(0));
+        self.experiment.setup(&self.model, weights, clients, rows)
+    }
+
+    /// `global`, or the starting weights for a method that has no global model.
+    pub(crate) fn or_initial<'a>(&'a self, global: &'a Params) -> &'a Params {
+        if global.is_empty() {
+            &self.initial
+        } else {
+            global
+        }
+    }
+
+    /// Training on `rows` in `round`.
+    fn local(&self, rows: &Rows, round: Round, stream: &Stream, stop: &Arc<AtomicBool>) -> Local {
+        let (config, rounds) = (&self.experiment.training.config, self.experiment.top.rounds);
+        let (lr, draws) = (
+            config.lr_at(round.index() % rounds, rounds),
+            stream.purpose("local"),
+        );
+        Local::new(&self.model, config, rows, round.task(), lr, draws).stop_when(stop.clone())
+    }
+
+    /// Training on the server's rows in `round`.
+    pub(crate) fn server_local(&self, round: Round, stream: &Stream) -> Result<Local> {
+        let cause = "the algorithm needs rows for its server; give a file, or a fraction";
+        let rows = self.federation.server_rows(round.task());
+        let rows = rows.ok_or_else(|| self.experiment.error("data.server", cause))?;
+        Ok(self.local(rows, round, stream, &self.stop))
     }
 
     /// Whether `global` is no trained model for `task`, since some of it stays with the clients.
@@ -135,6 +161,20 @@ impl Host {
 
     /// Like [`answer`](Self::answer), but it ends early, and keeps nothing, once `stop` is set.
     pub fn answer_unless(&self, job: Job, stop: &Arc<AtomicBool>) -> Result<Answer> {
+        self.answer_with(job, None, stop)
+    }
+
+    /// What a client replies to a `job` of scoring, with `rows` in place of its held-out ones.
+    pub(crate) fn score(&self, job: Job, rows: &Rows) -> Result<Score> {
+        self.answer_with(job, Some(rows), &self.stop)?.reply.open()
+    }
+
+    fn answer_with(
+        &self,
+        job: Job,
+        scored: Option<&Rows>,
+        stop: &Arc<AtomicBool>,
+    ) -> Result<Answer> {
         if job.call.name == SCORE {
             return Ok(Answer {
                 reply: Parcel::new(score_alone(self, job.client, job.request.open()?)?),
@@ -146,7 +186,7 @@ impl Host {
         let (round, client) = (job.call.round, job.client);
         let stream = self.experiment.stream("client").index(round.index());
         let stream = stream.index(job.call.number).index(client.index());
-        let mut visit = self.visit(&job.call, client, &stream, stop)?;
+        let mut visit = self.visit(&job.call, client, scored, &stream, stop)?;
         let stored = job.state.as_ref().map(State::read).transpose()?;
         let before = Stored::split(stored.as_ref().map(|bytes| &bytes[..]))?;
 
@@ -177,7 +217,7 @@ impl Host {
         let meter = visit.local.meter();
         let rest = started.elapsed().as_secs_f64() - meter.load_seconds;
         let phases = [("load".into(), meter.load_seconds), (name.into(), rest)];
-        if job.call.name == VALIDATE {
+        if validated(&job.call.name).is_some() {
             // They would replace those of the held-out rows.
             visit.figures.clear();
         }
@@ -200,6 +240,7 @@ impl Host {
         &self,
         call: &Call,
         client: ClientId,
+        scored: Option<&Rows>,
         stream: &Stream,
         stop: &Arc<AtomicBool>,
     ) -> Result<Visit> {
@@ -208,20 +249,15 @@ impl Host {
         let Some(task) = task.filter(|task| client.index() < task.clients.len()) else {
             return Err(Error::failed(format!("there is no {client} in {round}")));
         };
-        let config = &self.experiment.training.config;
-        let rounds = self.experiment.top.rounds;
-        let lr = config.lr_at(round.index() % rounds, rounds);
         let rows = &task.clients[client.index()];
-        let draws = stream.purpose("local");
-        let local = Local::new(&self.model, config, rows, round.task(), lr, draws);
-        let apart = match &*call.name {
-            VALIDATE => task.own_validation.get(client.index()),
-            _ => task.holdouts.get(client.index()),
-        };
+        let apart = scored.or_else(|| match validated(&call.name) {
+            Some(_) => task.own_validation.get(client.index()),
+            None => task.holdouts.get(client.index()),
+        });
         Ok(Visit::new(
             client,
             round,
-            local.stop_when(stop.clone()),
+            self.local(rows, round, stream, stop),
             apart.map_or_else(|| rows.slice(0..0), Clone::clone),
             self.initial.clone(),
             stream.purpose("algorithm"),
@@ -268,10 +304,7 @@ impl Host {
 
 /// The algorithm's exchange that answers the one of this name.
 fn answered_as(exchange: &str) -> &str {
-    match exchange {
-        VALIDATE => EVALUATE,
-        own => own,
-    }
+    validated(exchange).unwrap_or(exchange)
 }
 
 /// All that is stored for a client: its algorithm's state, its compression residuals, and last

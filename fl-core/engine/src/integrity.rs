@@ -60,6 +60,7 @@ impl RunFolder {
         };
         // Another build's algorithm may have had another state.
         let server = experiment.algorithm.restore(&checkpoint.server).ok();
+        let server = server.filter(|it| !it.global().is_empty());
         match server.map(|it| it.global().to_safetensors()) {
             Some(due) if std::fs::read(self.file(MODEL)).ok().as_ref() != Some(&due) => {
                 fault(MODEL)

@@ -34,7 +34,7 @@ pub use folder::summary::{Continual, Summary};
 pub use machine::{Load, Machine, build_id};
 pub use run::{Observer, Options, Run};
 use runtime::{Host, Pool};
-pub use saved::SavedRun;
+pub use saved::{SavedClients, SavedRun};
 pub use selectors::register;
 pub use spread::Spread;
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use fl_core::config::{Key, Settings};
+use fl_core::config::{FileOrShare, Key, Settings};
 use fl_core::{LocalConfig, choice, settings};
 
 /// Every section that a config can have.
@@ -40,6 +40,18 @@ settings! {
 settings! {
     /// For a section whose implementations share no keys.
     pub(crate) struct Nothing {}
+}
+
+/// Shared keys that an implementation may have had first, and then keeps for itself.
+pub(crate) const YIELDING: &[&str] = &["server", "validation"];
+
+settings! {
+    /// Keys of every kind of data.
+    pub struct ServerData {
+        /// The server's own rows, for a method that trains on them: a file, or a fraction of the
+        /// training rows, which no client then gets.
+        server: Option<FileOrShare> = None, above(0).below(1);
+    }
 }
 
 settings! {
@@ -247,6 +259,7 @@ pub fn sections() -> Vec<(&'static str, &'static str, Vec<Key>)> {
     }
     vec![
         of::<Top>(""),
+        of::<ServerData>("data"),
         of::<Split>("partition"),
         of::<Start>("model"),
         of::<Training>("local"),

@@ -1,7 +1,7 @@
 //! Which models an experiment trains: as its algorithm declares, or else as it behaves.
 
-use fl_core::data::Schema;
-use fl_core::{Device, Params, Registry, Result, Setup, Spec, Trains};
+use fl_core::data::{Rows, Schema};
+use fl_core::{Device, Model, Params, Registry, Result, Setup, Spec, Trains};
 
 use crate::{Experiment, Machine, RunFolder, Summary};
 
@@ -34,6 +34,25 @@ impl Models {
 }
 
 impl Experiment {
+    /// What its algorithm is set up with, for `clients` clients.
+    pub(crate) fn setup<'a>(
+        &'a self,
+        model: &'a Model,
+        weights: &'a Params,
+        clients: usize,
+        server_rows: Option<&'a Rows>,
+    ) -> Setup<'a> {
+        let (local, counts) = (&self.training.config, [clients, self.top.rounds]);
+        Setup::new(
+            model,
+            weights,
+            local,
+            counts,
+            &self.setup_stream,
+            server_rows,
+        )
+    }
+
     /// The models that it trains among `clients` clients, as far as is known before it runs.
     /// `heads` holds the classes of each task.
     #[doc(hidden)]
@@ -45,13 +64,7 @@ impl Experiment {
             return Ok(Trains::Global);
         }
         let weights = model.init(&self.stream("init"));
-        let setup = Setup::new(
-            &model,
-            &weights,
-            &self.training.config,
-            clients,
-            self.top.rounds,
-        );
+        let setup = self.setup(&model, &weights, clients, None);
         Ok(match Models::of(self, &setup) {
             Models::Declared(trains) => trains,
             Models::PersonalAtLeast => Trains::GlobalAndPersonal,

@@ -185,6 +185,7 @@ impl Coordinator {
                 charter.sites = Some(count);
             }
         }
+        experiment.check_without_rows()?;
         let (path, has_sites) = (folder.join(CENSUS), charter.sites.is_some());
         let agree =
             |summaries: &[Vec<u8>]| has_sites.then(|| experiment.agree(summaries)).transpose();

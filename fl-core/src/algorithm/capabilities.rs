@@ -16,6 +16,8 @@ pub struct Capabilities {
     pub static_norm: bool,
     /// See [`for_graphs`](Self::for_graphs).
     pub graphs: bool,
+    /// See [`needing_server_data`](Self::needing_server_data).
+    pub server_data: bool,
 }
 
 impl Capabilities {
@@ -53,6 +55,13 @@ impl Capabilities {
     #[must_use]
     pub fn for_graphs(mut self) -> Self {
         self.graphs = true;
+        self
+    }
+
+    /// The server works on [rows of its own](crate::Cohort::local), so `data.server` must be given.
+    #[must_use]
+    pub fn needing_server_data(mut self) -> Self {
+        self.server_data = true;
         self
     }
 

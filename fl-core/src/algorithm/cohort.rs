@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Client, ClientId, Exchanges, Message, Round};
+use super::{Answer, Client, ClientId, Exchanges, Message, Round, Update};
 use crate::runtime::{Link, Parcel, TRAIN};
-use crate::{Model, Result, Stream};
+use crate::{Local, Model, Params, Result, Stream};
 
 /// What the server knows of one client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,6 +62,21 @@ impl<'a, C: Client> Cohort<'a, C> {
         fold: impl FnMut(&Member, C::Reply) -> Result<()>,
     ) -> Result<()> {
         self.call(TRAIN, request, fold)
+    }
+
+    /// Like [`train`](Self::train), for a server that needs only Σ wᵢΔᵢ / Σ wᵢ, with each client's
+    /// `weight` wᵢ. It is `None` if nobody replied.
+    ///
+    /// The engine forms this mean, so settings can change how that is done for every such algorithm.
+    pub fn mean_update(
+        &mut self,
+        mut request: impl FnMut(&Member) -> C::Request,
+        weight: impl Fn(&Member) -> f64,
+    ) -> Result<Option<Params>>
+    where
+        C: Client<Reply = Update>,
+    {
+        (self.link).mean_update(&mut |member| Parcel::new(request(member)), &weight)
     }
 
     /// Like [`train`](Self::train), for any other request that the client [answers](Answer).
@@ -130,6 +145,12 @@ impl<'a, C: Client> Cohort<'a, C> {
     /// The network being trained.
     pub fn model(&self) -> &Model {
         self.link.model()
+    }
+
+    /// Training on the server's own rows, as a client has it on its. It fails without `data.server`.
+    /// Each call in a round starts from the same random stream.
+    pub fn local(&self) -> Result<Local> {
+        self.link.local()
     }
 
     /// The server's random stream for `purpose` in this round.

@@ -4,7 +4,6 @@ mod capabilities;
 mod client;
 mod cohort;
 mod exchanges;
-mod ids;
 mod message;
 mod server;
 mod setup;
@@ -16,14 +15,13 @@ pub(crate) use client::has_personal_models;
 pub use client::{Answer, Client, Context};
 pub use cohort::{Cohort, Member};
 pub use exchanges::Exchanges;
-pub use ids::{ClientId, Round};
 pub use message::{Message, Payload, Visitor};
-pub use server::{Evaluation, Server};
+pub use server::{Evaluation, Scoring, Server};
 pub use setup::Setup;
 pub use trains::Trains;
 pub use update::{Compressor, Update};
 
-use crate::{Model, Params, Result, Slice};
+use crate::{ClientId, Model, Params, Result, Round, Slice};
 
 /// An algorithm's options, which make its [`Server`] and its [`Client`].
 ///

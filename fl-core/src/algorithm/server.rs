@@ -1,9 +1,13 @@
 //! The server's half of an algorithm.
 
+use std::marker::PhantomData;
+use std::sync::LazyLock;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Client, Cohort};
+use super::{Answer, Client, Cohort, Exchanges, Message};
+use crate::runtime::Parcel;
 use crate::{Params, Result, Score};
 
 /// The server's state and its round. The engine stores the value, so a run resumes by itself.
@@ -16,8 +20,17 @@ pub trait Server: Clone + Send + Sync + Serialize + DeserializeOwned + 'static {
     /// One round: any number of exchanges with the cohort, which may be empty.
     fn round(&mut self, cohort: &mut Cohort<Self::Client>) -> Result<()>;
 
-    /// The global model.
-    fn model(&self) -> &Params;
+    /// The global model. A method that has none leaves this out, and
+    /// [declares](super::Algorithm::trains) that it trains personal models alone.
+    fn model(&self) -> &Params {
+        static NONE: LazyLock<Params> = LazyLock::new(Params::default);
+        &NONE
+    }
+
+    /// How each client's held-out rows are scored.
+    fn scoring(&self) -> Scoring<Self::Client> {
+        Scoring(None, PhantomData)
+    }
 
     /// Runs after each round that is evaluated, with every client that has samples. What it
     /// changes must not steer later rounds, or results would depend on `eval.every`. Its exchanges
@@ -29,6 +42,28 @@ pub trait Server: Clone + Send + Sync + Serialize + DeserializeOwned + 'static {
     /// Further tensors for the run's folder, each saved at the end as `NAME.safetensors`.
     fn artifacts(&self) -> Vec<(String, Params)> {
         Vec::new()
+    }
+}
+
+/// How clients of the type `C` score their held-out rows. By default they are sent the global model,
+/// for [`Client::evaluate`].
+pub struct Scoring<C>(
+    pub(crate) Option<Result<(&'static str, Parcel)>>,
+    PhantomData<fn(C)>,
+);
+
+impl<C: Client> Scoring<C> {
+    /// They are sent `request` instead, such as several models, and [answer](Answer) it with the
+    /// score of their [held-out rows](super::Context::holdout). It counts as no traffic.
+    pub fn by<Q: Message>(request: Q) -> Self
+    where
+        C: Answer<Q, Reply = Score>,
+    {
+        let name = Exchanges::<C>::of_client().name_of::<Q>();
+        Self(
+            Some(name.map(|name| (name, Parcel::new(request)))),
+            PhantomData,
+        )
     }
 }
 

@@ -1,8 +1,6 @@
 //! An experiment as its algorithm sees it.
 
-use burn::tensor::Tensor;
-
-use crate::nn::{Mode, Pass};
+use crate::data::Rows;
 use crate::{LocalConfig, Model, Params, Result, Stream};
 
 /// What an algorithm knows of its experiment before round 1.
@@ -13,6 +11,8 @@ pub struct Setup<'a> {
     local: &'a LocalConfig,
     clients: usize,
     rounds: usize,
+    stream: &'a Stream,
+    server_rows: Option<&'a Rows>,
 }
 
 impl<'a> Setup<'a> {
@@ -22,8 +22,9 @@ impl<'a> Setup<'a> {
         model: &'a Model,
         initial: &'a Params,
         local: &'a LocalConfig,
-        clients: usize,
-        rounds: usize,
+        [clients, rounds]: [usize; 2],
+        stream: &'a Stream,
+        server_rows: Option<&'a Rows>,
     ) -> Self {
         Self {
             model,
@@ -31,6 +32,8 @@ impl<'a> Setup<'a> {
             local,
             clients,
             rounds,
+            stream,
+            server_rows,
         }
     }
 
@@ -63,18 +66,17 @@ impl<'a> Setup<'a> {
     /// Whether the network has norm statistics that training leaves alone, so that only a
     /// [pass](crate::Local::norm_statistics) can give them values.
     pub fn has_static_norm(&self) -> Result<bool> {
-        let ones = self.initial.statistics().full_like(1.0);
-        if ones.is_empty() {
-            return Ok(false);
-        }
-        // A network of zeros has batch means of zero, which would move any that are kept.
-        let mut probe = self.initial.zeros_like();
-        probe.assign(&ones);
-        let mut pass = Pass::new(self.model, &probe, 0, Mode::Train, Stream::new(0))?;
-        pass.train(|entry| entry.is_statistic());
-        let shape = [1, self.model.schema().input_len()];
-        let inputs = Tensor::zeros(shape, &self.model.device().burn());
-        self.model.forward(inputs, &mut pass);
-        Ok(pass.store().params.statistics() == ones)
+        self.model.has_static_norm(self.initial)
+    }
+
+    /// A random stream for `purpose`, which is the same for the server and for every client.
+    pub fn stream(&self, purpose: &str) -> Stream {
+        self.stream.purpose(purpose)
+    }
+
+    /// The server's own rows, from `data.server`; with tasks, the first one's. Only
+    /// [`Algorithm::server`](crate::Algorithm::server) can count on them, since no node has them.
+    pub fn server_rows(&self) -> Option<&'a Rows> {
+        self.server_rows
     }
 }

@@ -3,7 +3,7 @@
 use super::clients::Clients;
 use super::{AnyClient, Parcel, decode, encode};
 use crate::algorithm::has_personal_models;
-use crate::{Algorithm, Capabilities, Cohort, Evaluation, Member, Model, Params};
+use crate::{Algorithm, Capabilities, Cohort, Evaluation, Local, Member, Model, Params};
 use crate::{Result, Round, Server, Setup, Stream, Trains};
 
 /// The engine's side of a [`Cohort`], which documents these methods.
@@ -11,10 +11,16 @@ use crate::{Result, Round, Server, Setup, Stream, Trains};
 pub trait Link {
     fn exchange(
         &mut self,
-        name: &'static str,
+        name: &str,
         request: &mut dyn FnMut(&Member) -> Parcel,
         fold: &mut dyn FnMut(&Member, Parcel) -> Result<()>,
     ) -> Result<()>;
+    fn mean_update(
+        &mut self,
+        request: &mut dyn FnMut(&Member) -> Parcel,
+        weight: &dyn Fn(&Member) -> f64,
+    ) -> Result<Option<Params>>;
+    fn local(&self) -> Result<Local>;
     fn members(&self) -> &[Member];
     fn retain(&mut self, keep: &mut dyn FnMut(&Member) -> bool);
     fn round(&self) -> Round;
@@ -35,8 +41,10 @@ pub trait AnyServer: Send + Sync {
     fn play(&mut self, link: &mut dyn Link) -> Result<()>;
     /// See [`Server::evaluate`].
     fn evaluation(&mut self, link: &mut dyn Link) -> Result<Evaluation>;
-    /// See [`Server::model`].
+    /// See [`Server::model`]. It is empty if there is none.
     fn global(&self) -> &Params;
+    /// The exchange and request of [`Server::scoring`], unless it is the default.
+    fn own_scoring(&self) -> Result<Option<(&'static str, Parcel)>>;
     /// See [`Server::artifacts`].
     fn extras(&self) -> Vec<(String, Params)>;
     /// A clone.
@@ -56,6 +64,10 @@ impl<S: Server> AnyServer for S {
 
     fn global(&self) -> &Params {
         self.model()
+    }
+
+    fn own_scoring(&self) -> Result<Option<(&'static str, Parcel)>> {
+        self.scoring().0.transpose()
     }
 
     fn extras(&self) -> Vec<(String, Params)> {

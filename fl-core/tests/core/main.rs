@@ -4,5 +4,6 @@ mod kernels;
 mod layers;
 mod networks;
 mod params;
+mod pieces;
 mod slicing;
 mod training;

@@ -3,12 +3,12 @@
 use std::io::Read;
 use std::path::PathBuf;
 
+use fl_core::config::FileOrShare;
 use fl_core::data::{Data, Source};
 use fl_core::{Error, Result, Stream};
 use flate2::bufread::GzDecoder;
 
 use crate::dense::{Dense, Reader, Samples};
-use crate::holdout::Given;
 use crate::parts::Part;
 
 /// `assets/README.md` has its credit.
@@ -27,7 +27,7 @@ impl Source for Digits {
             ("test", &held_out.test),
             ("validation", &held_out.validation),
         ] {
-            if let Some(Given::File(_)) = given {
+            if let Some(FileOrShare::File(_)) = given {
                 let cause = format!("data.{key}: the digits are built in, so give a fraction");
                 return Err(Error::input(cause));
             }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use fl_core::data::Rows;
 use fl_core::{ClientId, Error, Params, Registry, Result, Score};
-use fl_engine::{Federation, Personal, RunFolder, SavedRun};
+use fl_engine::{Federation, Personal, RunFolder, SavedClients, SavedRun};
 use report::{Report, percent};
 use serde_json::json;
 
@@ -45,7 +45,15 @@ pub struct Eval {
 /// What is scored.
 enum Subject<'a> {
     File(&'a Path),
-    Own(Box<Federation>),
+    Own(&'a Federation),
+}
+
+/// What it is scored with.
+#[allow(clippy::large_enum_variant)]
+enum Scored {
+    Weights(Params),
+    /// Each client's own model, or its own rule.
+    Clients(SavedClients),
 }
 
 impl Eval {
@@ -71,11 +79,21 @@ impl Eval {
                  clients' own with --by-client or --client N"
             );
         }
-        let weights = self.which.weights(&saved)?;
+        let is_personal =
+            self.which.client.is_some() || self.by_client && self.which.width.is_none();
+        let scored = match is_personal {
+            true => Scored::Clients(saved.clients()?),
+            false => Scored::Weights(self.which.weights(&saved)?),
+        };
         // A new file is scored even where the run's own data is gone.
-        let subject = match &self.data {
-            Some(file) => Subject::File(file),
-            None => Subject::Own(Box::new(saved.federation()?)),
+        let read;
+        let subject = match (&self.data, &scored) {
+            (Some(file), _) => Subject::File(file),
+            (None, Scored::Clients(clients)) => Subject::Own(clients.federation()),
+            (None, Scored::Weights(_)) => {
+                read = saved.federation()?;
+                Subject::Own(&read)
+            }
         };
         for task in self.task.map_or(0..count, |task| task..task + 1) {
             let mut report = Report::default();
@@ -85,27 +103,38 @@ impl Eval {
             match &subject {
                 Subject::File(file) => {
                     let rows = saved.unseen_rows(file, task)?;
-                    self.on_rows(&saved, &weights, &rows, task, &mut report)?;
+                    self.on_rows(&saved, &scored, &rows, task, &mut report)?;
                 }
                 Subject::Own(all) if self.by_client => {
-                    self.on_clients(&saved, &weights, all, task, &mut report)?;
+                    self.on_clients(&saved, &scored, all, task, &mut report)?;
                 }
-                Subject::Own(all) => self.on_test(&saved, &weights, all, task, &mut report)?,
+                Subject::Own(all) => self.on_test(&saved, &scored, all, task, &mut report)?,
             }
             terminal::say(report.finish(self.json));
         }
         Ok(())
     }
 
+    fn client(&self) -> ClientId {
+        ClientId::new(self.which.client.unwrap_or_default())
+    }
+
+    fn score(&self, saved: &SavedRun, scored: &Scored, rows: &Rows, task: usize) -> Result<Score> {
+        match scored {
+            Scored::Weights(weights) => saved.score(weights, rows, task),
+            Scored::Clients(clients) => clients.score(self.client(), rows, task),
+        }
+    }
+
     fn on_rows(
         &self,
         saved: &SavedRun,
-        weights: &Params,
+        scored: &Scored,
         rows: &Rows,
         task: usize,
         report: &mut Report,
     ) -> Result<()> {
-        let score = saved.score(weights, rows, task)?;
+        let score = self.score(saved, scored, rows, task)?;
         report.percent("accuracy", score.accuracy());
         report.add("loss", score.loss(), format!("{:.4}", score.loss()));
         if !is_language_model(saved.model()) {
@@ -115,39 +144,45 @@ impl Eval {
         let perplexity = score.loss().exp();
         report.add("perplexity", perplexity, format!("{perplexity:.2}"));
         report.add("tokens", score.count, score.count.to_string());
-        bleu::add(saved, weights, rows, self.bleu_rows, report)
+        if self.bleu_rows == 0 {
+            return Ok(());
+        }
+        let weights = match scored {
+            Scored::Weights(weights) => weights.clone(),
+            Scored::Clients(clients) => (clients.model(self.client())).map_err(|cause| {
+                Error::input(format!("{cause}; leave out BLEU with --bleu-rows 0"))
+            })?,
+        };
+        bleu::add(saved, &weights, rows, self.bleu_rows, report)
     }
 
     fn on_clients(
         &self,
         saved: &SavedRun,
-        weights: &Params,
+        scored: &Scored,
         federation: &Federation,
         task: usize,
         report: &mut Report,
     ) -> Result<()> {
         let holdouts = federation.holdouts(task).iter().enumerate();
         let holdouts: Vec<_> = holdouts.filter(|(_, rows)| !rows.is_empty()).collect();
-        let own = self
-            .which
-            .width
-            .is_none()
-            .then(|| saved.personal_models())
-            .transpose()?;
-        let (mut scores, mut clients) = (Vec::<Score>::new(), Vec::new());
-        for (client, rows) in holdouts {
-            let own = own
-                .as_ref()
-                .map(|own| own(ClientId::new(client)))
-                .transpose()?;
-            let score = saved.score(own.as_ref().unwrap_or(weights), rows, task)?;
+        let each = holdouts.iter();
+        let scores: Vec<Score> = match scored {
+            Scored::Weights(weights) => each
+                .map(|(_, rows)| saved.score(weights, rows, task))
+                .collect::<Result<_>>()?,
+            Scored::Clients(all) => saved
+                .pool()
+                .map(each.map(|(client, rows)| all.scorer(ClientId::new(*client), rows, task)))?,
+        };
+        let mut clients = Vec::new();
+        for ((client, _), score) in holdouts.iter().zip(&scores) {
             let (accuracy, loss, samples) = (score.accuracy(), score.loss(), score.count);
             let shown = format!("{} of {samples}, loss {loss:.4}", percent(accuracy));
             report.lines.push((format!("client {client}"), shown));
             clients.push(
                 json!({"client": client, "accuracy": accuracy, "loss": loss, "samples": samples}),
             );
-            scores.push(score);
         }
         let Some(personal) = Personal::of(&scores) else {
             let cause = "no client has held-out rows; train with partition.holdout above 0";
@@ -164,7 +199,7 @@ impl Eval {
     fn on_test(
         &self,
         saved: &SavedRun,
-        weights: &Params,
+        scored: &Scored,
         federation: &Federation,
         task: usize,
         report: &mut Report,
@@ -179,12 +214,12 @@ impl Eval {
             ));
         }
         if let Some(rows) = test {
-            self.on_rows(saved, weights, rows, task, report)?;
+            self.on_rows(saved, scored, rows, task, report)?;
         }
         if let Some(rows) = holdout {
             report.percent(
                 "holdout_accuracy",
-                saved.score(weights, rows, task)?.accuracy(),
+                self.score(saved, scored, rows, task)?.accuracy(),
             );
         }
         Ok(())

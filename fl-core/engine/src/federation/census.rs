@@ -121,7 +121,7 @@ impl Federation {
                 clients: self.tasks.iter().map(|task| task.clients.len()).collect(),
                 classes: holdings.classes.clone(),
                 artifacts: self.data.artifacts.clone(),
-                fingerprint: self.fingerprint(),
+                fingerprint: self.fingerprint.clone(),
             },
         })
     }

@@ -2,10 +2,12 @@
 
 mod census;
 mod partial;
+mod server;
 mod size;
 mod split;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 pub use census::Census;
@@ -46,6 +48,8 @@ pub(crate) struct TaskRows {
     pub samples: Vec<usize>,
     /// The clients that have samples, in the order of dispatch.
     pub members: Vec<Member>,
+    /// The rows of `data.server`.
+    pub server: Option<Rows>,
     pub validation: Option<Rows>,
     pub test: Option<Rows>,
     /// For each [`Apart`], the clients that score it where its rows are not here.
@@ -61,7 +65,9 @@ pub struct Federation {
     /// The split of all the rows, or else that of the first task.
     shares: Arc<Vec<Share>>,
     corrupted: Vec<ClientId>,
+    /// Of all but `server_file`, which nodes lack.
     fingerprint: String,
+    server_file: Option<[u8; 32]>,
     /// Who holds what, where `data` is not the whole.
     counted: Option<Holdings>,
     /// The fingerprint of each client's own file.
@@ -75,14 +81,15 @@ impl Federation {
             return Err(experiment.error("data", "there are no rows to train on"));
         }
         experiment.check_input(&data.train.schema().input)?;
-        let tasks = tasks(experiment, data.train.schema())?;
-        let splits = splits(experiment, &data, &tasks)?;
+        let kinds = tasks(experiment, data.train.schema())?;
+        let withheld = server::withheld(experiment, &data)?;
+        let splits = splits(experiment, &data, &kinds, &withheld)?;
         let Some(shares) = splits.first().cloned() else {
             return Err(experiment.error("tasks", "there are no tasks"));
         };
         let population = splits.iter().map(|shares| shares.len()).max().unwrap_or(0);
         let corrupter = Corrupter::new(experiment, &data, population)?;
-        let tasks = tasks.iter().zip(&splits);
+        let tasks = kinds.iter().zip(&splits);
         let tasks: Vec<_> = tasks
             .map(|(task, shares)| TaskRows::new(&**task, &data, shares, &corrupter))
             .collect();
@@ -91,15 +98,20 @@ impl Federation {
                 "this share leaves no client a validation row; raise it, or use fewer clients";
             return Err(experiment.error("partition.validation", cause));
         }
-        Ok(Self {
+        let mut all = Self {
             fingerprint: fingerprint(experiment, &data, &tasks)?,
+            server_file: None,
             corrupted: corrupter.clients(),
             counted: None,
             files: BTreeMap::new(),
             data,
             tasks,
             shares,
-        })
+        };
+        if !withheld.is_empty() {
+            all.give_server(&kinds, &all.data.train.clone(), &withheld);
+        }
+        Ok(all)
     }
 
     /// Builds the network, with a head for each task. No weights are allocated.
@@ -158,7 +170,12 @@ impl Federation {
 
     /// A hash of the rows, their split and any file of starting weights.
     pub fn fingerprint(&self) -> String {
-        self.fingerprint.clone()
+        match &self.server_file {
+            Some(file) => {
+                blake3::keyed_hash(file, self.fingerprint.as_bytes()).to_hex()[..32].into()
+            }
+            None => self.fingerprint.clone(),
+        }
     }
 
     /// Who holds how much of each class in [`split`](Self::split).
@@ -190,6 +207,20 @@ fn tasks(experiment: &Experiment, schema: &Schema) -> Result<Vec<Box<dyn Task>>>
             .tasks(schema, &experiment.stream("tasks"))
             .map_err(|cause| cause.at(experiment.place("tasks"))),
     }
+}
+
+/// Refuses rows from `path` that a model for `expected` cannot take.
+pub(crate) fn check_unseen(
+    path: &Path,
+    data: Arc<dyn Dataset>,
+    expected: &Schema,
+) -> Result<Arc<dyn Dataset>> {
+    let found = data.schema();
+    if found.input != expected.input || found.classes > expected.classes {
+        let cause = format!("its rows are {found:?}, and the model takes {expected:?}");
+        return Err(Error::reading(path, cause));
+    }
+    Ok(data)
 }
 
 /// The rows of `share` in each of `classes`, where a single class stands for all.
@@ -242,6 +273,7 @@ impl TaskRows {
                 true => part(2),
                 false => Vec::new(),
             },
+            server: None,
             validation: apart(&data.validation),
             test: apart(&data.test),
             scorers: Default::default(),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use fl_core::config::FileOrShare;
 use fl_core::data::{Artifacts, Data, Disclosure, InMemory, Schema, Sites};
 use fl_core::runtime::encode;
 use fl_core::{ClientId, Error, Member, Result};
@@ -29,6 +30,17 @@ impl Experiment {
     #[doc(hidden)]
     pub fn check_sites(&self) -> Result<()> {
         self.sites().map(drop)
+    }
+
+    /// Refuses an experiment whose coordinator needs training rows.
+    #[doc(hidden)]
+    pub fn check_without_rows(&self) -> Result<()> {
+        let cause =
+            "a coordinator that has no training rows can keep no share of them; give a file";
+        match self.server_data {
+            Some(FileOrShare::Share(_)) => Err(self.error("data.server", cause)),
+            _ => Ok(()),
+        }
     }
 
     /// See [`Sites::summarise`].
@@ -76,6 +88,7 @@ impl Federation {
         let tasks: Vec<_> = rows.collect();
         Ok(Self {
             fingerprint: fingerprint(experiment, &data, &tasks)?,
+            server_file: None,
             corrupted: corrupter.clients(),
             shares: shares.into(),
             counted: None,
@@ -121,7 +134,7 @@ impl Federation {
             false => common.fingerprint.clone(),
         };
         all.counted = Some(holdings);
-        Ok(all)
+        all.with_server_file(experiment)
     }
 
     /// The federation of a node whose clients, of `population` in all, read `files` of their own

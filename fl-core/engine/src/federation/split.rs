@@ -12,23 +12,32 @@ pub(super) fn partition_stream(experiment: &Experiment) -> Stream {
     Stream::new(experiment.split.seed.unwrap_or(experiment.seed())).purpose("partition")
 }
 
-/// Each task's split: one for all, unless `tasks.clients` gives each task its own.
+/// Each task's split: one for all, unless `tasks.clients` gives each task its own. No client
+/// gets the rows `withheld`.
 pub(super) fn splits(
     experiment: &Experiment,
     data: &Data,
     tasks: &[Box<dyn Task>],
+    withheld: &[u32],
 ) -> Result<Vec<Arc<Vec<Share>>>> {
     let stream = partition_stream(experiment);
     let divide = |task: &dyn Task, clients, stream: Stream| -> Result<_> {
-        let rows = included(task, &*data.train, 0..data.train.len() as u32);
+        let is_free = |row: &u32| withheld.binary_search(row).is_err();
+        let rows = included(
+            task,
+            &*data.train,
+            (0..data.train.len() as u32).filter(is_free),
+        );
         let pool = Pool::new(data, &rows, clients);
         let split = experiment.partitioner.split(pool, &mut stream.clone());
-        let split = split.map_err(|cause| cause.at(experiment.place("partition")))?;
+        let mut split = split.map_err(|cause| cause.at(experiment.place("partition")))?;
         let outside = |row: &u32| *row as usize >= data.train.len();
         if split.is_empty() || split.iter().flatten().any(outside) {
             let cause = "the split has no clients, or rows that the data lacks";
             return Err(experiment.error("partition", cause));
         }
+        // A split from a file names rows whatever the pool.
+        split.iter_mut().for_each(|rows| rows.retain(is_free));
         let shares = split.into_iter().enumerate();
         let shares = shares.map(|(client, rows)| share(experiment, client, rows, &stream));
         Ok(Arc::new(shares.collect()))
@@ -72,7 +81,11 @@ pub(super) fn share(
 }
 
 /// Sets a random `share` of `rows` apart, leaving at least one to train on. Order is kept.
-fn hold_out(rows: Vec<u32>, share: f64, stream: impl FnOnce() -> Stream) -> [Vec<u32>; 2] {
+pub(super) fn hold_out(
+    rows: Vec<u32>,
+    share: f64,
+    stream: impl FnOnce() -> Stream,
+) -> [Vec<u32>; 2] {
     let count = (share * rows.len() as f64).round() as usize;
     let count = count.min(rows.len().saturating_sub(1));
     if count == 0 {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use fl_core::runtime::{AnyServer, Link, Parcel};
-use fl_core::{Error, Member, Model, Result, Round, Stream};
+use fl_core::{Error, Local, Member, Model, Params, Result, Round, Stream};
 
 use super::{Stage, check_stop};
 use crate::settings::{Contribution, Index, Metric};
@@ -184,7 +184,7 @@ struct Replay<'a> {
 impl Link for Replay<'_> {
     fn exchange(
         &mut self,
-        _: &'static str,
+        _: &str,
         _: &mut dyn FnMut(&Member) -> Parcel,
         fold: &mut dyn FnMut(&Member, Parcel) -> Result<()>,
     ) -> Result<()> {
@@ -192,6 +192,18 @@ impl Link for Replay<'_> {
         let replies = self.replies.take().ok_or_else(|| Error::failed(cause))?;
         let mut replies = self.members.iter().zip(replies);
         replies.try_for_each(|(member, reply)| fold(member, reply.clone()))
+    }
+
+    fn mean_update(
+        &mut self,
+        request: &mut dyn FnMut(&Member) -> Parcel,
+        weight: &dyn Fn(&Member) -> f64,
+    ) -> Result<Option<Params>> {
+        super::mean::mean_update(self, request, weight)
+    }
+
+    fn local(&self) -> Result<Local> {
+        self.game.host.server_local(self.round(), self.stream())
     }
 
     fn members(&self) -> &[Member] {

@@ -16,16 +16,39 @@ const CHUNK: usize = 128;
 /// The name of the exchange in which clients score a model on rows that the coordinator lacks.
 pub(crate) const SCORE: &str = "fl/score";
 
-/// The name of the exchange that is as [`EVALUATE`], on each client's validation rows.
-pub(crate) const VALIDATE: &str = "fl/validate";
+/// The name of the exchange that is as [`EVALUATE`], on each client's validation rows. For an
+/// algorithm's own scoring, the name of its exchange follows after a slash.
+const VALIDATE: &str = "fl/validate";
+
+/// The exchange that answers this one, if this is one on each client's validation rows.
+pub(crate) fn validated(exchange: &str) -> Option<&str> {
+    match exchange.strip_prefix(VALIDATE)? {
+        "" => Some(EVALUATE),
+        own => own.strip_prefix('/'),
+    }
+}
+
+/// The exchange and the request by which clients score their held-out rows.
+pub(crate) fn client_scoring(
+    host: &Host,
+    server: &dyn AnyServer,
+) -> Result<(&'static str, Parcel)> {
+    let usual = || {
+        (
+            EVALUATE,
+            Parcel::new(host.or_initial(server.global()).clone()),
+        )
+    };
+    Ok(server.own_scoring()?.unwrap_or_else(usual))
+}
 
 message! {
     /// A model to score on a task's test or validation rows.
-    pub(crate) struct Scoring { model: Params, task: usize, validation: bool }
+    pub(crate) struct ScoreRequest { model: Params, task: usize, validation: bool }
 }
 
 /// `client`'s answer in the exchange [`SCORE`].
-pub(crate) fn score_alone(host: &Host, client: ClientId, request: Scoring) -> Result<Score> {
+pub(crate) fn score_alone(host: &Host, client: ClientId, request: ScoreRequest) -> Result<Score> {
     let set = match request.validation {
         true => Apart::Validation,
         false => Apart::Test,
@@ -64,10 +87,12 @@ fn score_apart(
     let host = stage.host.clone();
     let rows = &host.federation.tasks[task];
     let (scorers, mut scores) = (&rows.scorers[set as usize], Vec::new());
-    if let Some(rows) = rows.apart(set) {
+    if params.is_empty() {
+        return Ok(None);
+    } else if let Some(rows) = rows.apart(set) {
         scores.push(score(&stage.pool, &host.model, params, rows, task)?);
     } else if !scorers.is_empty() {
-        let request = Scoring {
+        let request = ScoreRequest {
             model: params.clone(),
             validation: matches!(set, Apart::Validation),
             task,
@@ -136,14 +161,18 @@ pub(super) fn evaluate(
     (record.task_accuracies, record.task_validation_accuracies) = by_task;
     record.global_untrained = host.leaves_untrained(global, now);
     if host.experiment.split.holdout > 0.0 {
-        let scores = by_client(stage, EVALUATE, global, ledger)?;
+        let (exchange, request) = client_scoring(&host, server)?;
+        let scores = by_client(stage, exchange, &request, ledger)?;
         for (member, score) in &scores {
             ledger.personal_accuracy(member, score.accuracy());
         }
         ledger.record.personal = Personal::of(&Vec::from_iter(scores.iter().map(|it| it.1)));
     }
     if host.experiment.split.validates() {
-        let scores = by_client(stage, VALIDATE, global, ledger)?;
+        let scores = match client_scoring(&host, server)? {
+            (EVALUATE, request) => by_client(stage, VALIDATE, &request, ledger)?,
+            (own, request) => by_client(stage, &format!("{VALIDATE}/{own}"), &request, ledger)?,
+        };
         let mean = |of: fn(&Score) -> f64| {
             let sum: f64 = scores.iter().map(|(_, score)| of(score)).sum();
             (!scores.is_empty()).then(|| sum / scores.len() as f64)
@@ -154,12 +183,12 @@ pub(super) fn evaluate(
     Ok(())
 }
 
-/// Has every client, chosen or not, score its own model in `exchange`. Those that have no rows for
+/// Has every client, chosen or not, score its own rows in `exchange`. Those that have no rows for
 /// it are left out.
 fn by_client(
     stage: &mut Stage,
-    exchange: &'static str,
-    global: &Params,
+    exchange: &str,
+    request: &Parcel,
     ledger: &mut Ledger,
 ) -> Result<Vec<(Member, Score)>> {
     let host = stage.host.clone();
@@ -167,7 +196,7 @@ fn by_client(
     let mut scores = Vec::new();
     Meeting::measurement(stage, ledger, members).exchange(
         exchange,
-        &mut |_| Parcel::new(global.clone()),
+        &mut |_| request.clone(),
         &mut |member, reply| {
             let score: Score = reply.open()?;
             scores.extend((score.count > 0).then_some((*member, score)));

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::time::Instant;
 
 use fl_core::runtime::{AnyServer, Link, Parcel};
-use fl_core::{Member, Model, Result, Round, Stream};
+use fl_core::{Local, Member, Model, Params, Result, Round, Stream};
 
 use super::Stage;
 use super::contribution::Game;
@@ -14,7 +14,7 @@ use crate::transport::Call;
 
 /// The number of the first exchange of an evaluation, so that its streams are apart from
 /// training's.
-const EVALUATION: usize = 1 << 30;
+pub(crate) const EVALUATION: usize = 1 << 30;
 
 /// A server's dealings with some clients in one round.
 pub(super) struct Meeting<'a> {
@@ -115,7 +115,7 @@ fn server_stream(stage: &Stage, round: Round, number: usize) -> Stream {
 impl Link for Meeting<'_> {
     fn exchange(
         &mut self,
-        name: &'static str,
+        name: &str,
         request: &mut dyn FnMut(&Member) -> Parcel,
         fold: &mut dyn FnMut(&Member, Parcel) -> Result<()>,
     ) -> Result<()> {
@@ -158,6 +158,18 @@ impl Link for Meeting<'_> {
         self.exchanging += seconds;
         self.elapsed = self.elapsed.map(|elapsed| elapsed + longest);
         Ok(())
+    }
+
+    fn mean_update(
+        &mut self,
+        request: &mut dyn FnMut(&Member) -> Parcel,
+        weight: &dyn Fn(&Member) -> f64,
+    ) -> Result<Option<Params>> {
+        super::mean::mean_update(self, request, weight)
+    }
+
+    fn local(&self) -> Result<Local> {
+        self.stage.host.server_local(self.round(), self.stream())
     }
 
     fn members(&self) -> &[Member] {

@@ -11,6 +11,7 @@ mod evaluation;
 mod exchange;
 mod groups;
 mod ledger;
+mod mean;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -23,7 +24,8 @@ pub(crate) use contribution::EXACT_LIMIT;
 use divergence::Divergence;
 pub use edge::Edge;
 pub(crate) use edge::{Charge, Return};
-pub(crate) use evaluation::{SCORE, Scoring, VALIDATE, score, score_alone};
+pub(crate) use evaluation::{SCORE, ScoreRequest, client_scoring, score, score_alone, validated};
+pub(crate) use exchange::EVALUATION;
 use exchange::Meeting;
 use fl_core::runtime::AnyServer;
 use fl_core::{Draw, Error, Member, Result, Round};

@@ -42,6 +42,9 @@ pub(super) fn describe(federation: &Federation) -> Vec<String> {
                 counts += &format!(", {} for clients' own {purpose}", total(rows));
             }
         }
+        if let Some(rows) = &task.server {
+            counts += &format!(", {} for the server", rows.len());
+        }
         let whose = match federation.tasks() {
             1 => String::new(),
             _ => format!(" of task {index}"),

@@ -145,7 +145,7 @@ impl Run {
 
     /// Writes the results. The summary comes last, and marks the run as finished.
     fn conclude(&self) -> Result<Summary> {
-        let global = self.progress.server.global();
+        let global = self.stage.host.or_initial(self.progress.server.global());
         self.folder.write(MODEL, &global.to_safetensors())?;
         let mut artifacts = self.manifest.artifacts.clone();
         for (name, tensors) in self.progress.server.extras() {

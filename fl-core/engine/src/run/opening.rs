@@ -40,10 +40,24 @@ fn set_up(
     let states = Shelf::new(folder).states(&[]);
     let stage = Stage::new(experiment, federation, states, options)?;
     let host = &stage.host;
-    let server = host.experiment.algorithm.start(&host.setup(host.initial()));
+    let (experiment, setup) = (&host.experiment, host.setup(host.initial()));
+    let server = experiment.algorithm.start(&setup);
+    let server = server.map_err(|cause| cause.at(experiment.place("algorithm")))?;
+    if server.global().is_empty() {
+        experiment.check_without_global(&setup)?;
+    }
+    if experiment.server_data.is_some() && !experiment.algorithm.declared().server_data {
+        let (place, name) = (
+            experiment.place("data.server"),
+            experiment.name_of("algorithm"),
+        );
+        tracing::warn!(
+            "{place}: the algorithm {name:?} does not ask for these rows, and no client gets them"
+        );
+    }
     let progress = Progress {
         rounds: 0,
-        server: server.map_err(|cause| cause.at(host.experiment.place("algorithm")))?,
+        server,
         selector: Vec::new(),
     };
     Ok((stage, progress))

@@ -7,6 +7,7 @@ mod groups;
 mod measuring;
 mod probe;
 mod selection;
+mod server;
 mod tasks;
 
 use fl_testing::Trial;

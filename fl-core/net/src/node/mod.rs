@@ -120,7 +120,7 @@ impl Role for Node<'_> {
             Some((sites, agreed)) => {
                 Federation::of_files(experiment, sites, &self.files, &decode(&agreed)?)?
             }
-            None => experiment.federation()?,
+            None => experiment.federation_of_clients()?,
         };
         federation.data().report();
         let census = federation.census(self.join.clients.iter());

@@ -1,0 +1,69 @@
+//! The server's own rows, from `data.server`.
+
+use std::sync::Arc;
+
+use fl_core::Result;
+use fl_core::config::FileOrShare;
+use fl_core::data::{Data, Dataset, PADDING, Rows, Task};
+
+use super::split::{hold_out, partition_stream};
+use super::{Federation, tasks};
+use crate::Experiment;
+
+/// The training rows that go to the server and to no client, in ascending order.
+pub(super) fn withheld(experiment: &Experiment, data: &Data) -> Result<Vec<u32>> {
+    let Some(FileOrShare::Share(share)) = experiment.server_data else {
+        return Ok(Vec::new());
+    };
+    let (count, stream) = (data.train.len(), || {
+        partition_stream(experiment).purpose("server")
+    });
+    match hold_out((0..count as u32).collect(), share, stream) {
+        [_, rows] if rows.is_empty() => {
+            let cause = format!("this share of the {count} training rows is no row at all");
+            Err(experiment.error("data.server", cause))
+        }
+        [_, rows] => Ok(rows),
+    }
+}
+
+impl Federation {
+    /// Gives the server these `rows` of `data`. Those with no label belong to every task.
+    pub(super) fn give_server(
+        &mut self,
+        tasks: &[Box<dyn Task>],
+        data: &Arc<dyn Dataset>,
+        rows: &[u32],
+    ) {
+        for (task, own) in tasks.iter().zip(&mut self.tasks) {
+            let is_its = |row: &u32| match data.class(*row as usize) {
+                PADDING => true,
+                class => task.includes(class),
+            };
+            let rows: Vec<u32> = rows.iter().copied().filter(is_its).collect();
+            own.server = Some(Rows::new(task.view(data.clone()), rows));
+        }
+    }
+
+    /// Reads the server's file, if it has one.
+    pub(crate) fn with_server_file(mut self, experiment: &Experiment) -> Result<Self> {
+        let Some(FileOrShare::File(path)) = &experiment.server_data else {
+            return Ok(self);
+        };
+        let schema = self.data.train.schema();
+        let data = experiment
+            .source
+            .load_for_server(path, &self.data.artifacts);
+        let data = data.and_then(|data| super::check_unseen(path, data, schema));
+        let data = data.map_err(|cause| cause.at(experiment.place("data.server")))?;
+        let rows: Vec<u32> = (0..data.len() as u32).collect();
+        self.give_server(&tasks(experiment, schema)?, &data, &rows);
+        self.server_file = Some(data.fingerprint());
+        Ok(self)
+    }
+
+    /// The server's own rows in a task, if `data.server` is given.
+    pub fn server_rows(&self, task: usize) -> Option<&Rows> {
+        self.tasks[task].server.as_ref()
+    }
+}

@@ -1,0 +1,180 @@
+//! Using the model of a finished run.
+
+mod clients;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use clients::SavedClients;
+use fl_core::data::{Artifacts, Dataset, Rows};
+use fl_core::{
+    ClientId, Error, Local, Model, NormStatistics, Params, Registry, Result, Score, Spec,
+};
+
+use crate::federation::check_unseen;
+use crate::folder::manifest::as_begun;
+use crate::folder::{MANIFEST, MODEL, damage};
+use crate::{Experiment, Federation, Manifest, Options, Pool, RunFolder};
+
+/// Reads a safetensors file of weights for `model`.
+pub(crate) fn read_params(path: &Path, model: &Model) -> Result<Params> {
+    let bytes = std::fs::read(path).map_err(|cause| Error::reading(path, cause))?;
+    Params::from_safetensors(&bytes, model.layout()).map_err(|cause| cause.at(path.display()))
+}
+
+/// A finished run's model. Opening it reads no data.
+pub struct SavedRun {
+    folder: RunFolder,
+    manifest: Manifest,
+    experiment: Experiment,
+    model: Model,
+    global: Params,
+    pool: Pool,
+    options: Options,
+}
+
+impl SavedRun {
+    /// Opens the finished run in `path`.
+    pub fn open(path: &Path, registry: &Registry, options: &Options) -> Result<Self> {
+        let folder = RunFolder::open(path)?;
+        let resume = |cause| Error::input(format!("{cause}; `fl resume {}`", path.display()));
+        if folder.summary()?.is_none() {
+            return Err(resume("this run has not finished".into()));
+        }
+        let manifest = folder
+            .manifest()?
+            .ok_or_else(|| resume(damage(&folder.file(MANIFEST))))?;
+        let is_used = |name: &str| name == MODEL || manifest.artifacts.iter().any(|it| it == name);
+        for name in folder.damaged_results(is_used) {
+            let path = folder.file(&name);
+            tracing::warn!(
+                "{} is not as the run left it; `fl resume` restores it",
+                path.display()
+            );
+        }
+        let experiment = as_begun(&folder.config()?, manifest.revision, registry)?;
+        let pool = Pool::new(options.workers, &options.device)?;
+        let spec = Spec::new(&manifest.schema, &manifest.heads, &options.device);
+        let model = experiment.model(&spec)?;
+        Ok(Self {
+            global: read_params(&folder.file(MODEL), &model)?,
+            options: options.clone(),
+            folder,
+            manifest,
+            experiment,
+            model,
+            pool,
+        })
+    }
+
+    /// The experiment.
+    pub fn experiment(&self) -> &Experiment {
+        &self.experiment
+    }
+
+    /// What made the run.
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// The network.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// The weights in `model.safetensors`.
+    pub fn global(&self) -> &Params {
+        &self.global
+    }
+
+    /// The network of this width within the global one. The full one's norm statistics do not hold
+    /// for it, so if it has any, the last task's clients gather them anew from the run's data.
+    pub fn narrow(&self, width: f64) -> Result<Params> {
+        let mut narrow = self
+            .experiment
+            .algorithm
+            .narrowed(&self.model, &self.global, width)?;
+        if width >= 1.0 || narrow.statistics().is_empty() {
+            return Ok(narrow);
+        }
+        tracing::info!("estimating this width's norm statistics on the training data");
+        let federation = self.federation()?;
+        let (task, config) = (federation.tasks() - 1, &self.experiment.training.config);
+        let pass = |(client, rows): (usize, &Rows)| {
+            let stream = self.experiment.stream("saved").index(client);
+            let local = Local::new(&self.model, config, rows, task, 0.0, stream);
+            let (mut local, model) = (local.stop_when(self.options.stop.clone()), narrow.clone());
+            move || local.norm_statistics(&model)
+        };
+        let clients = federation.clients(task).iter().enumerate();
+        let passes = clients.filter(|(_, rows)| !rows.is_empty()).map(pass);
+        let mut sums = NormStatistics::default();
+        (self.pool.map(passes)?.iter()).try_for_each(|client| sums.add(client))?;
+        sums.apply(&mut narrow)?;
+        Ok(narrow)
+    }
+
+    /// Threads for further work.
+    #[doc(hidden)]
+    pub fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
+    /// The files that the data's reader left in the folder, such as the vocabulary.
+    pub fn artifacts(&self) -> Result<Artifacts> {
+        let read = |name: &String| {
+            let path = self.folder.file(name);
+            let bytes = std::fs::read(&path).map_err(|cause| Error::reading(&path, cause))?;
+            Ok((name.clone(), bytes))
+        };
+        self.manifest.artifacts.iter().map(read).collect()
+    }
+
+    /// The run's data and split, which must not have changed.
+    pub fn federation(&self) -> Result<Federation> {
+        let federation = self.experiment.federation()?;
+        self.manifest.check_data(&self.folder, &federation)?;
+        (federation.data().warnings.iter()).for_each(|it| tracing::warn!("{it}"));
+        Ok(federation)
+    }
+
+    /// Reads a new file, prepared as the training rows were.
+    fn unseen(&self, path: &Path) -> Result<Arc<dyn Dataset>> {
+        let data = (self.experiment.source).load_unseen(path, &self.artifacts()?)?;
+        check_unseen(path, data, &self.manifest.schema)
+    }
+
+    /// The rows of a new file that belong to `task`, as that task sees them.
+    pub fn unseen_rows(&self, path: &Path, task: usize) -> Result<Rows> {
+        let data = self.unseen(path)?;
+        let Some((stream, _)) = &self.experiment.tasks else {
+            return Ok(Rows::all(data));
+        };
+        let tasks = stream.tasks(&self.manifest.schema, &self.experiment.stream("tasks"))?;
+        let own = |row: &u32| tasks[task].includes(data.class(*row as usize));
+        let rows: Vec<u32> = (0..data.len() as u32).filter(own).collect();
+        if rows.is_empty() {
+            return Err(Error::reading(
+                path,
+                format!("it has no rows of task {task}"),
+            ));
+        }
+        Ok(Rows::new(tasks[task].view(data), rows))
+    }
+
+    /// Scores `params`, of any width, on `rows` with the head of `task`.
+    pub fn score(&self, params: &Params, rows: &Rows, task: usize) -> Result<Score> {
+        crate::round::score(&self.pool, &self.model, params, rows, task)
+    }
+
+    /// The model that `client` is evaluated with, from its state in the last checkpoint.
+    pub fn personal_model(&self, client: ClientId) -> Result<Params> {
+        self.personal_models()?(client)
+    }
+
+    /// As [`personal_model`](Self::personal_model), reading the data and the checkpoint only once.
+    pub fn personal_models(&self) -> Result<impl Fn(ClientId) -> Result<Params>> {
+        self.clients()
+            .map(|clients| move |client| clients.model(client))
+    }
+}

@@ -1,0 +1,72 @@
+//! Layer norm, row by row.
+
+use crate::math::{dot, sum};
+use crate::norm::EPSILON;
+use crate::simd::vectorized;
+
+/// Rows at a mean of 0 and a variance of 1, and what each was multiplied by.
+pub struct Normalized {
+    normal: Vec<f32>,
+    inverses: Vec<f32>,
+}
+
+impl Normalized {
+    pub fn forward(y: &mut [f32], x: &[f32], scale: &[f32], shift: &[f32]) -> Self {
+        let width = scale.len();
+        let (mut normal, mut inverses, share) =
+            (x.to_vec(), vec![0.0; x.len() / width], 1.0 / width as f32);
+        vectorized(
+            #[inline(always)]
+            || {
+                for ((y, normal), inverse) in y
+                    .chunks_mut(width)
+                    .zip(normal.chunks_mut(width))
+                    .zip(&mut inverses)
+                {
+                    let mean = sum(normal) * share;
+                    normal.iter_mut().for_each(|value| *value -= mean);
+                    *inverse = 1.0 / (dot(normal, normal) * share + EPSILON).sqrt();
+                    for ((y, normal), (scale, shift)) in
+                        y.iter_mut().zip(normal).zip(scale.iter().zip(shift))
+                    {
+                        *normal *= *inverse;
+                        *y = *normal * scale + shift;
+                    }
+                }
+            },
+        );
+        Self { normal, inverses }
+    }
+
+    /// Fills `dx`, and gives the gradients of scale and shift.
+    pub fn backward(self, dx: &mut [f32], dy: &[f32], scale: &[f32]) -> [Vec<f32>; 2] {
+        let (Self { normal, inverses }, width) = (self, scale.len());
+        let (mut to_scale, mut to_shift) = (vec![0.0; width], vec![0.0; width]);
+        let (share, rows) = (
+            1.0 / width as f32,
+            dy.chunks(width).zip(normal.chunks(width)),
+        );
+        vectorized(
+            #[inline(always)]
+            || {
+                for ((dx, inverse), (dy, normal)) in dx.chunks_mut(width).zip(inverses).zip(rows) {
+                    to_shift.iter_mut().zip(dy).for_each(|(sum, dy)| *sum += dy);
+                    to_scale
+                        .iter_mut()
+                        .zip(dy)
+                        .zip(normal)
+                        .for_each(|((sum, dy), normal)| *sum += dy * normal);
+                    dx.iter_mut()
+                        .zip(dy)
+                        .zip(scale)
+                        .for_each(|((dx, dy), scale)| *dx = dy * scale);
+                    let (mean, along) = (sum(dx) * share, dot(dx, normal) * share);
+                    dx.iter_mut()
+                        .zip(normal)
+                        .for_each(|(dx, normal)| *dx = (*dx - mean - normal * along) * inverse);
+                }
+            },
+        );
+        [to_scale, to_shift]
+    }
+}

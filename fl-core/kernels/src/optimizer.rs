@@ -1,0 +1,62 @@
+//! One step of `torch.optim`'s SGD, Adam or AdamW.
+
+use crate::simd::vectorized;
+
+pub const BETAS: [f64; 2] = [0.9, 0.999];
+pub const EPSILON: f32 = 1e-8;
+
+/// The numbers of one step.
+#[derive(Clone, Copy)]
+pub struct Rule {
+    pub lr: f32,
+    pub momentum: f32,
+    /// Weight decay through the gradient, and what AdamW multiplies the weights by.
+    pub decay: f32,
+    pub shrink: f32,
+    /// What clipping multiplies the gradient by.
+    pub clip: f32,
+    /// Adam's rate and the root of its second moment's divisor, with their bias corrections.
+    pub corrected: [f32; 2],
+}
+
+impl Rule {
+    /// One pass over the values, in place. `state` is SGD's velocity, or Adam's two moments.
+    pub fn apply(self, y: &mut [f32], g: &[f32], state: &mut [&mut [f32]]) {
+        let Self {
+            lr,
+            momentum,
+            decay,
+            shrink,
+            clip,
+            corrected: [rate, root],
+        } = self;
+        let ([b1, b2], [c1, c2]) = (
+            BETAS.map(|beta| beta as f32),
+            BETAS.map(|beta| (1.0 - beta) as f32),
+        );
+        vectorized(
+            #[inline(always)]
+            move || match state {
+                [velocity] => {
+                    for ((y, g), v) in y.iter_mut().zip(g).zip(velocity.iter_mut()) {
+                        *v = *v * momentum + (g * clip + decay * *y);
+                        *y -= lr * *v;
+                    }
+                }
+                [m, v] => {
+                    for ((y, g), (m, v)) in y.iter_mut().zip(g).zip(m.iter_mut().zip(v.iter_mut()))
+                    {
+                        let g = g * clip + decay * *y;
+                        (*m, *v) = (*m * b1 + g * c1, *v * b2 + g * g * c2);
+                        *y = *y * shrink - rate * *m / (v.sqrt() / root + EPSILON);
+                    }
+                }
+                _ => {
+                    for (y, g) in y.iter_mut().zip(g) {
+                        *y -= lr * (g * clip + decay * *y);
+                    }
+                }
+            },
+        );
+    }
+}

@@ -1,0 +1,78 @@
+//! Max pooling over squares of 2×2.
+
+use crate::simd::vectorized;
+
+/// As in PyTorch, the first of equals wins, and a NaN beats every number.
+#[inline(always)]
+fn beats(later: f32, earlier: f32) -> bool {
+    (later > earlier) | later.is_nan()
+}
+
+/// The largest at each index, and which of the four had it.
+#[inline(always)]
+pub fn larger_of_four(candidates: [&[f32]; 4], largest: &mut [f32], chosen: &mut [u8]) {
+    let [a, b, c, d] = candidates;
+    let fours = a.iter().zip(b).zip(c.iter().zip(d));
+    for ((largest, chosen), ((&a, &b), (&c, &d))) in largest.iter_mut().zip(chosen).zip(fours) {
+        let (takes_b, takes_d) = (beats(b, a), beats(d, c));
+        let (upper, lower) = (if takes_b { b } else { a }, if takes_d { d } else { c });
+        let takes_lower = beats(lower, upper);
+        *largest = if takes_lower { lower } else { upper };
+        *chosen = if takes_lower {
+            2 + u32::from(takes_d)
+        } else {
+            u32::from(takes_b)
+        } as u8;
+    }
+}
+
+/// Where the first corner of each 2×2 square is, and how far all four are from it.
+fn squares(
+    [rows, channels, height, width]: [usize; 4],
+) -> (impl Iterator<Item = usize>, [usize; 4]) {
+    let (half_height, line) = (height / 2, width * channels);
+    let lines = (0..rows * half_height)
+        .map(move |at| (at / half_height * height + at % half_height * 2) * line);
+    let starts = lines
+        .flat_map(move |start| (0..width / 2).map(move |across| start + 2 * across * channels));
+    (starts, [0, channels, line, line + channels])
+}
+
+/// Pools `x`, of this shape, into `y`. Returns which corner each value came from.
+pub fn pool(y: &mut [f32], x: &[f32], shape: [usize; 4]) -> Vec<u8> {
+    let (mut corners, channels, (starts, [a, b, c, d])) =
+        (vec![0; y.len()], shape[1], squares(shape));
+    let outputs = y.chunks_mut(channels).zip(corners.chunks_mut(channels));
+    vectorized(
+        #[inline(always)]
+        move || {
+            for ((y, corners), start) in outputs.zip(starts) {
+                larger_of_four(
+                    [
+                        &x[start + a..],
+                        &x[start + b..],
+                        &x[start + c..],
+                        &x[start + d..],
+                    ],
+                    y,
+                    corners,
+                );
+            }
+        },
+    );
+    corners
+}
+
+/// Gives each gradient of `dy` to the corner that [`pool`] took its value from.
+pub fn unpool(dx: &mut [f32], dy: &[f32], corners: &[u8], shape: [usize; 4]) {
+    let (channels, (starts, shifts)) = (shape[1], squares(shape));
+    for ((dy, corners), start) in dy
+        .chunks(channels)
+        .zip(corners.chunks(channels))
+        .zip(starts)
+    {
+        for (channel, (&dy, &corner)) in dy.iter().zip(corners).enumerate() {
+            dx[start + shifts[usize::from(corner & 3)] + channel] = dy;
+        }
+    }
+}

@@ -1,0 +1,125 @@
+pub(super) use burn::backend::LibTorch as Backend;
+use burn::backend::libtorch::TchTensor;
+use burn::tensor::Device;
+
+use super::device::Kind;
+use fl_base::{Error, Result};
+
+pub(super) const NAME: &str = "libtorch";
+pub(super) const OTHER: &str = "flex";
+
+pub(super) fn not_in_this_build(name: &str) -> Error {
+    Error::input(format!(
+        "device `{name}` is not in this build, which runs on libtorch; a plain `cargo build` gives flex"
+    ))
+}
+
+pub(super) fn check(kind: Kind) -> Result<()> {
+    match kind {
+        Kind::Cuda(index) => match usize::try_from(tch::Cuda::device_count()).unwrap_or(0) {
+            0 => Err(Error::input(
+                "device `cuda` is not available: libtorch finds no CUDA GPU, or was built for the CPU only",
+            )),
+            count if index >= count => Err(Error::input(format!(
+                "device `cuda:{index}` is not available: the last GPU here is cuda:{}",
+                count - 1
+            ))),
+            _ => Ok(()),
+        },
+        Kind::Mps if !tch::utils::has_mps() => Err(Error::input(
+            "device `mps` is not available: it needs a Mac, and a libtorch built with Metal",
+        )),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn burn_device(kind: Kind) -> Device {
+    match kind {
+        Kind::Cpu | Kind::Composed => Device::libtorch(),
+        Kind::Cuda(index) => Device::libtorch_cuda(index),
+        Kind::Mps => Device::libtorch_mps(),
+    }
+}
+
+/// More than one intra-op thread changes the bits of a result. OpenMP and MKL keep the count for
+/// each thread, so every thread has to set it.
+pub(super) fn use_one_thread() {
+    thread_local! {
+        static SET: () = tch::set_num_threads(1);
+    }
+    SET.with(|()| {});
+}
+
+/// A float32 tensor on the CPU whose values lie in the order of an `Array`.
+///
+/// burn writes in place only to a tensor with one owner, so while this lives nothing changes them.
+pub(super) struct Storage {
+    primitive: TchTensor,
+    len: usize,
+    values: *mut f32,
+}
+
+// SAFETY: the pointer is into `primitive`, which is `Send`.
+unsafe impl Send for Storage {}
+
+impl Storage {
+    fn new(primitive: TchTensor, len: usize) -> Self {
+        let values = if len == 0 {
+            std::ptr::dangling_mut()
+        } else {
+            primitive.tensor.data_ptr().cast()
+        };
+        Self {
+            primitive,
+            len,
+            values,
+        }
+    }
+
+    pub(super) fn zeros(shape: &[usize]) -> Self {
+        let sizes: Vec<_> = shape.iter().map(|&size| size as i64).collect();
+        let tensor = match sizes[..] {
+            [_, channels, height, width] => {
+                let strides = [height * width * channels, 1, width * channels, channels];
+                tch::Tensor::empty_strided(&sizes, strides, tch::kind::FLOAT_CPU)
+            }
+            _ => tch::Tensor::empty(&sizes, tch::kind::FLOAT_CPU),
+        };
+        let storage = Self::new(TchTensor::new(tensor), shape.iter().product());
+        // SAFETY: the tensor is new and has `len` values.
+        unsafe { storage.values.write_bytes(0, storage.len) };
+        storage
+    }
+
+    pub(super) fn of(primitive: TchTensor) -> Self {
+        let tensor = &primitive.tensor;
+        assert!(tensor.kind() == tch::Kind::Float && tensor.device() == tch::Device::Cpu);
+        let (len, is_image) = (tensor.numel(), tensor.dim() == 4);
+        let copy = if is_image {
+            let ordered = tensor.permute([0, 2, 3, 1]);
+            (!ordered.is_contiguous()).then(|| ordered.contiguous().permute([0, 3, 1, 2]))
+        } else {
+            (!tensor.is_contiguous()).then(|| tensor.contiguous())
+        };
+        Self::new(copy.map_or(primitive, TchTensor::new), len)
+    }
+
+    pub(super) fn values(&self) -> &[f32] {
+        // SAFETY: the tensor is dense, has `len` values of this type, and is not written to.
+        unsafe { std::slice::from_raw_parts(self.values, self.len) }
+    }
+
+    pub(super) fn fresh_values(&mut self) -> &mut [f32] {
+        assert!(self.primitive.storage.can_mut());
+        // SAFETY: as in `values`, and nothing else owns the tensor.
+        unsafe { std::slice::from_raw_parts_mut(self.values, self.len) }
+    }
+
+    pub(super) fn primitive(&self) -> TchTensor {
+        self.primitive.clone()
+    }
+
+    pub(super) fn into_primitive(self) -> TchTensor {
+        self.primitive
+    }
+}

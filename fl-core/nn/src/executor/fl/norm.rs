@@ -1,0 +1,95 @@
+use burn::tensor::Tensor;
+use fl_kernels::Floats;
+use fl_kernels::math::{add_sums, floor};
+use fl_kernels::norm::Moments;
+
+use super::result;
+use crate::backend::Array;
+use crate::executor::libtorch;
+use crate::params::Buffer;
+use crate::pass::{Pass, Weight};
+
+/// Normalises each of `blocks` equal blocks of rows by itself, in groups of `group` channels.
+fn normalize<const D: usize>(
+    x: Tensor<D>,
+    affine: [&Weight; 2],
+    [blocks, group]: [usize; 2],
+    relu: bool,
+    pass: &mut Pass,
+    mut observe: impl FnMut(&Moments),
+) -> Tensor<D> {
+    let (shape, (x, node)) = (x.dims(), Array::of(x));
+    let (block, floor, mut moments) = (x.len() / blocks, floor(relu), Vec::new());
+    let [scale, shift] = affine.map(|weight| pass.operand(weight));
+    let y = Array::new(shape, |y| {
+        for (y, x) in y.chunks_mut(block).zip(x.chunks(block)) {
+            let own = Moments::of(x, shape[1], group);
+            own.normalize(y, x, [&scale.values(), &shift.values()], floor);
+            observe(&own);
+            moments.push(own);
+        }
+    });
+    result(
+        y,
+        node,
+        scale.is_trained() || shift.is_trained(),
+        pass,
+        move |dy, y, needed| {
+            let dx = Array::new(shape, |dx| {
+                for ((dx, &dy), &y) in dx.iter_mut().zip(&dy[..]).zip(&y[..]) {
+                    *dx = if y <= floor { 0.0 } else { dy };
+                }
+                for ((g, x), moments) in dx.chunks_mut(block).zip(x.chunks(block)).zip(moments) {
+                    let [to_scale, to_shift] = moments.backward(g, x, &scale.values(), group);
+                    scale.add_gradient(|gradient| add_sums(gradient, &to_scale));
+                    shift.add_gradient(|gradient| add_sums(gradient, &to_shift));
+                }
+            });
+            needed.then_some(dx)
+        },
+    )
+}
+
+pub(crate) fn batch_norm<const D: usize>(
+    x: Tensor<D>,
+    affine: [&Weight; 2],
+    relu: bool,
+    pass: &mut Pass,
+) -> (Tensor<D>, [Buffer; 2]) {
+    let mut statistics = [Floats::default(), Floats::default()];
+    let keep =
+        |moments: &Moments| statistics = [moments.mean[..].into(), moments.variance[..].into()];
+    let y = normalize(x, affine, [1, 1], relu, pass, keep);
+    (y, statistics.map(Buffer::from))
+}
+
+pub(crate) fn group_norm<const D: usize>(
+    x: Tensor<D>,
+    affine: [&Weight; 2],
+    groups: usize,
+    relu: bool,
+    pass: &mut Pass,
+) -> Tensor<D> {
+    let shape = x.dims();
+    normalize(x, affine, [shape[0], shape[1] / groups], relu, pass, |_| {})
+}
+
+pub(crate) fn running_norm<const D: usize>(
+    x: Tensor<D>,
+    affine: [&Weight; 2],
+    running: [&Weight; 2],
+    relu: bool,
+    pass: &mut Pass,
+) -> Tensor<D> {
+    // Evaluation trains no weight, so only a network that tracks its own input needs a gradient.
+    if x.is_tracked() {
+        return libtorch::running_norm(x, affine, running, relu, pass);
+    }
+    let [scale, shift] = affine.map(|weight| pass.operand(weight).values());
+    let [mean, variance] = running.map(|weight| pass.operand(weight).values().to_vec());
+    let (shape, (x, _)) = (x.dims(), Array::of(x));
+    Array::new(shape, |y| {
+        Moments { mean, variance }.normalize(y, &x, [&scale, &shift], floor(relu))
+    })
+    .tensor()
+}

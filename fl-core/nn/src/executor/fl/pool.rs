@@ -1,0 +1,17 @@
+use burn::tensor::Tensor;
+use fl_kernels::pool::{pool, unpool};
+
+use super::result;
+use crate::backend::Array;
+use crate::pass::Pass;
+
+pub(crate) fn max_pool(x: Tensor<4>, pass: &mut Pass) -> Tensor<4> {
+    let (shape @ [rows, channels, height, width], (x, node)) = (x.dims(), Array::of(x));
+    let mut corners = Vec::new();
+    let y = Array::new([rows, channels, height / 2, width / 2], |y| {
+        corners = pool(y, &x, shape)
+    });
+    result(y, node, false, pass, move |dy, _, _| {
+        Some(Array::new(shape, |dx| unpool(dx, dy, &corners, shape)))
+    })
+}

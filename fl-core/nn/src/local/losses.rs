@@ -1,0 +1,55 @@
+use burn::tensor::Tensor;
+
+use super::Batch;
+use super::hooks::Measured;
+use crate::backend::Array;
+use fl_base::{Error, Result};
+
+/// The losses so far. A GPU's stay on it until they are settled, so that no step waits for them.
+#[derive(Default)]
+pub(super) struct Losses {
+    pub(super) sum: f64,
+    pub(super) labels: u64,
+    steps: usize,
+    pending: Vec<Tensor<1>>,
+    /// For each pending loss, its step and the labels that it is a mean over.
+    sources: Vec<(usize, usize)>,
+}
+
+impl Losses {
+    /// What a loss hook gave is checked, but counts for no label.
+    pub(super) fn add(&mut self, measured: Measured, batch: &Batch) {
+        // An objective of one's own can give a loss to rows that have no label.
+        let labels = if batch.count() == 0 {
+            batch.rows()
+        } else {
+            batch.count()
+        };
+        self.steps += 1;
+        self.labels += labels as u64;
+        self.pending.push(measured.objective);
+        self.sources.push((self.steps, labels));
+        if let Some(hooked) = measured.hooked {
+            self.pending.push(hooked);
+            self.sources.push((self.steps, 0));
+        }
+    }
+
+    /// Adds up the pending losses, and refuses one that is not finite.
+    pub(super) fn settle(&mut self) -> Result<()> {
+        let losses = match self.pending.len() {
+            0 => return Ok(()),
+            1 => self.pending.remove(0),
+            _ => Tensor::cat(std::mem::take(&mut self.pending), 0),
+        };
+        for (&loss, (step, labels)) in Array::download(losses).iter().zip(self.sources.drain(..)) {
+            if !loss.is_finite() {
+                return Err(Error::diverged(format!(
+                    "the loss is {loss} at local step {step}; try a lower local.lr, or local.clip_norm"
+                )));
+            }
+            self.sum += f64::from(loss) * labels as f64;
+        }
+        Ok(())
+    }
+}

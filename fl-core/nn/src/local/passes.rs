@@ -1,0 +1,84 @@
+//! Passes over a client's rows that change no weight.
+//!
+//! They run once over the rows, in local batches and in training mode, without augmentation.
+
+use std::time::Instant;
+
+use burn::tensor::Tensor;
+
+use super::{Batch, Batches, Local, NormStatistics};
+use crate::nn::cross_entropy;
+use crate::params::{Entry, Params};
+use crate::pass::{Mode, Pass};
+use fl_base::{Error, Result};
+
+impl Local {
+    /// The gradient at `x` of the mean loss over all rows, for the [trainable](Self::trainable) tensors.
+    pub fn gradient(&mut self, x: &Params) -> Result<Params> {
+        let mut labels = 0;
+        let sum = self.gradient_sum_of(x, self.task, |logits, batch| {
+            labels += batch.count();
+            cross_entropy(logits, batch) * batch.count() as f32
+        })?;
+        Ok(sum / labels.max(1) as f64)
+    }
+
+    /// The sum over the batches of the gradients at `x` of their mean losses, unclipped.
+    pub fn gradient_sum(&mut self, x: &Params) -> Result<Params> {
+        self.gradient_sum_of(x, self.task, cross_entropy)
+    }
+
+    /// The sum over the batches of the gradients at `x` of `loss`, given the logits of `head`.
+    ///
+    /// It covers the parameters of the trunk, the norms and that head.
+    pub fn gradient_sum_of(
+        &mut self,
+        x: &Params,
+        head: usize,
+        mut loss: impl FnMut(Tensor<2>, &Batch) -> Tensor<1>,
+    ) -> Result<Params> {
+        let start = Instant::now();
+        let (mut pass, mut batches) = self.one_epoch(x, head, Mode::Train)?;
+        let wanted = |entry: &Entry| !entry.is_statistic() && entry.serves(head);
+        pass.train(wanted);
+        for batch in &mut batches {
+            self.check_stop()?;
+            let logits = self.model.forward(batch.inputs(), &mut pass).logits;
+            pass.backward(loss(logits, &batch));
+        }
+        let sum = pass.store().take_gradients(&x.layout().select(wanted));
+        self.account(3 * pass.work, batches.seconds, start);
+        if sum.is_finite() {
+            Ok(sum)
+        } else {
+            Err(Error::diverged("the gradient is not finite"))
+        }
+    }
+
+    /// The statistics pass of static norm: each norm layer's batch means and unbiased variances.
+    ///
+    /// It covers the statistics that `x` has, at the width of `x`.
+    pub fn norm_statistics(&mut self, x: &Params) -> Result<NormStatistics> {
+        let start = Instant::now();
+        let (mut pass, mut batches) = self.one_epoch(x, self.task, Mode::Observe)?;
+        let mut statistics = NormStatistics::empty(&pass.store().params);
+        for batch in &mut batches {
+            self.check_stop()?;
+            self.model.forward(batch.inputs(), &mut pass);
+            for (index, values) in pass.observed.drain(..) {
+                statistics.observe(x.entries()[index].name(), &values);
+            }
+        }
+        self.account(pass.work, batches.seconds, start);
+        Ok(statistics)
+    }
+
+    fn one_epoch(&mut self, x: &Params, head: usize, mode: Mode) -> Result<(Pass, Batches)> {
+        let steps = self
+            .rows
+            .len()
+            .div_ceil(self.config.batch_rows(self.rows.len()).max(1));
+        self.begin(x, (head, mode), &self.config.clone(), steps)
+            .map(|(pass, batches, _)| (pass, batches))
+    }
+}

@@ -1,0 +1,101 @@
+//! What a forward pass takes, in multiply-adds and in memory.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::PoisonError;
+
+use super::Model;
+use crate::params::{Layout, Params, Part};
+use crate::pass::{Mode, OverLimit};
+use fl_base::{Result, Stream};
+
+/// Counting stops before the layer that takes one sample past this many values, that layer included
+/// in the count. So a model that is far too large shows as such, and is never allocated.
+const MOST_OUTPUTS_COUNTED: u64 = 1 << 28;
+
+/// What one sample's forward pass takes.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Cost {
+    work: u64,
+    outputs: u64,
+    counts_itself: bool,
+}
+
+impl Model {
+    /// The multiply-adds of one sample's forward pass, at the width of `layout`.
+    ///
+    /// A layer of burn's own counts one for each weight and use. A layout of another model counts 0.
+    pub fn work(&self, layout: &Layout) -> u64 {
+        self.cost(layout).work
+    }
+
+    /// The weights for which [`work`](Self::work) may be too low, since fl cannot see at how many
+    /// positions they are applied. There are none if the network calls [`Pass::count`](crate::nn::Pass::count).
+    #[doc(hidden)]
+    pub fn uncounted(&self) -> &[String] {
+        match self.0.opaque.is_empty() || self.cost(self.layout()).counts_itself {
+            true => &[],
+            false => &self.0.opaque,
+        }
+    }
+
+    /// Roughly the memory that training takes for each sample in a batch, at full width.
+    pub fn activation_bytes(&self) -> u64 {
+        self.activation_bytes_at(self.layout())
+    }
+
+    /// Each output is kept for the backward pass, and has a gradient.
+    pub(super) fn activation_bytes_at(&self, layout: &Layout) -> u64 {
+        let values = self
+            .cost(layout)
+            .outputs
+            .saturating_add(self.schema().input_len() as u64);
+        values.saturating_mul(8)
+    }
+
+    /// Counted by running one sample of zeros, once for each width.
+    fn cost(&self, layout: &Layout) -> Cost {
+        let task = self.first_head(layout);
+        if self.bind(layout, task, false).is_err() {
+            return Cost::default();
+        }
+        let width = layout
+            .width_axes()
+            .iter()
+            .map(|&(_, units)| units)
+            .collect();
+        let mut costs = self.0.costs.lock().unwrap_or_else(PoisonError::into_inner);
+        *costs
+            .entry(width)
+            .or_insert_with(|| self.count(layout, task).unwrap_or_default())
+    }
+
+    fn count(&self, layout: &Layout, task: usize) -> Result<Cost> {
+        let zeros = Params::zeros(&layout.clone().into());
+        let mut pass = self.pass(&zeros, task, Mode::Train, Stream::new(0))?;
+        pass.output_limit = MOST_OUTPUTS_COUNTED;
+        let input = self.zero_row();
+        match panic::catch_unwind(AssertUnwindSafe(|| self.forward(input, &mut pass))) {
+            Err(cause) if !cause.is::<OverLimit>() => panic::resume_unwind(cause),
+            _ => Ok(Cost {
+                work: pass.work,
+                outputs: pass.outputs,
+                counts_itself: pass.counts_itself,
+            }),
+        }
+    }
+
+    fn first_head(&self, layout: &Layout) -> usize {
+        let task = |part| {
+            if let Part::Head(task) = part {
+                Some(task)
+            } else {
+                None
+            }
+        };
+        layout
+            .entries()
+            .iter()
+            .find_map(|entry| task(entry.part()))
+            .unwrap_or(0)
+    }
+}

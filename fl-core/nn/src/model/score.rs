@@ -1,0 +1,223 @@
+use std::iter::Sum;
+use std::ops::AddAssign;
+
+use burn::tensor::Tensor;
+use serde::{Deserialize, Serialize};
+
+use super::{Batches, Model};
+use crate::params::{Params, download};
+use crate::pass::Pass;
+use fl_base::data::{Input, PADDING, Rows};
+use fl_base::{Error, Result};
+
+/// Evaluation runs in batches of about this much memory, and of at most so many rows.
+const BATCH_BYTES: u64 = 16 << 20;
+const BATCH_ROWS: u64 = 256;
+
+/// Sums over the labels that were scored, which add up across chunks and clients.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Score {
+    /// The sum of their cross-entropies.
+    pub loss_sum: f64,
+    /// How many had the largest logit.
+    pub correct: u64,
+    /// How many there were, padding left out.
+    pub count: u64,
+}
+
+impl Score {
+    /// The score of `count` labels, of which `correct` were right.
+    pub fn new(loss_sum: f64, correct: u64, count: u64) -> Self {
+        Self {
+            loss_sum,
+            correct,
+            count,
+        }
+    }
+
+    /// The mean cross-entropy, or 0 if nothing was scored.
+    pub fn loss(&self) -> f64 {
+        self.loss_sum / self.count.max(1) as f64
+    }
+
+    /// The share that was right, or 0 if nothing was scored.
+    pub fn accuracy(&self) -> f64 {
+        self.correct as f64 / self.count.max(1) as f64
+    }
+
+    /// The score of one label against its logits. The first of equal logits wins.
+    ///
+    /// # Panics
+    ///
+    /// If there is no logit for `label`.
+    pub fn of(logits: &[f32], label: usize) -> Self {
+        Self::among(logits, label, 0..logits.len())
+    }
+
+    fn among(logits: &[f32], label: usize, classes: impl Iterator<Item = usize> + Clone) -> Self {
+        let larger = |best: usize, class: usize| {
+            if logits[class] > logits[best] {
+                class
+            } else {
+                best
+            }
+        };
+        let best = classes.clone().reduce(larger);
+        let top = logits[best.map_or(label, |best| larger(best, label))];
+        let others = classes.filter(|&class| class != label);
+        let sum: f64 = others
+            .chain([label])
+            .map(|class| f64::from((logits[class] - top).exp()))
+            .sum();
+        Self {
+            loss_sum: sum.ln() + f64::from(top - logits[label]),
+            correct: (best == Some(label)).into(),
+            count: 1,
+        }
+    }
+}
+
+impl AddAssign for Score {
+    fn add_assign(&mut self, other: Self) {
+        self.loss_sum += other.loss_sum;
+        self.correct += other.correct;
+        self.count += other.count;
+    }
+}
+
+impl Sum for Score {
+    fn sum<I: Iterator<Item = Self>>(scores: I) -> Self {
+        let mut total = Self::default();
+        scores.for_each(|score| total += score);
+        total
+    }
+}
+
+impl Model {
+    /// Scores `params`, of any width, on `rows` with the head of `task`, in evaluation mode.
+    pub fn score(&self, params: &Params, rows: &Rows, task: usize) -> Result<Score> {
+        let all: Vec<_> = (0..self.classes().get(task).copied().unwrap_or(0)).collect();
+        self.score_among(params, rows, task, &all)
+    }
+
+    /// As [`score`](Self::score), where only `classes` compete. A label outside them is wrong.
+    pub fn score_among(
+        &self,
+        params: &Params,
+        rows: &Rows,
+        task: usize,
+        classes: &[usize],
+    ) -> Result<Score> {
+        let mut pass = self.evaluation(params, task)?;
+        self.check_rows(rows, task)?;
+        let width = self.classes()[task];
+        if let Some(class) = classes.iter().find(|&&class| class >= width) {
+            return Err(Error::input(format!(
+                "class {class} is not one of the head's {width}"
+            )));
+        }
+        let mut score = Score::default();
+        for batch in self.batches(params, rows) {
+            let (logits, labels) = (self.evaluate(batch.inputs(), &mut pass)?, batch.labels);
+            let scored = logits
+                .chunks(width)
+                .zip(&labels)
+                .filter(|(_, label)| **label != PADDING);
+            for (logits, &label) in scored {
+                if label as usize >= width {
+                    return Err(Error::input(format!(
+                        "label {label} is not one of the head's {width} classes"
+                    )));
+                }
+                score += Score::among(logits, label as usize, classes.iter().copied());
+            }
+        }
+        Ok(score)
+    }
+
+    /// The logits of `rows` rows of `inputs` in evaluation mode: the classes of each label in turn.
+    pub fn logits(
+        &self,
+        params: &Params,
+        inputs: &[f32],
+        rows: usize,
+        task: usize,
+    ) -> Result<Vec<f32>> {
+        let mut pass = self.evaluation(params, task)?;
+        let (found, width) = (inputs.len(), self.schema().input_len());
+        if rows.checked_mul(width) != Some(found) {
+            return Err(Error::input(format!(
+                "{found} numbers do not make {rows} rows of {width}"
+            )));
+        }
+        let vocabulary = self.schema().classes;
+        if let Input::Tokens(_) = self.schema().input
+            && let Some(id) = inputs
+                .iter()
+                .find(|id| !(0.0..vocabulary as f32).contains(id))
+        {
+            return Err(Error::input(format!(
+                "token {id} is not in a vocabulary of {vocabulary}"
+            )));
+        }
+        if rows == 0 {
+            Ok(Vec::new())
+        } else {
+            let inputs = self
+                .device()
+                .matrix([rows, width], |it| it.copy_from_slice(inputs));
+            self.evaluate(inputs, &mut pass)
+        }
+    }
+
+    /// What the head of `task` is given for each label of `rows`, in evaluation mode.
+    pub fn features(&self, params: &Params, rows: &Rows, task: usize) -> Result<Vec<Vec<f32>>> {
+        let (mut pass, mut all) = (self.evaluation(params, task)?, Vec::new());
+        self.check_rows(rows, task)?;
+        for batch in self.batches(params, rows) {
+            let features = self.forward(batch.inputs(), &mut pass).features;
+            let [_, width] = features.dims();
+            all.extend(download(features).chunks(width).map(Vec::from));
+        }
+        Ok(all)
+    }
+
+    /// All of `rows` in order, in batches whose size suits evaluation with `params`.
+    pub fn batches(&self, params: &Params, rows: &Rows) -> Batches {
+        let size =
+            (BATCH_BYTES / self.activation_bytes_at(params.layout())).clamp(1, BATCH_ROWS) as usize;
+        Batches::new(rows, self.device(), size, rows.len().div_ceil(size))
+    }
+
+    fn evaluate(&self, inputs: Tensor<2>, pass: &mut Pass) -> Result<Vec<f32>> {
+        let [rows, _] = inputs.dims();
+        let logits = self.forward(inputs, pass).logits;
+        let (found, due) = (
+            logits.dims(),
+            [
+                rows * self.schema().label_len(),
+                self.classes()[pass.task()],
+            ],
+        );
+        if found != due {
+            return Err(Error::failed(format!(
+                "the network gave logits of shape {found:?}, not {due:?}"
+            )));
+        }
+        Ok(download(logits))
+    }
+
+    /// Checks that the model takes these rows, and that the head of `task` has all their classes.
+    pub(crate) fn check_rows(&self, rows: &Rows, task: usize) -> Result<()> {
+        let (found, input) = (rows.schema(), &self.schema().input);
+        let classes = self.classes().get(task).copied().unwrap_or(0);
+        if found.input != *input || found.classes > classes {
+            return Err(Error::input(format!(
+                "the rows are {:?} in {} classes, but head {task} of the model takes {input:?} in {classes}",
+                found.input, found.classes
+            )));
+        }
+        Ok(())
+    }
+}

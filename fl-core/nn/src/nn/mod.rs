@@ -1,0 +1,26 @@
+//! Layers for a [`Network`](crate::model::Network).
+//!
+//! A layer holds no values. It declares its [`Weight`]s, with their axes and initialisers, and finds
+//! their values in the [`Pass`] that it is given. So one network serves all threads and all widths,
+//! and its mode and its random draws come from the pass, never from hidden state.
+
+mod activation;
+mod attention;
+mod conv;
+mod dense;
+mod dropout;
+mod embedding;
+mod loss;
+mod norm;
+
+pub use activation::{gelu, global_mean, max_pool};
+pub use attention::causal_attention;
+pub use conv::Conv2d;
+pub use dense::Dense;
+pub use dropout::Dropout;
+pub use embedding::Embedding;
+pub use loss::cross_entropy;
+pub use norm::{LayerNorm, Norm, NormKind};
+
+pub use crate::params::Axis;
+pub use crate::pass::{Init, Pass, Weight};

@@ -1,0 +1,130 @@
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use fl_kernels::Floats;
+use fl_kernels::simd::Sums;
+
+use crate::params::{Buffer, Layout, Params};
+
+/// The values that a pass runs on, and the gradients that come back to them.
+pub(crate) struct Store {
+    pub(crate) params: Params,
+    /// One for each tensor of `params`.
+    pub(crate) slots: Vec<Slot>,
+    /// The rate, if the optimiser is plain SGD and nothing needs to see a gradient.
+    pub(crate) descent: Option<f32>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Slot {
+    pub(crate) gradient: Option<Buffer>,
+    /// What is added after each step.
+    pub(crate) shift: Option<Buffer>,
+    /// What each step is multiplied by.
+    pub(crate) factors: Option<Buffer>,
+    /// How often this forward pass has used the tensor.
+    pub(super) uses: usize,
+    /// Whether the backward pass has already taken this step, shift included.
+    pub(crate) stepped: bool,
+}
+
+impl Store {
+    pub(crate) fn new(params: Params) -> Self {
+        Self {
+            slots: vec![Slot::default(); params.entries().len()],
+            params,
+            descent: None,
+        }
+    }
+
+    /// Takes the gradients of the tensors of `like`.
+    pub(crate) fn take_gradients(&mut self, like: &Arc<Layout>) -> Params {
+        let indices = self.params.layout().locate(like).into_iter().flatten();
+        Params::from_buffers(
+            like.clone(),
+            indices.map(|index| self.take_gradient(index)).collect(),
+        )
+    }
+
+    pub(crate) fn add_gradient(&mut self, index: usize, gradient: Buffer) {
+        match &mut self.slots[index].gradient {
+            Some(sum) => sum.add_scaled(1.0, &gradient),
+            empty => *empty = Some(gradient),
+        }
+    }
+
+    /// The tensor's gradient, which is zero if none has come.
+    pub(crate) fn take_gradient(&mut self, index: usize) -> Buffer {
+        let gradient = self.slots[index].gradient.take();
+        gradient.unwrap_or_else(|| self.params.buffers()[index].full_like(0.0))
+    }
+}
+
+/// A store that the backward steps of a graph can reach. Only one thread ever locks it.
+#[derive(Clone)]
+pub(crate) struct SharedStore(Arc<Mutex<Store>>);
+
+impl SharedStore {
+    pub(super) fn new(params: Params) -> Self {
+        Self(Arc::new(Mutex::new(Store::new(params))))
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Store> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A weight of one of the CPU's operations, from its forward to its backward pass.
+pub(crate) struct Operand {
+    pub(super) store: SharedStore,
+    pub(super) index: usize,
+    pub(super) trained: bool,
+}
+
+impl Operand {
+    pub(crate) fn is_trained(&self) -> bool {
+        self.trained
+    }
+
+    /// Its values. Do not keep them for the backward pass, or the step will have to copy them.
+    pub(crate) fn values(&self) -> Arc<Floats> {
+        self.store.lock().params.buffers()[self.index].host()
+    }
+
+    /// If it is trained, lets `add` add to its gradient.
+    #[inline(always)]
+    pub(crate) fn add_gradient(&self, add: impl FnOnce(&mut [f32])) {
+        if self.trained {
+            let store = &mut *self.store.lock();
+            let mut gradient = store.take_gradient(self.index);
+            add(gradient.host_mut());
+            store.slots[self.index].gradient = Some(gradient);
+        }
+    }
+
+    /// As [`Self::add_gradient`]; but where that is all there is to a step, the sums go straight into
+    /// the weights, times minus the rate. So call this once the old weights are no longer needed.
+    pub(crate) fn descend(&self, add: impl FnOnce(Sums<'_>)) {
+        let mut guard = self.store.lock();
+        let Store {
+            params,
+            slots,
+            descent,
+        } = &mut *guard;
+        let slot = &mut slots[self.index];
+        if let Some(rate) = descent.filter(|_| self.trained && slot.uses == 1) {
+            let (values, shift) = (
+                params.buffers_mut()[self.index].host_mut(),
+                slot.shift.as_ref().map(Buffer::host),
+            );
+            add(Sums {
+                values,
+                factor: -rate,
+                shift: shift.as_ref().map(|shift| &shift[..]),
+            });
+            slot.stepped = true;
+        } else {
+            drop(guard);
+            self.add_gradient(|gradient| add(gradient.into()));
+        }
+    }
+}
