@@ -9,6 +9,7 @@ mod registry;
 #[doc(hidden)]
 pub mod runtime;
 mod selection;
+pub mod state;
 
 pub use algorithm::{
     Algorithm, Answer, Capabilities, Client, Cohort, Compressor, Context, Evaluation, Exchanges,

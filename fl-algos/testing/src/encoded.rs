@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fl_core::{Member, Result};
-use fl_engine::runtime::{Desk, Host, Job, Received, Transport};
+use fl_engine::runtime::{ExchangeDriver, Host, Job, Received, Transport};
 
 pub struct Encoded(pub Arc<Host>);
 
@@ -18,10 +18,10 @@ impl Encoded {
 }
 
 impl Transport for Encoded {
-    fn exchange(&mut self, members: &[Member], desk: &mut dyn Desk) -> Result<()> {
+    fn exchange(&mut self, members: &[Member], driver: &mut dyn ExchangeDriver) -> Result<()> {
         members.iter().try_for_each(|member| {
-            let outcome = self.carry(desk.job(member)?);
-            desk.settle(member, outcome.into())
+            let outcome = self.carry(driver.job(member)?);
+            driver.settle(member, outcome.into())
         })
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use fl_core::{Member, Result};
-use fl_engine::runtime::{Desk, Transport};
+use fl_engine::runtime::{ExchangeDriver, Transport};
 
 use crate::encoded::Encoded;
 
@@ -18,12 +18,12 @@ pub struct Interrupting {
 }
 
 impl Transport for Interrupting {
-    fn exchange(&mut self, members: &[Member], desk: &mut dyn Desk) -> Result<()> {
+    fn exchange(&mut self, members: &[Member], driver: &mut dyn ExchangeDriver) -> Result<()> {
         members.iter().try_for_each(|member| {
-            let job = desk.job(member)?;
+            let job = driver.job(member)?;
             let round = job.call.round.number();
             let due = job.call.name == self.exchange && self.struck.swap(round, Relaxed) != round;
-            desk.settle(member, self.inner.carry(job).into())?;
+            driver.settle(member, self.inner.carry(job).into())?;
             self.stop.fetch_or(due, Relaxed);
             Ok(())
         })

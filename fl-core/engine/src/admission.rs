@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
-use fl_core::runtime::Parcel;
+use fl_core::runtime::ErasedMessage;
 use fl_core::{Entry, Error, Layout, Payload, Result};
 
 use crate::Host;
 use crate::transport::{Answer, Job, Received, Report};
 
 /// What is remembered of a [`Job`] while it is away, to check its reply against.
-pub struct Outline {
+pub struct ExpectedReply {
     exchange: String,
     sent: Vec<Arc<Layout>>,
 }
 
-fn layouts(message: &Parcel) -> Vec<Arc<Layout>> {
+fn layouts(message: &ErasedMessage) -> Vec<Arc<Layout>> {
     let mut layouts = Vec::new();
     message.visit(&mut |_, payload| {
         if let Payload::Params(params) = payload {
@@ -25,21 +25,21 @@ fn layouts(message: &Parcel) -> Vec<Arc<Layout>> {
 }
 
 /// The number of tensors in a message.
-pub(crate) fn tensors(message: &Parcel) -> usize {
+pub(crate) fn tensors(message: &ErasedMessage) -> usize {
     layouts(message).iter().map(|it| it.entries().len()).sum()
 }
 
 impl Job {
     /// What [`Host::admit`] will need of this job.
-    pub fn outline(&self) -> Outline {
-        Outline {
+    pub fn expected_reply(&self) -> ExpectedReply {
+        ExpectedReply {
             exchange: self.call.name.clone(),
             sent: layouts(&self.request),
         }
     }
 }
 
-impl Outline {
+impl ExpectedReply {
     /// What a tensor of this name may be: as it was sent, or else as the model has it.
     fn namesakes<'a>(&'a self, model: &'a Layout, name: &str) -> Vec<&'a Entry> {
         let find = |layout: &'a Layout| Some(&layout.entries()[layout.position(name)?]);
@@ -90,24 +90,24 @@ impl Host {
     /// have the shape in which it was sent, or else the model's.
     pub fn admit(
         &self,
-        outline: &Outline,
+        expected_reply: &ExpectedReply,
         reply: &[u8],
         state: Option<Vec<u8>>,
         report: Report,
     ) -> Result<Received> {
         crate::pool::guarded(|| {
-            let mut reply = self.decode_reply(&outline.exchange, reply)?;
+            let mut reply = self.decode_reply(&expected_reply.exchange, reply)?;
             let model = self.model.layout();
             // A packed update is checked first, since unpacking allocates what its layout claims.
             reply.updates(|update| match update.packed_layout() {
                 Some(_) if self.experiment.compressor.is_none() => {
                     Err(Error::failed("it is compressed, and the run's are not"))
                 }
-                Some(layout) => outline.check(model, layout, true),
-                None => outline.check(model, update.delta().layout(), true),
+                Some(layout) => expected_reply.check(model, layout, true),
+                None => expected_reply.check(model, update.delta().layout(), true),
             })?;
             for layout in layouts(&reply) {
-                outline.check(model, &layout, false)?;
+                expected_reply.check(model, &layout, false)?;
             }
             let received = self.receive(Answer {
                 reply,

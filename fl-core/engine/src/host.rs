@@ -7,10 +7,10 @@ use std::time::Instant;
 
 use fl_core::Stream;
 use fl_core::data::Rows;
-use fl_core::runtime::{AnyClient, Parcel, Scratch, TRAIN, Visit, decode, encode};
+use fl_core::runtime::{AnyClient, ClientEnv, ErasedMessage, Scratch, TRAIN, decode, encode};
 use fl_core::{ClientId, Device, Error, Local, Model, Params, Result, Round, Score, Setup};
 
-use crate::round::{Charge, Return, SCORE, ScoreRequest, score_alone, validated};
+use crate::round::{GroupReply, GroupRequest, SCORE, ScoreRequest, score_alone, validated};
 use crate::trains::Models;
 use crate::transport::{Answer, Call, GROUP, Job, Received, Report, State};
 use crate::{Experiment, Federation, Options, Seconds};
@@ -84,19 +84,19 @@ impl Host {
     }
 
     /// The request of `exchange`, the algorithm's or the engine's, that `bytes` encode.
-    pub fn decode_request(&self, exchange: &str, bytes: &[u8]) -> Result<Parcel> {
+    pub fn decode_request(&self, exchange: &str, bytes: &[u8]) -> Result<ErasedMessage> {
         match exchange {
-            SCORE => decode::<ScoreRequest>(bytes).map(Parcel::new),
-            GROUP => decode::<Charge>(bytes).map(Parcel::new),
+            SCORE => decode::<ScoreRequest>(bytes).map(ErasedMessage::new),
+            GROUP => decode::<GroupRequest>(bytes).map(ErasedMessage::new),
             _ => self.clients.decode_request(answered_as(exchange), bytes),
         }
     }
 
     /// The reply of `exchange` that `bytes` encode.
-    pub fn decode_reply(&self, exchange: &str, bytes: &[u8]) -> Result<Parcel> {
+    pub fn decode_reply(&self, exchange: &str, bytes: &[u8]) -> Result<ErasedMessage> {
         match exchange {
-            SCORE => decode::<Score>(bytes).map(Parcel::new),
-            GROUP => decode::<Return>(bytes).map(Parcel::new),
+            SCORE => decode::<Score>(bytes).map(ErasedMessage::new),
+            GROUP => decode::<GroupReply>(bytes).map(ErasedMessage::new),
             _ => self.clients.decode_reply(answered_as(exchange), bytes),
         }
     }
@@ -177,7 +177,7 @@ impl Host {
     ) -> Result<Answer> {
         if job.call.name == SCORE {
             return Ok(Answer {
-                reply: Parcel::new(score_alone(self, job.client, job.request.open()?)?),
+                reply: ErasedMessage::new(score_alone(self, job.client, job.request.open()?)?),
                 state: None,
                 report: Report::default(),
             });
@@ -186,16 +186,16 @@ impl Host {
         let (round, client) = (job.call.round, job.client);
         let stream = self.experiment.stream("client").index(round.index());
         let stream = stream.index(job.call.number).index(client.index());
-        let mut visit = self.visit(&job.call, client, scored, &stream, stop)?;
+        let mut env = self.env(&job.call, client, scored, &stream, stop)?;
         let stored = job.state.as_ref().map(State::read).transpose()?;
         let before = Stored::split(stored.as_ref().map(|bytes| &bytes[..]))?;
 
-        visit.scratch = self.with_scratch(round, |all| all.remove(&client).unwrap_or_default());
+        env.scratch = self.with_scratch(round, |all| all.remove(&client).unwrap_or_default());
         let name = answered_as(&job.call.name);
-        let answered = (self.clients).answer(name, before.client, job.request, &mut visit);
+        let answered = (self.clients).answer(name, before.client, job.request, &mut env);
         let (mut reply, changed) = answered?;
-        if !visit.scratch.is_empty() && !stop.load(Relaxed) {
-            self.with_scratch(round, |all| all.insert(client, visit.scratch));
+        if !env.scratch.is_empty() && !stop.load(Relaxed) {
+            self.with_scratch(round, |all| all.insert(client, env.scratch));
         }
 
         let mut residuals = None;
@@ -214,19 +214,19 @@ impl Host {
             residuals = kept.then(|| encode(&new)).transpose()?;
         }
 
-        let meter = visit.local.meter();
+        let meter = env.local.meter();
         let rest = started.elapsed().as_secs_f64() - meter.load_seconds;
         let phases = [("load".into(), meter.load_seconds), (name.into(), rest)];
         if validated(&job.call.name).is_some() {
             // They would replace those of the held-out rows.
-            visit.figures.clear();
+            env.figures.clear();
         }
         let report = Report {
             steps: meter.steps as u64,
             loss: (meter.loss_sum, meter.loss_count),
             work: meter.work,
             seconds: Seconds::from(phases),
-            figures: visit.figures.into_iter().collect(),
+            figures: env.figures.into_iter().collect(),
         };
         let state = before.join(changed, residuals);
         Ok(Answer {
@@ -236,14 +236,14 @@ impl Host {
         })
     }
 
-    fn visit(
+    fn env(
         &self,
         call: &Call,
         client: ClientId,
         scored: Option<&Rows>,
         stream: &Stream,
         stop: &Arc<AtomicBool>,
-    ) -> Result<Visit> {
+    ) -> Result<ClientEnv> {
         let round = call.round;
         let task = self.federation.tasks.get(round.task());
         let Some(task) = task.filter(|task| client.index() < task.clients.len()) else {
@@ -254,7 +254,7 @@ impl Host {
             Some(_) => task.own_validation.get(client.index()),
             None => task.holdouts.get(client.index()),
         });
-        Ok(Visit::new(
+        Ok(ClientEnv::new(
             client,
             round,
             self.local(rows, round, stream, stop),

@@ -4,7 +4,7 @@ use fl_core::{Error, Result};
 
 use crate::folder::logs::Logs;
 use crate::folder::{CHECKPOINTS, CLIENTS, HOLDINGS, MANIFEST, MODEL, ROUNDS, SUMMARY, damage};
-use crate::store::checkpoint::Shelf;
+use crate::store::checkpoint::CheckpointDir;
 use crate::{ClientRecord, Experiment, RoundRecord, RunFolder};
 
 impl RunFolder {
@@ -44,7 +44,7 @@ impl RunFolder {
             _ if is_cleared => return Ok(()),
             _ => {}
         }
-        let checkpoint = Shelf::new(self).load(|_| Ok(()))?;
+        let checkpoint = CheckpointDir::new(self).load(|_| Ok(()))?;
         if all.is_none() {
             return checkpoint.map_or(Ok(()), |it| Logs::check(self, &it));
         }
@@ -55,7 +55,7 @@ impl RunFolder {
             return fault(CLIENTS);
         }
         let Some(checkpoint) = checkpoint.filter(|it| it.header.rounds == rounds) else {
-            let last = Shelf::new(self).path(rounds);
+            let last = CheckpointDir::new(self).path(rounds);
             return Err(Error::input(format!("{} cannot be used", last.display())));
         };
         // Another build's algorithm may have had another state.

@@ -42,12 +42,13 @@ pub use spread::Spread;
 /// for fl's own crates, and may change in any release.
 #[doc(hidden)]
 pub mod runtime {
-    pub use crate::federation::Census;
+    pub use crate::federation::RowCounts;
     pub use crate::folder::format::check_file as check_format;
     pub use crate::host::Host;
-    pub use crate::pool::{Line, Pool, guarded};
+    pub use crate::pool::{OrderedJobs, Pool, guarded};
     pub use crate::round::Edge;
     pub use crate::settings::{Groups, Network, SECTIONS, sections};
     pub use crate::store::atomic::write_atomically;
+    pub use crate::store::state_files::{StateFiles, Version};
     pub use crate::transport::*;
 }

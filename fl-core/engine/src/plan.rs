@@ -2,7 +2,7 @@
 
 use fl_core::{Model, Result};
 
-use crate::federation::Apart;
+use crate::federation::EvalSet;
 use crate::round::{Clock, EXACT_LIMIT, Grouping};
 use crate::settings::Index;
 use crate::store::states;
@@ -70,14 +70,14 @@ pub(crate) fn check_tasks(
         let exists = is_here || tasks.iter().any(|task| task.has(set));
         tasks.iter().position(|task| exists && !task.has(set))
     };
-    if let Some(task) = without(Apart::Validation, data.validation.is_some()) {
+    if let Some(task) = without(EvalSet::Validation, data.validation.is_some()) {
         tracing::warn!(
             "task {task} has no validation rows, so there is no validation accuracy over all the \
              tasks; raise data.validation"
         );
     }
     let untrained = tasks.iter().position(|task| task.members.is_empty());
-    let cause = match (untrained, without(Apart::Test, data.test.is_some())) {
+    let cause = match (untrained, without(EvalSet::Test, data.test.is_some())) {
         (Some(task), _) => {
             format!("task {task} has no rows to train on; choose other classes for it")
         }
@@ -140,7 +140,7 @@ fn check_memory(
     const SERVER_COPIES: usize = 5;
     /// Weights, gradient, optimiser state and the reply.
     const WORKER_COPIES: usize = 4;
-    /// What the round's accounts take for each client of the cohort.
+    /// What the round's statistics take for each client of the cohort.
     const ACCOUNT_BYTES: usize = 400;
     let Some(available) = Machine::this().memory_bytes else {
         return Ok(());

@@ -108,8 +108,8 @@ impl Pool {
     }
 
     /// An empty line of jobs.
-    pub fn line<T: Send + 'static>(&self) -> Line<'_, T> {
-        Line {
+    pub fn ordered<T: Send + 'static>(&self) -> OrderedJobs<'_, T> {
+        OrderedJobs {
             shared: &self.shared,
             results: VecDeque::new(),
             abandoned: Arc::default(),
@@ -128,9 +128,9 @@ impl Pool {
         &self,
         jobs: impl IntoIterator<Item = impl FnOnce() -> Result<T> + Send + 'static>,
     ) -> Result<Vec<T>> {
-        let mut line = self.line();
-        jobs.into_iter().for_each(|job| line.push(job));
-        std::iter::from_fn(|| line.pop()).collect()
+        let mut ordered = self.ordered();
+        jobs.into_iter().for_each(|job| ordered.push(job));
+        std::iter::from_fn(|| ordered.pop()).collect()
     }
 }
 
@@ -147,13 +147,13 @@ impl Drop for Pool {
 
 /// Jobs under way, whose results come back in the order in which they were pushed. Dropping it
 /// abandons those that have not started.
-pub struct Line<'a, T> {
+pub struct OrderedJobs<'a, T> {
     shared: &'a Shared,
     results: VecDeque<Receiver<Result<T>>>,
     abandoned: Arc<AtomicBool>,
 }
 
-impl<T: Send + 'static> Line<'_, T> {
+impl<T: Send + 'static> OrderedJobs<'_, T> {
     /// Adds a job. A panic in it comes back as an error.
     pub fn push(&mut self, job: impl FnOnce() -> Result<T> + Send + 'static) {
         let (sender, result) = sync_channel(1);
@@ -191,7 +191,7 @@ impl<T: Send + 'static> Line<'_, T> {
     }
 }
 
-impl<T> Drop for Line<'_, T> {
+impl<T> Drop for OrderedJobs<'_, T> {
     fn drop(&mut self) {
         self.abandoned.store(true, Relaxed);
     }

@@ -5,11 +5,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use fl_core::runtime::Parcel;
+use fl_core::runtime::ErasedMessage;
 use fl_core::{ClientId, Error, Member, Result, Round};
 use serde::{Deserialize, Serialize};
 
-pub use crate::admission::Outline;
+pub use crate::admission::ExpectedReply;
 pub use crate::store::states::State;
 use crate::{Host, Pool, Seconds};
 
@@ -38,7 +38,7 @@ pub struct Job {
     /// Its stored state, or `None` before any change.
     pub state: Option<State>,
     /// What the server sent.
-    pub request: Parcel,
+    pub request: ErasedMessage,
 }
 
 /// What a client did for one reply.
@@ -60,7 +60,7 @@ pub struct Report {
 /// What [`Host::answer`] gives.
 pub struct Answer {
     /// The reply, as it travels.
-    pub reply: Parcel,
+    pub reply: ErasedMessage,
     /// The client's new state, if it changed.
     pub state: Option<Vec<u8>>,
     /// What the client did.
@@ -91,7 +91,7 @@ impl From<Result<Received>> for Outcome {
 }
 
 /// The engine's side of an exchange.
-pub trait Desk {
+pub trait ExchangeDriver {
     /// Whether the exchange is part of the round's training, and not of the evaluation after it.
     fn is_training(&self) -> bool;
 
@@ -106,22 +106,22 @@ pub trait Desk {
 /// Where the clients of a real federation are as a round starts.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct Roll {
+pub struct Availability {
     /// The clients that cannot be reached.
     pub absent: BTreeSet<ClientId>,
     /// The clients whose group has an [`Edge`](crate::runtime::Edge) to play its rounds.
     pub behind_edges: BTreeSet<ClientId>,
 }
 
-/// Carries exchanges. Results cannot depend on it, since the [`Desk`] fixes the order.
+/// Carries exchanges. Results cannot depend on it, since the [`ExchangeDriver`] fixes the order.
 pub trait Transport {
-    /// Gets each member's job from `desk`, has it answered, and settles its outcome.
-    fn exchange(&mut self, members: &[Member], desk: &mut dyn Desk) -> Result<()>;
+    /// Gets each member's job from `driver`, has it answered, and settles its outcome.
+    fn exchange(&mut self, members: &[Member], driver: &mut dyn ExchangeDriver) -> Result<()>;
 
     /// For clients that may be gone or faulty: waits until `round` can start, and says who is
     /// there. The engine then holds the round to `network.quorum`, and asks `again` if it falls
     /// short.
-    fn roll(&mut self, _round: Round, _again: bool) -> Result<Option<Roll>> {
+    fn availability(&mut self, _round: Round, _again: bool) -> Result<Option<Availability>> {
         Ok(None)
     }
 
@@ -145,17 +145,17 @@ impl Threads {
 }
 
 impl Transport for Threads {
-    fn exchange(&mut self, members: &[Member], desk: &mut dyn Desk) -> Result<()> {
+    fn exchange(&mut self, members: &[Member], driver: &mut dyn ExchangeDriver) -> Result<()> {
         let window = self.pool.window(self.host.initial().bytes() as usize);
-        let mut line = self.pool.line();
+        let mut ordered = self.pool.ordered();
         let mut waiting = members.iter();
         for member in members {
-            for next in waiting.by_ref().take(window - line.pending()) {
-                let (host, job) = (self.host.clone(), desk.job(next)?);
-                line.push(move || host.receive(host.answer(job)?));
+            for next in waiting.by_ref().take(window - ordered.pending()) {
+                let (host, job) = (self.host.clone(), driver.job(next)?);
+                ordered.push(move || host.receive(host.answer(job)?));
             }
-            if let Some(result) = line.pop() {
-                desk.settle(member, result.into())?;
+            if let Some(result) = ordered.pop() {
+                driver.settle(member, result.into())?;
             }
         }
         Ok(())

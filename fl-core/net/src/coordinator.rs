@@ -7,18 +7,18 @@ use std::sync::Arc;
 use fl_core::config::{Config, Value};
 use fl_core::runtime::{decode, encode};
 use fl_core::{Error, ErrorKind, Registry, Result};
-use fl_engine::runtime::{Census, write_atomically};
+use fl_engine::runtime::{RowCounts, write_atomically};
 use fl_engine::{Experiment, Federation, Options, Run, RunFolder};
 use serde::{Deserialize, Serialize};
 
 use crate::grpc::Listener;
-use crate::hub::{Charter, Hub, Nodes};
+use crate::hub::{Hub, HubConfig, Nodes};
 use crate::{Clients, Listen};
 
 /// In the run's folder: its [`Service`].
 const SERVICE: &str = "serve.json";
-/// In the run's folder: the nodes' summaries and census, where the coordinator has no data.
-const CENSUS: &str = "census.bin";
+/// In the run's folder: the nodes' summaries and row counts, where the coordinator has no data.
+const ROW_COUNTS: &str = "census.bin";
 
 /// Where a served run's rows are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -124,7 +124,7 @@ impl Coordinator {
         let run = Run::create_served(experiment, folder, options, &mut gather);
         if run.is_err() && self.listener.is_none() && !RunFolder::is_taken(folder) {
             // The cause of the refusal matters more than a failure to tidy up.
-            let _ = [SERVICE, CENSUS].map(|name| std::fs::remove_file(folder.join(name)));
+            let _ = [SERVICE, ROW_COUNTS].map(|name| std::fs::remove_file(folder.join(name)));
             let _ = (!existed).then(|| std::fs::remove_dir(folder));
         }
         self.attach(run)
@@ -162,17 +162,17 @@ impl Coordinator {
         let listener = self.listener.take();
         let listener = listener.ok_or_else(|| Error::failed("a coordinator serves one run"))?;
         self.service.save(folder)?;
-        let mut charter = Charter {
+        let mut hub_config = HubConfig {
             run: self.service.run,
-            ..Charter::default()
+            ..HubConfig::default()
         };
-        let start = |charter| Hub::start(listener, experiment, charter, options.stop.clone());
+        let start = |hub_config| Hub::start(listener, experiment, hub_config, options.stop.clone());
         match self.service.data {
             Whereabouts::Everywhere => {
                 let federation = experiment.federation()?;
                 let everyone = Clients::first(federation.population());
-                charter.census = Some(federation.census(everyone.iter())?);
-                self.hub = Some(start(charter)?);
+                hub_config.row_counts = Some(federation.row_counts(everyone.iter())?);
+                self.hub = Some(start(hub_config)?);
                 return Ok(federation);
             }
             Whereabouts::Nodes => {}
@@ -182,36 +182,37 @@ impl Coordinator {
             }
             Whereabouts::Sites(count) => {
                 experiment.check_sites()?;
-                charter.sites = Some(count);
+                hub_config.sites = Some(count);
             }
         }
         experiment.check_without_rows()?;
-        let (path, has_sites) = (folder.join(CENSUS), charter.sites.is_some());
+        let (path, has_sites) = (folder.join(ROW_COUNTS), hub_config.sites.is_some());
         let agree =
             |summaries: &[Vec<u8>]| has_sites.then(|| experiment.agree(summaries)).transpose();
         if let Some(bytes) = read(&path)? {
             let damaged = |cause| Error::reading(&path, cause);
-            let (summaries, census): (Vec<Vec<u8>>, Census) = decode(&bytes).map_err(damaged)?;
-            census.check().map_err(damaged)?;
+            let (summaries, row_counts): (Vec<Vec<u8>>, RowCounts) =
+                decode(&bytes).map_err(damaged)?;
+            row_counts.check().map_err(damaged)?;
             let agreed = agree(&summaries)?;
             let artifacts = agreed
                 .as_ref()
                 .map(|it| encode(&it.artifacts))
                 .transpose()?;
-            charter.agreement = artifacts.map(|artifacts| (summaries, artifacts));
-            charter.census = Some(census.clone());
-            self.hub = Some(start(charter)?);
-            return Federation::counted(experiment, &census, agreed);
+            hub_config.agreement = artifacts.map(|artifacts| (summaries, artifacts));
+            hub_config.row_counts = Some(row_counts.clone());
+            self.hub = Some(start(hub_config)?);
+            return Federation::counted(experiment, &row_counts, agreed);
         }
-        let hub = self.hub.insert(start(charter)?);
+        let hub = self.hub.insert(start(hub_config)?);
         let summaries = hub.summaries()?;
         let agreed = agree(&summaries)?;
         if let Some(agreed) = &agreed {
             hub.agree(&summaries, encode(&agreed.artifacts)?);
         }
-        let census = hub.census()?;
-        write_atomically(&path, &encode(&(&summaries, &census))?)?;
-        Federation::counted(experiment, &census, agreed)
+        let row_counts = hub.row_counts()?;
+        write_atomically(&path, &encode(&(&summaries, &row_counts))?)?;
+        Federation::counted(experiment, &row_counts, agreed)
     }
 
     /// Tells the nodes how the run ended. After an interrupt they are told nothing, and so keep

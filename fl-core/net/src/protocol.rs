@@ -13,7 +13,7 @@ use crate::{Clients, Facts};
 /// Both ends must have the same release, and the same revision of this file.
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 2)");
 
-/// The largest config, summary, agreement or census.
+/// The largest config, summary, agreement or row counts.
 pub const SET_UP_LIMIT: u64 = 256 << 20;
 
 /// The most bytes that stand for a client's state, which stays on its node.
@@ -52,7 +52,7 @@ pub struct Presence {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Terms {
+pub struct RunInfo {
     /// Tells this run from any other, also after it is resumed.
     pub run: u64,
     /// The number of all clients, where each brings a file of its own.
@@ -67,8 +67,8 @@ pub enum Up {
     Hello(Box<Hello>),
     /// The body is the summary of this client's file.
     Summary(ClientId),
-    /// The body is the census of the node's clients. It is now ready for jobs.
-    Census,
+    /// The body is the row counts of the node's clients. It is now ready for jobs.
+    RowCounts,
     Beat {
         load: Load,
         presence: Presence,
@@ -104,8 +104,8 @@ pub struct Assignment {
 #[derive(Serialize, Deserialize)]
 pub enum Down {
     /// The body is the config. It does not wait for a hello, so a site can look before it joins.
-    Welcome(Terms),
-    /// The node has its clients. For an edge, the body is their census if the run has one, so that
+    Welcome(RunInfo),
+    /// The node has its clients. For an edge, the body is their row counts if the run has them, so that
     /// it need not wait for all its nodes.
     Admitted,
     /// The body is the artifacts that the summaries were merged into.

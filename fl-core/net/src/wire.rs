@@ -19,7 +19,7 @@ use crate::grpc::{CHUNK, Frame, Link, WINDOW, cause_of};
 use crate::lock;
 
 /// Why a connection is of no more use.
-pub type Broken = String;
+pub type LinkError = String;
 
 pub const CLOSED: &str = "the connection was closed";
 
@@ -220,7 +220,7 @@ impl<In: DeserializeOwned, Out> Inbox<In, Out> {
     }
 
     /// The next frame that is no heartbeat. It may take any time while bytes keep coming.
-    async fn frame(&mut self) -> Result<Frame, Broken> {
+    async fn frame(&mut self) -> Result<Frame, LinkError> {
         let started = Instant::now();
         loop {
             let silence = self.link.heard().max(started).elapsed();
@@ -244,7 +244,7 @@ impl<In: DeserializeOwned, Out> Inbox<In, Out> {
     }
 
     /// The next head, and the length of its body. An unread body before it is skipped.
-    pub async fn head(&mut self) -> Result<(In, u64), Broken> {
+    pub async fn head(&mut self) -> Result<(In, u64), LinkError> {
         self.chunks(|_| {}).await?;
         let frame = match self.next.take() {
             Some(frame) => frame,
@@ -257,7 +257,7 @@ impl<In: DeserializeOwned, Out> Inbox<In, Out> {
 
     /// The current body, unless it is withdrawn. One of over `limit` bytes is refused before
     /// anything is allocated.
-    pub async fn body(&mut self, limit: u64) -> Result<Option<Vec<u8>>, Broken> {
+    pub async fn body(&mut self, limit: u64) -> Result<Option<Vec<u8>>, LinkError> {
         if self.body.0 > limit {
             return Err(crate::protocol::too_large(self.body.0, limit));
         }
@@ -267,7 +267,7 @@ impl<In: DeserializeOwned, Out> Inbox<In, Out> {
     }
 
     /// Whether the whole body came.
-    async fn chunks(&mut self, mut take: impl FnMut(&[u8])) -> Result<bool, Broken> {
+    async fn chunks(&mut self, mut take: impl FnMut(&[u8])) -> Result<bool, LinkError> {
         let (mut left, mut chunk) = std::mem::take(&mut self.body);
         loop {
             let rest = left.checked_sub(chunk.len() as u64);

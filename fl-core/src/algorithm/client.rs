@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::{ClientId, Exchanges, Message, Round};
 use crate::data::Rows;
-use crate::runtime::Visit;
+use crate::runtime::ClientEnv;
 use crate::{Local, Params, Result, Score, Stream};
 
 /// One client's state and its answers.
@@ -62,13 +62,13 @@ pub(crate) fn has_personal_models(client: &impl Client, global: &Params) -> bool
 /// # struct Counter;
 /// message! {
 ///     /// Asks how often each class occurs.
-///     struct Census {}
+///     struct CountClasses {}
 /// }
 ///
-/// impl Answer<Census> for Counter {
+/// impl Answer<CountClasses> for Counter {
 ///     type Reply = Vec<usize>;
 ///
-///     fn answer(&mut self, _: Census, context: &mut Context) -> Result<Vec<usize>> {
+///     fn answer(&mut self, _: CountClasses, context: &mut Context) -> Result<Vec<usize>> {
 ///         Ok(context.local().rows().class_counts())
 ///     }
 /// }
@@ -78,7 +78,7 @@ pub(crate) fn has_personal_models(client: &impl Client, global: &Params) -> bool
 ///     # type Reply = ();
 ///     # fn train(&mut self, _: (), _: &mut Context) -> Result<()> { Ok(()) }
 ///     fn exchanges(exchanges: &mut Exchanges<Self>) {
-///         exchanges.add::<Census>("census");
+///         exchanges.add::<CountClasses>("count-classes");
 ///     }
 /// }
 /// ```
@@ -91,7 +91,7 @@ pub trait Answer<Q: Message> {
 }
 
 /// All that a client has at hand while it answers.
-pub struct Context<'a>(pub(crate) &'a mut Visit);
+pub struct Context<'a>(pub(crate) &'a mut ClientEnv);
 
 impl Context<'_> {
     /// Which client this is.

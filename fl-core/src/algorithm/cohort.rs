@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use serde::{Deserialize, Serialize};
 
 use super::{Answer, Client, ClientId, Exchanges, Message, Round, Update};
-use crate::runtime::{Link, Parcel, TRAIN};
+use crate::runtime::{CohortBackend, ErasedMessage, TRAIN};
 use crate::{Local, Model, Params, Result, Stream};
 
 /// What the server knows of one client.
@@ -45,14 +45,14 @@ impl Member {
 /// workers or the transport. A client whose reply is lost or rejected is never folded, and leaves
 /// the cohort.
 pub struct Cohort<'a, C> {
-    link: &'a mut dyn Link,
+    backend: &'a mut dyn CohortBackend,
     client: PhantomData<fn(C)>,
 }
 
 impl<'a, C: Client> Cohort<'a, C> {
-    pub(crate) fn new(link: &'a mut dyn Link) -> Self {
+    pub(crate) fn new(backend: &'a mut dyn CohortBackend) -> Self {
         let client = PhantomData;
-        Self { link, client }
+        Self { backend, client }
     }
 
     /// Sends each client a request for [`Client::train`], and folds the replies as they come.
@@ -76,7 +76,7 @@ impl<'a, C: Client> Cohort<'a, C> {
     where
         C: Client<Reply = Update>,
     {
-        (self.link).mean_update(&mut |member| Parcel::new(request(member)), &weight)
+        (self.backend).mean_update(&mut |member| ErasedMessage::new(request(member)), &weight)
     }
 
     /// Like [`train`](Self::train), for any other request that the client [answers](Answer).
@@ -108,9 +108,9 @@ impl<'a, C: Client> Cohort<'a, C> {
     /// }
     /// ```
     pub fn measure<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        let before = self.link.set_measuring(true);
+        let before = self.backend.set_measuring(true);
         let result = work(self);
-        self.link.set_measuring(before);
+        self.backend.set_measuring(before);
         result
     }
 
@@ -120,56 +120,56 @@ impl<'a, C: Client> Cohort<'a, C> {
         mut request: impl FnMut(&Member) -> Q,
         mut fold: impl FnMut(&Member, R) -> Result<()>,
     ) -> Result<()> {
-        self.link.exchange(
+        self.backend.exchange(
             name,
-            &mut |member| Parcel::new(request(member)),
+            &mut |member| ErasedMessage::new(request(member)),
             &mut |member, reply| fold(member, reply.open()?),
         )
     }
 
     /// The clients still in the round, in order. Each has at least one sample.
     pub fn members(&self) -> &[Member] {
-        self.link.members()
+        self.backend.members()
     }
 
     /// Leaves out of later exchanges the clients for which `keep` is false.
     pub fn retain(&mut self, mut keep: impl FnMut(&Member) -> bool) {
-        self.link.retain(&mut keep);
+        self.backend.retain(&mut keep);
     }
 
     /// The round.
     pub fn round(&self) -> Round {
-        self.link.round()
+        self.backend.round()
     }
 
     /// The network being trained.
     pub fn model(&self) -> &Model {
-        self.link.model()
+        self.backend.model()
     }
 
     /// Training on the server's own rows, as a client has it on its. It fails without `data.server`.
     /// Each call in a round starts from the same random stream.
     pub fn local(&self) -> Result<Local> {
-        self.link.local()
+        self.backend.local()
     }
 
     /// The server's random stream for `purpose` in this round.
     pub fn stream(&self, purpose: &str) -> Stream {
-        self.link.stream().purpose(purpose)
+        self.backend.stream().purpose(purpose)
     }
 
     /// Reports the time that clients wait in later exchanges under `name`, in place of `wait`.
     pub fn name_waiting(&mut self, name: &'static str) {
-        self.link.name_waiting(name);
+        self.backend.name_waiting(name);
     }
 
     /// Puts a named figure in the round's line of the log.
     pub fn record(&mut self, name: &str, value: f64) {
-        self.link.record(name, value);
+        self.backend.record(name, value);
     }
 
     /// Tells the user of something in this round that the results would not show.
     pub fn warn(&mut self, message: impl std::fmt::Display) {
-        self.link.warn(&message.to_string());
+        self.backend.warn(&message.to_string());
     }
 }

@@ -3,11 +3,11 @@
 use std::any::{TypeId, type_name};
 
 use super::{Answer, Client, Context, Message};
-use crate::runtime::{EVALUATE, Parcel, TRAIN, decode};
+use crate::runtime::{EVALUATE, ErasedMessage, TRAIN, decode};
 use crate::{Error, Params, Result, Score};
 
-type Handler<C> = fn(&mut C, Parcel, &mut Context) -> Result<Parcel>;
-type Decoder = fn(&[u8]) -> Result<Parcel>;
+type Handler<C> = fn(&mut C, ErasedMessage, &mut Context) -> Result<ErasedMessage>;
+type Decoder = fn(&[u8]) -> Result<ErasedMessage>;
 
 pub(crate) struct Route<C> {
     name: &'static str,
@@ -25,10 +25,14 @@ impl<C: Client> Exchanges<C> {
     pub(crate) fn of_client() -> Self {
         let mut all = Self(Vec::new());
         all.route::<C::Request, C::Reply>(TRAIN, None, |client, request, context| {
-            client.train(request.open()?, context).map(Parcel::new)
+            client
+                .train(request.open()?, context)
+                .map(ErasedMessage::new)
         });
         all.route::<Params, Score>(EVALUATE, None, |client, global, context| {
-            client.evaluate(&global.open()?, context).map(Parcel::new)
+            client
+                .evaluate(&global.open()?, context)
+                .map(ErasedMessage::new)
         });
         C::exchanges(&mut all);
         all
@@ -41,7 +45,9 @@ impl<C: Client> Exchanges<C> {
     {
         let request = Some(TypeId::of::<Q>());
         self.route::<Q, <C as Answer<Q>>::Reply>(name, request, |client, request, context| {
-            client.answer(request.open()?, context).map(Parcel::new)
+            client
+                .answer(request.open()?, context)
+                .map(ErasedMessage::new)
         });
     }
 
@@ -55,8 +61,8 @@ impl<C: Client> Exchanges<C> {
             name,
             request,
             handler,
-            decode_request: |bytes| decode::<Q>(bytes).map(Parcel::new),
-            decode_reply: |bytes| decode::<R>(bytes).map(Parcel::new),
+            decode_request: |bytes| decode::<Q>(bytes).map(ErasedMessage::new),
+            decode_reply: |bytes| decode::<R>(bytes).map(ErasedMessage::new),
         });
     }
 

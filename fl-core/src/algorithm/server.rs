@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Answer, Client, Cohort, Exchanges, Message};
-use crate::runtime::Parcel;
+use crate::runtime::ErasedMessage;
 use crate::{Params, Result, Score};
 
 /// The server's state and its round. The engine stores the value, so a run resumes by itself.
@@ -48,7 +48,7 @@ pub trait Server: Clone + Send + Sync + Serialize + DeserializeOwned + 'static {
 /// How clients of the type `C` score their held-out rows. By default they are sent the global model,
 /// for [`Client::evaluate`].
 pub struct Scoring<C>(
-    pub(crate) Option<Result<(&'static str, Parcel)>>,
+    pub(crate) Option<Result<(&'static str, ErasedMessage)>>,
     PhantomData<fn(C)>,
 );
 
@@ -61,7 +61,7 @@ impl<C: Client> Scoring<C> {
     {
         let name = Exchanges::<C>::of_client().name_of::<Q>();
         Self(
-            Some(name.map(|name| (name, Parcel::new(request)))),
+            Some(name.map(|name| (name, ErasedMessage::new(request)))),
             PhantomData,
         )
     }

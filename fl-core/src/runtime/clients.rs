@@ -3,8 +3,9 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 
-use super::{Parcel, decode, encode};
+use super::ErasedMessage;
 use crate::data::Rows;
+use crate::state::{decode, encode};
 use crate::{Client, ClientId, Context, Exchanges, Local, Params, Result, Round, Stream};
 
 /// The name of the exchange that [`Client::train`] answers.
@@ -19,7 +20,7 @@ pub type Scratch = Vec<Box<dyn Any + Send>>;
 
 /// The engine's side of a [`Context`]: what it lends a client for one exchange.
 #[non_exhaustive]
-pub struct Visit {
+pub struct ClientEnv {
     pub(crate) id: ClientId,
     pub(crate) round: Round,
     pub(crate) holdout: Rows,
@@ -33,8 +34,8 @@ pub struct Visit {
     pub figures: BTreeMap<String, f64>,
 }
 
-impl Visit {
-    /// A visit with nothing kept or recorded.
+impl ClientEnv {
+    /// One with nothing kept or recorded.
     pub fn new(
         id: ClientId,
         round: Round,
@@ -63,18 +64,18 @@ pub trait AnyClient: Send + Sync {
         &self,
         exchange: &str,
         state: Option<&[u8]>,
-        request: Parcel,
-        visit: &mut Visit,
-    ) -> Result<(Parcel, Option<Vec<u8>>)>;
+        request: ErasedMessage,
+        env: &mut ClientEnv,
+    ) -> Result<(ErasedMessage, Option<Vec<u8>>)>;
 
     /// See [`Client::personal_model`].
     fn personal_model(&self, state: Option<&[u8]>, global: &Params) -> Result<Params>;
 
     /// The request of `exchange` that `bytes` encode.
-    fn decode_request(&self, exchange: &str, bytes: &[u8]) -> Result<Parcel>;
+    fn decode_request(&self, exchange: &str, bytes: &[u8]) -> Result<ErasedMessage>;
 
     /// The reply of `exchange` that `bytes` encode.
-    fn decode_reply(&self, exchange: &str, bytes: &[u8]) -> Result<Parcel>;
+    fn decode_reply(&self, exchange: &str, bytes: &[u8]) -> Result<ErasedMessage>;
 }
 
 pub(super) struct Clients<C> {
@@ -94,13 +95,13 @@ impl<C: Client> AnyClient for Clients<C> {
         &self,
         exchange: &str,
         state: Option<&[u8]>,
-        request: Parcel,
-        visit: &mut Visit,
-    ) -> Result<(Parcel, Option<Vec<u8>>)> {
+        request: ErasedMessage,
+        env: &mut ClientEnv,
+    ) -> Result<(ErasedMessage, Option<Vec<u8>>)> {
         let before = state.unwrap_or(&self.fresh);
         let mut client: C = decode(before)?;
         let handler = self.exchanges.named(exchange)?.handler;
-        let reply = handler(&mut client, request, &mut Context(visit))?;
+        let reply = handler(&mut client, request, &mut Context(env))?;
         let after = encode(&client)?;
         Ok((reply, (after != before).then_some(after)))
     }
@@ -109,11 +110,11 @@ impl<C: Client> AnyClient for Clients<C> {
         Ok(decode::<C>(state.unwrap_or(&self.fresh))?.personal_model(global))
     }
 
-    fn decode_request(&self, exchange: &str, bytes: &[u8]) -> Result<Parcel> {
+    fn decode_request(&self, exchange: &str, bytes: &[u8]) -> Result<ErasedMessage> {
         (self.exchanges.named(exchange)?.decode_request)(bytes)
     }
 
-    fn decode_reply(&self, exchange: &str, bytes: &[u8]) -> Result<Parcel> {
+    fn decode_reply(&self, exchange: &str, bytes: &[u8]) -> Result<ErasedMessage> {
         (self.exchanges.named(exchange)?.decode_reply)(bytes)
     }
 }

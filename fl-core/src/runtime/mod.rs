@@ -2,11 +2,11 @@
 //! from the docs, it is for fl's own crates, and may change in any release.
 
 mod clients;
-mod parcel;
+mod message;
 mod program;
 mod selector;
 
-pub use clients::{AnyClient, EVALUATE, Scratch, TRAIN, Visit};
-pub use parcel::{Parcel, decode, encode};
-pub use program::{AnyAlgorithm, AnyServer, Link};
+pub use clients::{AnyClient, ClientEnv, EVALUATE, Scratch, TRAIN};
+pub use message::{ErasedMessage, decode, encode};
+pub use program::{AnyAlgorithm, AnyServer, CohortBackend};
 pub use selector::AnySelector;

@@ -1,23 +1,24 @@
 //! An algorithm and a server of any type.
 
 use super::clients::Clients;
-use super::{AnyClient, Parcel, decode, encode};
+use super::{AnyClient, ErasedMessage};
 use crate::algorithm::has_personal_models;
+use crate::state::{decode, encode};
 use crate::{Algorithm, Capabilities, Cohort, Evaluation, Local, Member, Model, Params};
 use crate::{Result, Round, Server, Setup, Stream, Trains};
 
 /// The engine's side of a [`Cohort`], which documents these methods.
 #[allow(missing_docs)]
-pub trait Link {
+pub trait CohortBackend {
     fn exchange(
         &mut self,
         name: &str,
-        request: &mut dyn FnMut(&Member) -> Parcel,
-        fold: &mut dyn FnMut(&Member, Parcel) -> Result<()>,
+        request: &mut dyn FnMut(&Member) -> ErasedMessage,
+        fold: &mut dyn FnMut(&Member, ErasedMessage) -> Result<()>,
     ) -> Result<()>;
     fn mean_update(
         &mut self,
-        request: &mut dyn FnMut(&Member) -> Parcel,
+        request: &mut dyn FnMut(&Member) -> ErasedMessage,
         weight: &dyn Fn(&Member) -> f64,
     ) -> Result<Option<Params>>;
     fn local(&self) -> Result<Local>;
@@ -38,13 +39,13 @@ pub trait Link {
 /// Any [`Server`].
 pub trait AnyServer: Send + Sync {
     /// See [`Server::round`].
-    fn play(&mut self, link: &mut dyn Link) -> Result<()>;
+    fn play(&mut self, backend: &mut dyn CohortBackend) -> Result<()>;
     /// See [`Server::evaluate`].
-    fn evaluation(&mut self, link: &mut dyn Link) -> Result<Evaluation>;
+    fn evaluation(&mut self, backend: &mut dyn CohortBackend) -> Result<Evaluation>;
     /// See [`Server::model`]. It is empty if there is none.
     fn global(&self) -> &Params;
     /// The exchange and request of [`Server::scoring`], unless it is the default.
-    fn own_scoring(&self) -> Result<Option<(&'static str, Parcel)>>;
+    fn own_scoring(&self) -> Result<Option<(&'static str, ErasedMessage)>>;
     /// See [`Server::artifacts`].
     fn extras(&self) -> Vec<(String, Params)>;
     /// A clone.
@@ -54,19 +55,19 @@ pub trait AnyServer: Send + Sync {
 }
 
 impl<S: Server> AnyServer for S {
-    fn play(&mut self, link: &mut dyn Link) -> Result<()> {
-        self.round(&mut Cohort::new(link))
+    fn play(&mut self, backend: &mut dyn CohortBackend) -> Result<()> {
+        self.round(&mut Cohort::new(backend))
     }
 
-    fn evaluation(&mut self, link: &mut dyn Link) -> Result<Evaluation> {
-        self.evaluate(&mut Cohort::new(link))
+    fn evaluation(&mut self, backend: &mut dyn CohortBackend) -> Result<Evaluation> {
+        self.evaluate(&mut Cohort::new(backend))
     }
 
     fn global(&self) -> &Params {
         self.model()
     }
 
-    fn own_scoring(&self) -> Result<Option<(&'static str, Parcel)>> {
+    fn own_scoring(&self) -> Result<Option<(&'static str, ErasedMessage)>> {
         self.scoring().0.transpose()
     }
 

@@ -1,6 +1,6 @@
 //! A selector of any type.
 
-use super::{decode, encode};
+use crate::state::{decode, encode};
 use crate::{ClientId, Draw, Result, Selector};
 
 /// Any [`Selector`], with its state as bytes; none at first.

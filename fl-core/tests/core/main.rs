@@ -6,4 +6,5 @@ mod networks;
 mod params;
 mod pieces;
 mod slicing;
+mod state;
 mod training;

@@ -101,8 +101,8 @@ fn an_optimiser_that_is_kept_goes_on_where_it_stopped() {
             let mut local = client(&model, &format!("shuffle = false; {keys}"));
             let whole = local.train(&x).epochs(2).run().unwrap();
             let half = local.train(&x).run().unwrap();
-            let stored = fl_core::runtime::encode(&half.optimizer).unwrap();
-            let kept: OptimizerState = fl_core::runtime::decode(&stored).unwrap();
+            let stored = fl_core::state::encode(&half.optimizer).unwrap();
+            let kept: OptimizerState = fl_core::state::decode(&stored).unwrap();
             let rest = local.train(&half.model).optimizer(kept).run().unwrap();
             assert_eq!(
                 (rest.model, rest.optimizer.steps),

@@ -32,6 +32,7 @@ fn runs() -> Vec<(String, String)> {
             "pi-fed" => "tasks.name=split tasks.count=2 rounds=2".into(),
             "fedbn" => CONVNET.into(),
             "heterofl" => format!("{CONVNET} model.norm=static"),
+            "feddf" => "data.server=0.1".into(),
             "fed-gnn" => GRAPH.into(),
             _ => String::new(),
         };
@@ -80,7 +81,11 @@ fn store_run(desk: &Desk, name: &str, keys: &str) {
     let run = Run::create(experiment, &folder, &options).unwrap();
     run.finish(&mut Interrupt(&options)).unwrap_err();
     fs::remove_file(folder.join(format!("checkpoint/round-{:012}.ckpt", 0))).unwrap();
-    // The data goes with the runs, wherever they are copied to.
+    fs::remove_file(folder.join(format!("checkpoint/round-{:012}.json", 0))).unwrap();
+    // The data goes with the runs, wherever they are copied to. A sidecar would undo that.
+    if keys.contains(".csv") {
+        fs::remove_file(folder.join(format!("checkpoint/round-{DONE:012}.json"))).unwrap();
+    }
     for file in ["config.toml", "run.json"].map(|file| folder.join(file)) {
         let (text, here) = (fs::read_to_string(&file).unwrap(), desk.path(""));
         fs::write(file, text.replace(here.to_str().unwrap(), "../../")).unwrap();

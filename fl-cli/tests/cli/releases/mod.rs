@@ -114,7 +114,6 @@ fn a_stored_split_gives_each_client_the_same_rows() {
 
 #[test]
 fn a_newer_format_is_refused_and_nothing_is_changed() {
-    let now = fl_engine::FORMAT;
     let compare = "compare base.toml --algorithms fedavg --seeds 1 --out comparison";
     let checkpoint = format!("runs/scaffold/checkpoint/round-{DONE:012}.ckpt");
     for (file, commands) in [
@@ -133,7 +132,8 @@ fn a_newer_format_is_refused_and_nothing_is_changed() {
             &["report comparison", compare],
         ),
     ] {
-        let desk = stored(now);
+        // Its checkpoints have no sidecar, which would show the change to be damage.
+        let desk = stored(1);
         let mut bytes = desk.read(file);
         match file.ends_with(".json") {
             true => bytes = r#"{ "format": 99, "all": "else has changed" }"#.into(),

@@ -56,7 +56,7 @@ pub trait Settings: Sized {
 ///
 /// The doc comments are what `fl list` shows. The struct is `Clone`, `Debug`, `Default` and
 /// serialisable, and may derive more. `struct A with (b: B)` also takes all of `B`'s keys, into the
-/// field `b`.
+/// field `b`. A key may have one `#[serde(..)]` attribute, after its doc comment.
 ///
 /// ```
 /// use fl_core::config::Config;
@@ -80,20 +80,20 @@ macro_rules! settings {
         $(#[doc = $about:literal])*
         $(#[derive($($derive:path),+)])?
         $vis:vis struct $name:ident $(with ($($part:ident: $part_type:ty),+))? {
-            $($(#[doc = $doc:literal])* $key:ident: $type:ty = $default:expr $(, $limit:expr)?;)*
+            $($(#[doc = $doc:literal])* $(#[serde($($serde:tt)+)])? $key:ident: $type:ty = $default:expr $(, $limit:expr)?;)*
         }
     ) => {
         $(#[doc = $about])*
         #[derive(Clone, Debug, $crate::serde::Serialize, $crate::serde::Deserialize)]
         $(#[derive($($derive),+)])?
-        #[serde(crate = "::fl_core::serde")]
+        #[serde(crate = "::fl_core::serde", default)]
         #[non_exhaustive]
         $vis struct $name {
             $($(
                 #[doc = concat!("The keys of `", stringify!($part_type), "`.")]
                 pub $part: $part_type,
             )+)?
-            $($(#[doc = $doc])* pub $key: $type,)*
+            $($(#[doc = $doc])* $(#[serde($($serde)+)])? pub $key: $type,)*
         }
 
         #[allow(clippy::derivable_impls)]

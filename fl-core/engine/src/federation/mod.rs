@@ -1,7 +1,7 @@
 //! Who holds which rows, task by task.
 
-mod census;
 mod partial;
+mod row_counts;
 mod server;
 mod size;
 mod split;
@@ -10,9 +10,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use census::Census;
 use fl_core::data::{Data, Dataset, Input, Rows, Schema, Task};
 use fl_core::{ClientId, Device, Error, Member, Model, Result, Spec};
+pub use row_counts::RowCounts;
 use split::{included, partition_stream, share, splits};
 
 use crate::corruption::Corrupter;
@@ -28,12 +28,12 @@ type Share = [Vec<u32>; 3];
 
 /// The rows that no client trains on.
 #[derive(Clone, Copy)]
-pub(crate) enum Apart {
+pub(crate) enum EvalSet {
     Test,
     Validation,
 }
 
-impl Apart {
+impl EvalSet {
     const BOTH: [Self; 2] = [Self::Test, Self::Validation];
 }
 
@@ -52,10 +52,10 @@ pub(crate) struct TaskRows {
     pub server: Option<Rows>,
     pub validation: Option<Rows>,
     pub test: Option<Rows>,
-    /// For each [`Apart`], the clients that score it where its rows are not here.
+    /// For each [`EvalSet`], the clients that score it where its rows are not here.
     pub scorers: [Vec<Member>; 2],
-    /// For each [`Apart`], the rows that a client has set aside from a file of its own.
-    own_apart: BTreeMap<ClientId, [Option<Rows>; 2]>,
+    /// For each [`EvalSet`], the rows that a client has set aside from a file of its own.
+    own_eval_sets: BTreeMap<ClientId, [Option<Rows>; 2]>,
 }
 
 /// An experiment's data, divided among clients and tasks.
@@ -277,29 +277,29 @@ impl TaskRows {
             validation: apart(&data.validation),
             test: apart(&data.test),
             scorers: Default::default(),
-            own_apart: BTreeMap::new(),
+            own_eval_sets: BTreeMap::new(),
             members: members(&samples),
             samples,
             clients,
         }
     }
 
-    pub fn apart(&self, set: Apart) -> Option<&Rows> {
+    pub fn apart(&self, set: EvalSet) -> Option<&Rows> {
         match set {
-            Apart::Test => self.test.as_ref(),
-            Apart::Validation => self.validation.as_ref(),
+            EvalSet::Test => self.test.as_ref(),
+            EvalSet::Validation => self.validation.as_ref(),
         }
     }
 
     /// Whether it has rows of `set`, here or with its clients.
-    pub fn has(&self, set: Apart) -> bool {
+    pub fn has(&self, set: EvalSet) -> bool {
         self.apart(set).is_some() || !self.scorers[set as usize].is_empty()
     }
 
     /// What `client` scores of `set` for a coordinator that lacks it: its own rows, or else an
     /// even share.
-    pub fn share_of(&self, set: Apart, client: ClientId) -> Option<Rows> {
-        if let Some(own) = self.own_apart.get(&client) {
+    pub fn share_of(&self, set: EvalSet, client: ClientId) -> Option<Rows> {
+        if let Some(own) = self.own_eval_sets.get(&client) {
             return own[set as usize].clone();
         }
         let (rows, clients) = (self.apart(set)?, self.clients.len());

@@ -9,7 +9,9 @@ use fl_core::data::{Artifacts, Data, Disclosure, InMemory, Schema, Sites};
 use fl_core::runtime::encode;
 use fl_core::{ClientId, Error, Member, Result};
 
-use super::{Apart, Census, Federation, Share, TaskRows, fingerprint, members, share, size, tasks};
+use super::{
+    EvalSet, Federation, RowCounts, Share, TaskRows, fingerprint, members, share, size, tasks,
+};
 use crate::Experiment;
 use crate::corruption::Corrupter;
 
@@ -101,15 +103,19 @@ impl Federation {
     /// The federation of a coordinator or an edge that has no training rows. `agreed` is what
     /// [`Experiment::agree`] gave, where clients bring files of their own.
     #[doc(hidden)]
-    pub fn counted(experiment: &Experiment, census: &Census, agreed: Option<Data>) -> Result<Self> {
-        let (common, has_sites) = (&census.common, agreed.is_some());
+    pub fn counted(
+        experiment: &Experiment,
+        row_counts: &RowCounts,
+        agreed: Option<Data>,
+    ) -> Result<Self> {
+        let (common, has_sites) = (&row_counts.common, agreed.is_some());
         let data = agreed.map_or_else(|| no_rows(&common.schema, &common.artifacts), Ok)?;
         if *data.train.schema() != common.schema {
             return Err(Error::input("the nodes' rows are not of the agreed shape"));
         }
         let mut all = Self::vacant(experiment, data, |task| common.clients.get(task).copied())?;
         for (index, task) in all.tasks.iter_mut().enumerate() {
-            for (&client, holding) in &census.holdings {
+            for (&client, holding) in &row_counts.holdings {
                 let (samples, scored) = holding.rows[index];
                 let Some(place) = task.samples.get_mut(client.index()) else {
                     continue;
@@ -124,13 +130,13 @@ impl Federation {
         }
         let mut holdings = all.holdings();
         holdings.classes = common.classes.clone();
-        for (client, holding) in &census.holdings {
+        for (client, holding) in &row_counts.holdings {
             if let Some(counts) = holdings.counts.get_mut(client.index()) {
                 counts.clone_from(&holding.classes);
             }
         }
         all.fingerprint = match has_sites {
-            true => blake3::hash(&encode(&(&all.fingerprint, census))?).to_hex()[..32].into(),
+            true => blake3::hash(&encode(&(&all.fingerprint, row_counts))?).to_hex()[..32].into(),
             false => common.fingerprint.clone(),
         };
         all.counted = Some(holdings);
@@ -178,8 +184,8 @@ impl Federation {
                     rows.own_validation[id] = validation.clone();
                 }
                 rows.samples[id] = own.samples[0];
-                let apart = Apart::BOTH.map(|set| own.apart(set).cloned());
-                rows.own_apart.insert(*client, apart);
+                let apart = EvalSet::BOTH.map(|set| own.apart(set).cloned());
+                rows.own_eval_sets.insert(*client, apart);
             }
             holdings.counts[id] = super::count_classes(data, &share[0], holdings.classes.len());
             all.files.insert(*client, data.train.fingerprint());

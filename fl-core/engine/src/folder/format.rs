@@ -7,7 +7,7 @@ use fl_core::{Error, Result};
 use serde::Deserialize;
 
 /// The version of a run folder's files, checkpoints included.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// A format past this is damage, and no release's.
 pub(crate) const LAST_CONCEIVABLE: u32 = 255;

@@ -26,7 +26,7 @@ impl Log {
     /// Opens the log, cut back to `length`.
     fn open(folder: &RunFolder, name: &str, length: u64) -> Result<Self> {
         let (path, mut hasher) = (folder.file(name), blake3::Hasher::new());
-        (path.parent()).map_or(Ok(()), |it| folder.claim.create_folder(it))?;
+        (path.parent()).map_or(Ok(()), |it| folder.lock.create_folder(it))?;
         let mut open = || -> io::Result<Handle> {
             // Not opened to append, as Windows would then refuse to set its length.
             let mut options = File::options();
@@ -102,7 +102,7 @@ fn check(folder: &RunFolder, index: usize, checkpoint: &Checkpoint) -> Result<()
             .to_string())
     };
     let is_whole = || match checkpoint
-        .companion
+        .sidecar
         .as_ref()
         .and_then(|it| it.logs.get(index))
     {
@@ -177,9 +177,9 @@ impl Logs {
             }
             return Ok(log);
         }
-        let aside = folder.claim.set_aside(&path)?;
+        let aside = folder.lock.set_aside(&path)?;
         if !aside.exists() {
-            folder.claim.replace(&aside, &[], true)?;
+            folder.lock.replace(&aside, &[], true)?;
         }
         tracing::warn!(
             "{damage}. The model is unharmed, and the lines that can be read are kept, but the \

@@ -1,7 +1,7 @@
 //! A run's folder: its files, and reading them back.
 
-pub mod claim;
 pub mod format;
+pub mod lock;
 pub mod logs;
 pub mod manifest;
 pub mod records;
@@ -13,9 +13,9 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use claim::{Claim, LOCK};
 use fl_core::config::Config;
 use fl_core::{Error, Result};
+use lock::{FolderLock, LOCK};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -46,7 +46,7 @@ pub(crate) fn damage(path: &Path) -> String {
 #[derive(Clone, Debug)]
 pub struct RunFolder {
     path: PathBuf,
-    pub(crate) claim: Claim,
+    pub(crate) lock: FolderLock,
 }
 
 impl RunFolder {
@@ -79,21 +79,21 @@ impl RunFolder {
             };
             return Err(Error::input(cause).at(path.display()));
         }
-        Ok(Self::at(path, Claim::default()))
+        Ok(Self::at(path, FolderLock::default()))
     }
 
-    fn at(path: &Path, claim: Claim) -> Self {
+    fn at(path: &Path, lock: FolderLock) -> Self {
         let path = path.into();
-        Self { path, claim }
+        Self { path, lock }
     }
 
     /// Opens a run's folder for writing, even if it has lost its config.
-    pub(crate) fn claim(path: &Path) -> Result<Self> {
+    pub(crate) fn lock(path: &Path) -> Result<Self> {
         match path.join(MANIFEST).is_file() {
             true => Self::check_format(path)?,
             false => drop(Self::open(path)?),
         }
-        Ok(Self::at(path, Claim::take(path)?))
+        Ok(Self::at(path, FolderLock::take(path)?))
     }
 
     /// Whether `path` holds any file that a new run would overwrite.
@@ -112,7 +112,7 @@ impl RunFolder {
         };
         free()?;
         atomic::create_folder(path).map_err(Error::input)?;
-        let folder = Self::at(path, Claim::take(path)?);
+        let folder = Self::at(path, FolderLock::take(path)?);
         free()?;
         folder.write(CONFIG, config.as_bytes())?;
         Ok(folder)
@@ -121,7 +121,7 @@ impl RunFolder {
     /// Takes back what [`create`](Self::create) made, for a run that was refused.
     pub(crate) fn abandon(&self, remove_folder: bool) {
         for name in [CONFIG, LOCK] {
-            let _ = self.claim.remove(&self.file(name));
+            let _ = self.lock.remove(&self.file(name));
         }
         if remove_folder {
             let _ = std::fs::remove_dir(&self.path);
@@ -138,7 +138,7 @@ impl RunFolder {
     }
 
     pub(crate) fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        self.claim.replace(&self.file(name), &[bytes], true)
+        self.lock.replace(&self.file(name), &[bytes], true)
     }
 
     /// Writes a plug-in's file, which must stay inside the folder and replace none of the engine's.

@@ -8,7 +8,7 @@ use fl_core::Result;
 use super::logs::Logs;
 use super::{CHECKPOINTS, CLIENTS, HOLDINGS, MANIFEST, MODEL, ROUNDS, RunFolder, SUMMARY};
 use super::{pretty_json, tensorboard};
-use crate::store::sealed;
+use crate::store::checksummed;
 use crate::{ClientRecord, RoundRecord, Summary};
 
 const CHECKSUMS: &str = "results.json";
@@ -24,7 +24,7 @@ impl RunFolder {
 
     /// Writes the checksums of the results, with the plug-ins' `artifacts`; and last the summary,
     /// which marks the run as finished.
-    pub(crate) fn seal(&self, artifacts: &[String], summary: &Summary) -> Result<()> {
+    pub(crate) fn mark_finished(&self, artifacts: &[String], summary: &Summary) -> Result<()> {
         let own = [HOLDINGS, ROUNDS, CLIENTS, tensorboard::FILE, MODEL];
         let names = own.into_iter().chain(artifacts.iter().map(String::as_str));
         let sum = |name| Some((name, self.checksum(name)?));
@@ -35,15 +35,15 @@ impl RunFolder {
         sums.insert(SUMMARY, blake3::hash(&summary).to_string());
         self.write(
             &format!("{CHECKPOINTS}/{CHECKSUMS}"),
-            &sealed::encode(&sums)?,
+            &checksummed::encode(&sums)?,
         )?;
         self.write(SUMMARY, &summary)
     }
 
-    /// Takes back [`seal`](Self::seal), for a run that goes on.
-    pub(crate) fn unseal(&self) -> Result<()> {
-        self.claim.remove(&self.file(CHECKPOINTS).join(CHECKSUMS))?;
-        self.claim.remove(&self.file(SUMMARY))
+    /// Takes back [`mark_finished`](Self::mark_finished), for a run that goes on.
+    pub(crate) fn mark_unfinished(&self) -> Result<()> {
+        self.lock.remove(&self.file(CHECKPOINTS).join(CHECKSUMS))?;
+        self.lock.remove(&self.file(SUMMARY))
     }
 
     /// Whether `rounds.jsonl` once lost lines that could not be written again.
@@ -70,7 +70,7 @@ impl RunFolder {
     #[doc(hidden)]
     pub fn damaged_results(&self, wanted: impl Fn(&str) -> bool) -> Vec<String> {
         let sums =
-            sealed::read::<BTreeMap<String, String>>(&self.file(CHECKPOINTS).join(CHECKSUMS));
+            checksummed::read::<BTreeMap<String, String>>(&self.file(CHECKPOINTS).join(CHECKSUMS));
         let is_summarised = self.file(SUMMARY).exists();
         match sums {
             Ok(Some(sums)) => {

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use fl_core::runtime::{AnyServer, Link, Parcel};
+use fl_core::runtime::{AnyServer, CohortBackend, ErasedMessage};
 use fl_core::{Error, Local, Member, Model, Params, Result, Round, Stream};
 
-use super::{Stage, check_stop};
+use super::{RoundRunner, check_stop};
 use crate::settings::{Contribution, Index, Metric};
 use crate::{Host, Pool};
 
@@ -29,22 +29,22 @@ pub(super) struct Game {
     host: Arc<Host>,
     stop: Arc<AtomicBool>,
     server: Box<dyn AnyServer>,
-    replies: Vec<(Member, Parcel)>,
+    replies: Vec<(Member, ErasedMessage)>,
     round: Round,
     stream: Stream,
 }
 
 impl Game {
     pub fn new(
-        stage: &Stage,
+        runner: &RoundRunner,
         server: Box<dyn AnyServer>,
-        replies: Vec<(Member, Parcel)>,
+        replies: Vec<(Member, ErasedMessage)>,
         round: Round,
         stream: Stream,
     ) -> Arc<Self> {
         Arc::new(Self {
-            host: stage.host.clone(),
-            stop: stage.stop.clone(),
+            host: runner.host.clone(),
+            stop: runner.stop.clone(),
             server,
             replies,
             round,
@@ -178,15 +178,15 @@ fn prefixes(order: &[usize]) -> impl Iterator<Item = Subset> {
 struct Replay<'a> {
     game: &'a Game,
     members: Vec<Member>,
-    replies: Option<Vec<&'a Parcel>>,
+    replies: Option<Vec<&'a ErasedMessage>>,
 }
 
-impl Link for Replay<'_> {
+impl CohortBackend for Replay<'_> {
     fn exchange(
         &mut self,
         _: &str,
-        _: &mut dyn FnMut(&Member) -> Parcel,
-        fold: &mut dyn FnMut(&Member, Parcel) -> Result<()>,
+        _: &mut dyn FnMut(&Member) -> ErasedMessage,
+        fold: &mut dyn FnMut(&Member, ErasedMessage) -> Result<()>,
     ) -> Result<()> {
         let cause = "the algorithm declares contributions, but its round has several exchanges";
         let replies = self.replies.take().ok_or_else(|| Error::failed(cause))?;
@@ -196,7 +196,7 @@ impl Link for Replay<'_> {
 
     fn mean_update(
         &mut self,
-        request: &mut dyn FnMut(&Member) -> Parcel,
+        request: &mut dyn FnMut(&Member) -> ErasedMessage,
         weight: &dyn Fn(&Member) -> f64,
     ) -> Result<Option<Params>> {
         super::mean::mean_update(self, request, weight)

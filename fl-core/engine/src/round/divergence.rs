@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 
 use fl_core::{ClientId, Error, Params, Result};
 
-use super::attendance::Attendance;
-use super::ledger::Ledger;
+use super::participation::Participation;
+use super::recorder::Recorder;
 use crate::Host;
 
 /// The clients that have diverged since a reply was last used.
@@ -21,24 +21,24 @@ impl Divergence {
     pub fn check(
         &mut self,
         host: &Host,
-        attendance: &Attendance,
-        ledger: &Ledger,
+        participation: &Participation,
+        recorder: &Recorder,
         global: &Params,
     ) -> Result<()> {
-        if !attendance.is_remote() {
+        if !participation.is_remote() {
             return Ok(());
         }
-        match ledger.diverged_unless_any_used() {
+        match recorder.diverged_unless_any_used() {
             Some(clients) => self.0.extend(clients),
             None => self.0.clear(),
         }
         if self.0.is_empty() {
             return Ok(());
         }
-        let members = host.federation.tasks[ledger.round.task()].members.iter();
-        let counts = |id: &ClientId| self.0.contains(id) || !attendance.is_absent(*id);
+        let members = host.federation.tasks[recorder.round.task()].members.iter();
+        let counts = |id: &ClientId| self.0.contains(id) || !participation.is_absent(*id);
         let present = members.map(|it| it.id()).filter(counts).count();
-        let is_untrained = ledger.round.number() == host.rounds() && global == host.initial();
+        let is_untrained = recorder.round.number() == host.rounds() && global == host.initial();
         if 2 * self.0.len() <= present && !is_untrained {
             return Ok(());
         }

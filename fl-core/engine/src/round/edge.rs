@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
 use std::sync::Arc;
 
-use fl_core::runtime::Parcel;
+use fl_core::runtime::ErasedMessage;
 use fl_core::{ClientId, Error, Member, Params, Result, message};
 use serde::{Deserialize, Serialize};
 
 use super::groups::{GroupRounds, Grouping};
-use super::ledger::{Extract, Ledger};
-use super::{Stage, check_stop};
+use super::recorder::{Recorder, Snapshot};
+use super::{RoundRunner, check_stop};
+use crate::store::state_files::StateFiles;
 use crate::store::states::States;
-use crate::transport::{Answer, Call, Desk, GROUP, Job, Outcome, Report, Transport};
+use crate::transport::{Answer, Call, ExchangeDriver, GROUP, Job, Outcome, Report, Transport};
 use crate::{Experiment, Federation, Host, Options};
 
 /// The most bytes that stand for the state of a client behind an edge, which stays on its node.
@@ -20,21 +21,21 @@ const MAX_STATE: usize = 1024;
 
 message! {
     /// The round's model, and the group's chosen clients with their states.
-    pub(crate) struct Charge { model: Params, clients: Vec<usize>, states: Vec<Option<Vec<u8>>> }
+    pub(crate) struct GroupRequest { model: Params, clients: Vec<usize>, states: Vec<Option<Vec<u8>>> }
 
-    /// The group's model, and its `Minutes` as JSON.
-    pub(crate) struct Return { model: Params, minutes: Vec<u8> }
+    /// The group's model, and its `GroupLog` as JSON.
+    pub(crate) struct GroupReply { model: Params, log: Vec<u8> }
 }
 
 #[derive(Serialize, Deserialize)]
-struct Minutes {
+struct GroupLog {
     /// The clients whose replies were used to the end.
     stayed: Vec<ClientId>,
     lost: Vec<ClientId>,
-    /// In the order of the charge.
+    /// In the order of the request.
     states: Vec<Option<Vec<u8>>>,
     elapsed: Option<f64>,
-    ledger: Extract,
+    recorder: Snapshot,
 }
 
 fn states_of(states: &States, members: &[Member]) -> Result<Vec<Option<Vec<u8>>>> {
@@ -47,28 +48,28 @@ fn states_of(states: &States, members: &[Member]) -> Result<Vec<Option<Vec<u8>>>
 
 /// Has each of `groups` played from `model` by its edge. The results are by first member.
 pub(super) fn delegate(
-    stage: &mut Stage,
+    runner: &mut RoundRunner,
     model: &Params,
     groups: &[&[Member]],
-    ledger: &mut Ledger,
+    recorder: &mut Recorder,
 ) -> Result<BTreeMap<ClientId, GroupRounds>> {
     let firsts: Vec<Member> = groups.iter().map(|members| members[0]).collect();
-    let mut desk = Delegation {
+    let mut driver = Delegation {
         groups: groups.iter().map(|it| (it[0].id(), *it)).collect(),
         results: BTreeMap::new(),
         lost: Vec::new(),
-        stop: &stage.stop,
-        states: &mut stage.states,
+        stop: &runner.stop,
+        states: &mut runner.states,
         model,
-        ledger,
+        recorder,
     };
     if !firsts.is_empty() {
-        stage.transport.exchange(&firsts, &mut desk)?;
+        runner.transport.exchange(&firsts, &mut driver)?;
     }
-    for client in desk.lost {
-        stage.attendance.lose(client, true)?;
+    for client in driver.lost {
+        runner.participation.lose(client, true)?;
     }
-    Ok(desk.results)
+    Ok(driver.results)
 }
 
 struct Delegation<'a> {
@@ -76,25 +77,25 @@ struct Delegation<'a> {
     model: &'a Params,
     stop: &'a std::sync::atomic::AtomicBool,
     states: &'a mut States,
-    ledger: &'a mut Ledger,
+    recorder: &'a mut Recorder,
     results: BTreeMap<ClientId, GroupRounds>,
     lost: Vec<ClientId>,
 }
 
 impl Delegation<'_> {
-    fn read(&self, members: &[Member], reply: Parcel) -> Result<(Params, Minutes)> {
-        let Return { model, minutes } = reply.open()?;
+    fn read(&self, members: &[Member], reply: ErasedMessage) -> Result<(Params, GroupLog)> {
+        let GroupReply { model, log } = reply.open()?;
         self.model.fits(&model)?;
-        let minutes: Minutes = serde_json::from_slice(&minutes).map_err(Error::failed)?;
-        let mut states = minutes.states.iter().flatten();
-        if minutes.states.len() != members.len() || states.any(|it| it.len() > MAX_STATE) {
+        let log: GroupLog = serde_json::from_slice(&log).map_err(Error::failed)?;
+        let mut states = log.states.iter().flatten();
+        if log.states.len() != members.len() || states.any(|it| it.len() > MAX_STATE) {
             return Err(Error::failed("it does not hold its clients' states"));
         }
-        Ok((model, minutes))
+        Ok((model, log))
     }
 }
 
-impl Desk for Delegation<'_> {
+impl ExchangeDriver for Delegation<'_> {
     fn is_training(&self) -> bool {
         true
     }
@@ -102,20 +103,20 @@ impl Desk for Delegation<'_> {
     fn job(&mut self, first: &Member) -> Result<Job> {
         check_stop(self.stop)?;
         let members = self.groups[&first.id()];
-        let charge = Charge {
+        let asked = GroupRequest {
             model: self.model.clone(),
             clients: members.iter().map(|member| member.id().index()).collect(),
             states: states_of(self.states, members)?,
         };
         Ok(Job {
             call: Call {
-                round: self.ledger.round,
+                round: self.recorder.round,
                 name: GROUP.into(),
                 number: 0,
             },
             client: first.id(),
             state: None,
-            request: Parcel::new(charge),
+            request: ErasedMessage::new(asked),
         })
     }
 
@@ -129,26 +130,26 @@ impl Desk for Delegation<'_> {
         };
         let mut result = GroupRounds::default();
         match read {
-            Ok((model, minutes)) => {
+            Ok((model, log)) => {
                 // Only the group's own members are looked up: an edge speaks for no others.
                 let among = |ids: &[ClientId]| {
                     let listed = members.iter().filter(|it| ids.contains(&it.id()));
                     listed.copied().collect::<Vec<_>>()
                 };
-                let samples = among(&minutes.stayed).iter().map(Member::samples).sum();
-                result = GroupRounds::new(model, samples, minutes.elapsed);
-                let lost = among(&minutes.lost);
+                let samples = among(&log.stayed).iter().map(Member::samples).sum();
+                result = GroupRounds::new(model, samples, log.elapsed);
+                let lost = among(&log.lost);
                 self.lost.extend(lost.iter().map(Member::id));
-                self.ledger.absorb(minutes.ledger, members);
-                for (member, state) in members.iter().zip(minutes.states) {
+                self.recorder.absorb(log.recorder, members);
+                for (member, state) in members.iter().zip(log.states) {
                     state.map_or(Ok(()), |state| self.states.stage(member.id(), state))?;
                 }
             }
             Err(reason) => {
-                let (round, first) = (self.ledger.round, first.id());
+                let (round, first) = (self.recorder.round, first.id());
                 tracing::warn!("{round}: the group of {first} is dropped: {reason}");
                 for member in members {
-                    self.ledger.dropped(member, reason.clone(), true);
+                    self.recorder.dropped(member, reason.clone(), true);
                     self.lost.push(member.id());
                 }
             }
@@ -159,7 +160,7 @@ impl Desk for Delegation<'_> {
 }
 
 /// An edge server. It keeps nothing from one job to the next.
-pub struct Edge(Stage);
+pub struct Edge(RoundRunner);
 
 impl Edge {
     /// An edge that reaches its clients by what `make` builds.
@@ -170,10 +171,10 @@ impl Edge {
         make: impl FnOnce(Arc<Host>) -> Box<dyn Transport>,
     ) -> Result<Self> {
         // What stands for the clients' states is small, so none of it is ever written.
-        let states = States::open(Path::new(""), &[]);
-        let mut stage = Stage::new(experiment, federation, states, options)?;
-        stage.transport = make(stage.host.clone());
-        Ok(Self(stage))
+        let states = States::open(StateFiles::new(Path::new("")), &[]);
+        let mut runner = RoundRunner::new(experiment, federation, states, options)?;
+        runner.transport = make(runner.host.clone());
+        Ok(Self(runner))
     }
 
     /// What decodes the edge's requests.
@@ -183,37 +184,34 @@ impl Edge {
 
     /// Answers a job of the exchange [`GROUP`].
     pub fn play(&mut self, job: Job) -> Result<Answer> {
-        let (round, charge) = (job.call.round, job.request.open::<Charge>()?);
+        let (round, asked) = (job.call.round, job.request.open::<GroupRequest>()?);
         let (host, plan) = (self.0.host.clone(), self.0.plan.clone());
         let task = host.federation.tasks.get(round.task());
         let member = |&id: &usize| Some(Member::new(ClientId::new(id), *task?.samples.get(id)?));
-        let members: Option<Vec<Member>> = charge.clients.iter().map(member).collect();
+        let members: Option<Vec<Member>> = asked.clients.iter().map(member).collect();
         let (Some(members), Some(grouping)) = (members, &plan.grouping) else {
             return Err(Error::failed("the experiment has no such group"));
         };
-        let top = host
-            .experiment
-            .algorithm
-            .start(&host.setup(&charge.model))?;
-        let (model, minutes) = self.0.persist(round, |stage| {
-            stage.states.discard()?;
-            for (member, state) in members.iter().zip(&charge.states) {
-                (state.clone()).map_or(Ok(()), |it| stage.states.stage(member.id(), it))?;
+        let top = host.experiment.algorithm.start(&host.setup(&asked.model))?;
+        let (model, log) = self.0.persist(round, |runner| {
+            runner.states.discard()?;
+            for (member, state) in members.iter().zip(&asked.states) {
+                (state.clone()).map_or(Ok(()), |it| runner.states.stage(member.id(), it))?;
             }
-            let mut ledger = Ledger::new(round, false);
+            let mut recorder = Recorder::new(round, false);
             let (model, stayed, elapsed) =
-                grouping.play_group(stage, &*top, members.clone(), &mut ledger)?;
-            let minutes = Minutes {
+                grouping.play_group(runner, &*top, members.clone(), &mut recorder)?;
+            let log = GroupLog {
                 stayed: stayed.iter().map(Member::id).collect(),
-                lost: stage.attendance.lost_in_training(),
-                states: states_of(&stage.states, &members)?,
-                ledger: ledger.extract(),
+                lost: runner.participation.lost_in_training(),
+                states: states_of(&runner.states, &members)?,
+                recorder: recorder.snapshot(),
                 elapsed,
             };
-            Ok((model, serde_json::to_vec(&minutes).map_err(Error::failed)?))
+            Ok((model, serde_json::to_vec(&log).map_err(Error::failed)?))
         })?;
         Ok(Answer {
-            reply: Parcel::new(Return { model, minutes }),
+            reply: ErasedMessage::new(GroupReply { model, log }),
             state: None,
             report: Report::default(),
         })
@@ -233,7 +231,7 @@ struct Relay<'a> {
     done: &'a mut dyn FnMut(Result<Answer>),
 }
 
-impl Desk for Relay<'_> {
+impl ExchangeDriver for Relay<'_> {
     fn is_training(&self) -> bool {
         false
     }

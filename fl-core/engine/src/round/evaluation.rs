@@ -1,13 +1,13 @@
 //! Scoring the global model, its variants, earlier tasks and the clients' own models.
 
 use fl_core::data::{Input, Rows};
-use fl_core::runtime::{AnyServer, EVALUATE, Link, Parcel};
+use fl_core::runtime::{AnyServer, CohortBackend, EVALUATE, ErasedMessage};
 use fl_core::{ClientId, Error, Member, Model, Params, Result, Score, message};
 
-use super::Stage;
-use super::exchange::Meeting;
-use super::ledger::Ledger;
-use crate::federation::Apart;
+use super::RoundRunner;
+use super::cohort::EngineCohort;
+use super::recorder::Recorder;
+use crate::federation::EvalSet;
 use crate::{Host, Personal, Pool};
 
 /// Rows are scored in chunks of this size, so that sums do not depend on the number of workers.
@@ -32,11 +32,11 @@ pub(crate) fn validated(exchange: &str) -> Option<&str> {
 pub(crate) fn client_scoring(
     host: &Host,
     server: &dyn AnyServer,
-) -> Result<(&'static str, Parcel)> {
+) -> Result<(&'static str, ErasedMessage)> {
     let usual = || {
         (
             EVALUATE,
-            Parcel::new(host.or_initial(server.global()).clone()),
+            ErasedMessage::new(host.or_initial(server.global()).clone()),
         )
     };
     Ok(server.own_scoring()?.unwrap_or_else(usual))
@@ -50,8 +50,8 @@ message! {
 /// `client`'s answer in the exchange [`SCORE`].
 pub(crate) fn score_alone(host: &Host, client: ClientId, request: ScoreRequest) -> Result<Score> {
     let set = match request.validation {
-        true => Apart::Validation,
-        false => Apart::Test,
+        true => EvalSet::Validation,
+        false => EvalSet::Test,
     };
     let task = host.federation.tasks.get(request.task);
     match task.and_then(|task| task.share_of(set, client)) {
@@ -77,29 +77,29 @@ pub(crate) fn score(
 }
 
 /// Scores `params` on a task's rows of `set`: here, or else wherever they are.
-fn score_apart(
-    stage: &mut Stage,
-    ledger: &mut Ledger,
+fn score_eval_set(
+    runner: &mut RoundRunner,
+    recorder: &mut Recorder,
     params: &Params,
-    set: Apart,
+    set: EvalSet,
     task: usize,
 ) -> Result<Option<Score>> {
-    let host = stage.host.clone();
+    let host = runner.host.clone();
     let rows = &host.federation.tasks[task];
     let (scorers, mut scores) = (&rows.scorers[set as usize], Vec::new());
     if params.is_empty() {
         return Ok(None);
     } else if let Some(rows) = rows.apart(set) {
-        scores.push(score(&stage.pool, &host.model, params, rows, task)?);
+        scores.push(score(&runner.pool, &host.model, params, rows, task)?);
     } else if !scorers.is_empty() {
         let request = ScoreRequest {
             model: params.clone(),
-            validation: matches!(set, Apart::Validation),
+            validation: matches!(set, EvalSet::Validation),
             task,
         };
-        Meeting::measurement(stage, ledger, scorers).exchange(
+        EngineCohort::measurement(runner, recorder, scorers).exchange(
             SCORE,
-            &mut |_| Parcel::new(request.clone()),
+            &mut |_| ErasedMessage::new(request.clone()),
             &mut |_, reply| reply.open().map(|score| scores.push(score)),
         )?;
     }
@@ -112,27 +112,27 @@ fn score_apart(
 
 /// Evaluates `server` after a round, into the round's record.
 pub(super) fn evaluate(
-    stage: &mut Stage,
+    runner: &mut RoundRunner,
     server: &mut dyn AnyServer,
-    ledger: &mut Ledger,
+    recorder: &mut Recorder,
 ) -> Result<()> {
-    let (host, round) = (stage.host.clone(), ledger.round);
+    let (host, round) = (runner.host.clone(), recorder.round);
     let (tasks, now) = (&host.federation.tasks, round.task());
 
-    let mut everyone = Meeting::evaluation(stage, ledger, &tasks[now].members);
+    let mut everyone = EngineCohort::evaluation(runner, recorder, &tasks[now].members);
     let own = server.evaluation(&mut everyone)?;
     let elapsed = everyone.elapsed;
-    ledger.pass(elapsed);
+    recorder.pass(elapsed);
 
     let global = server.global();
-    let mut on = |params: &Params, set, task| score_apart(stage, ledger, params, set, task);
+    let mut on = |params: &Params, set, task| score_eval_set(runner, recorder, params, set, task);
     let mut unless =
         |own: Option<Score>, set| own.map_or_else(|| on(global, set, now), |_| Ok(own));
-    let test = unless(own.test, Apart::Test)?;
-    let validation = unless(own.validation, Apart::Validation)?;
+    let test = unless(own.test, EvalSet::Test)?;
+    let validation = unless(own.validation, EvalSet::Validation)?;
     let mut variants = Vec::new();
     for (name, variant) in own.variants {
-        variants.extend(on(&variant, Apart::Test, now)?.map(|it| (name, it.into())));
+        variants.extend(on(&variant, EvalSet::Test, now)?.map(|it| (name, it.into())));
     }
     let mut so_far = |set, current: Option<Score>| -> Result<Vec<f64>> {
         if !round.ends_task() {
@@ -144,11 +144,11 @@ pub(super) fn evaluate(
         Ok(scores?.iter().flatten().map(Score::accuracy).collect())
     };
     let by_task = (
-        so_far(Apart::Test, test)?,
-        so_far(Apart::Validation, validation)?,
+        so_far(EvalSet::Test, test)?,
+        so_far(EvalSet::Validation, validation)?,
     );
 
-    let record = &mut ledger.record;
+    let record = &mut recorder.record;
     record.test_loss = test.map(|score| score.loss());
     record.test_accuracy = test.map(|score| score.accuracy());
     record.test_samples = test.map(|score| score.count);
@@ -162,23 +162,23 @@ pub(super) fn evaluate(
     record.global_untrained = host.leaves_untrained(global, now);
     if host.experiment.split.holdout > 0.0 {
         let (exchange, request) = client_scoring(&host, server)?;
-        let scores = by_client(stage, exchange, &request, ledger)?;
+        let scores = by_client(runner, exchange, &request, recorder)?;
         for (member, score) in &scores {
-            ledger.personal_accuracy(member, score.accuracy());
+            recorder.personal_accuracy(member, score.accuracy());
         }
-        ledger.record.personal = Personal::of(&Vec::from_iter(scores.iter().map(|it| it.1)));
+        recorder.record.personal = Personal::of(&Vec::from_iter(scores.iter().map(|it| it.1)));
     }
     if host.experiment.split.validates() {
         let scores = match client_scoring(&host, server)? {
-            (EVALUATE, request) => by_client(stage, VALIDATE, &request, ledger)?,
-            (own, request) => by_client(stage, &format!("{VALIDATE}/{own}"), &request, ledger)?,
+            (EVALUATE, request) => by_client(runner, VALIDATE, &request, recorder)?,
+            (own, request) => by_client(runner, &format!("{VALIDATE}/{own}"), &request, recorder)?,
         };
         let mean = |of: fn(&Score) -> f64| {
             let sum: f64 = scores.iter().map(|(_, score)| of(score)).sum();
             (!scores.is_empty()).then(|| sum / scores.len() as f64)
         };
-        ledger.record.personal_validation_loss = mean(Score::loss);
-        ledger.record.personal_validation_accuracy = mean(Score::accuracy);
+        recorder.record.personal_validation_loss = mean(Score::loss);
+        recorder.record.personal_validation_accuracy = mean(Score::accuracy);
     }
     Ok(())
 }
@@ -186,15 +186,15 @@ pub(super) fn evaluate(
 /// Has every client, chosen or not, score its own rows in `exchange`. Those that have no rows for
 /// it are left out.
 fn by_client(
-    stage: &mut Stage,
+    runner: &mut RoundRunner,
     exchange: &str,
-    request: &Parcel,
-    ledger: &mut Ledger,
+    request: &ErasedMessage,
+    recorder: &mut Recorder,
 ) -> Result<Vec<(Member, Score)>> {
-    let host = stage.host.clone();
-    let members = &host.federation.tasks[ledger.round.task()].members;
+    let host = runner.host.clone();
+    let members = &host.federation.tasks[recorder.round.task()].members;
     let mut scores = Vec::new();
-    Meeting::measurement(stage, ledger, members).exchange(
+    EngineCohort::measurement(runner, recorder, members).exchange(
         exchange,
         &mut |_| request.clone(),
         &mut |member, reply| {

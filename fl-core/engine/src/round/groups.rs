@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fl_core::runtime::{AnyServer, Link};
+use fl_core::runtime::{AnyServer, CohortBackend};
 use fl_core::{ClientId, Error, Member, Params, Result, WeightedMean};
 
-use super::Stage;
+use super::RoundRunner;
+use super::cohort::EngineCohort;
 use super::edge::delegate;
-use super::exchange::Meeting;
-use super::ledger::Ledger;
+use super::recorder::Recorder;
 use crate::Experiment;
 
 /// Which group each client is in.
@@ -86,27 +86,27 @@ impl Grouping {
     /// end, and the time on the simulated clock.
     pub(super) fn play_group(
         &self,
-        stage: &mut Stage,
+        runner: &mut RoundRunner,
         top: &dyn AnyServer,
         members: Vec<Member>,
-        ledger: &mut Ledger,
+        recorder: &mut Recorder,
     ) -> Result<(Params, Vec<Member>, Option<f64>)> {
         let mut edge = top.duplicate();
-        let mut meeting = Meeting::training(stage, ledger, members);
+        let mut cohort = EngineCohort::training(runner, recorder, members);
         for _ in 0..self.inner_rounds {
-            meeting.play(&mut *edge)?;
+            cohort.play(&mut *edge)?;
         }
-        let stayed = meeting.members().to_vec();
-        Ok((edge.global().clone(), stayed, meeting.elapsed))
+        let stayed = cohort.members().to_vec();
+        Ok((edge.global().clone(), stayed, cohort.elapsed))
     }
 
     /// Runs each group's inner rounds from `top`, and gives a server that holds their mean.
     pub(super) fn play(
         &self,
-        stage: &mut Stage,
+        runner: &mut RoundRunner,
         top: &dyn AnyServer,
         cohort: &[Member],
-        ledger: &mut Ledger,
+        recorder: &mut Recorder,
     ) -> Result<Box<dyn AnyServer>> {
         let mut groups: BTreeMap<usize, Vec<Member>> = BTreeMap::new();
         for member in cohort {
@@ -114,19 +114,20 @@ impl Grouping {
             groups.entry(group).or_default().push(*member);
         }
         let bytes = top.global().bytes();
-        let uplink = stage.plan.clock.transfer(2 * bytes);
-        let (mut down, mut up, mut longest) = (0, 0, stage.plan.clock.start());
+        let uplink = runner.plan.clock.transfer(2 * bytes);
+        let (mut down, mut up, mut longest) = (0, 0, runner.plan.clock.start());
         let mut mean = WeightedMean::new();
         let afar = groups.values().map(Vec::as_slice);
         let afar: Vec<_> = afar
-            .filter(|members| stage.attendance.is_behind_edge(members[0].id()))
+            .filter(|members| runner.participation.is_behind_edge(members[0].id()))
             .collect();
-        let mut delegated = delegate(stage, top.global(), &afar, ledger)?;
+        let mut delegated = delegate(runner, top.global(), &afar, recorder)?;
         for members in groups.into_values() {
             let played = match delegated.remove(&members[0].id()) {
                 Some(played) => played,
                 None => {
-                    let (model, stayed, elapsed) = self.play_group(stage, top, members, ledger)?;
+                    let (model, stayed, elapsed) =
+                        self.play_group(runner, top, members, recorder)?;
                     GroupRounds::new(model, stayed.iter().map(Member::samples).sum(), elapsed)
                 }
             };
@@ -137,10 +138,13 @@ impl Grouping {
                 mean.add(&model, samples as f64)?;
             }
         }
-        ledger.pass(longest);
-        (ledger.record.cloud_bytes_down, ledger.record.cloud_bytes_up) = (Some(down), Some(up));
+        recorder.pass(longest);
+        (
+            recorder.record.cloud_bytes_down,
+            recorder.record.cloud_bytes_up,
+        ) = (Some(down), Some(up));
         match mean.finish() {
-            Some(model) => (stage.host.experiment.algorithm).start(&stage.host.setup(&model)),
+            Some(model) => (runner.host.experiment.algorithm).start(&runner.host.setup(&model)),
             None => Ok(top.duplicate()),
         }
     }

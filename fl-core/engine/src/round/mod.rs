@@ -1,36 +1,36 @@
 //! One round: selection, the server's exchanges, scores and evaluation.
 
-mod accounts;
-mod attendance;
+mod client_stats;
 mod clock;
+mod cohort;
 mod contribution;
-mod counter;
 mod divergence;
+mod driver;
 mod edge;
 mod evaluation;
-mod exchange;
 mod groups;
-mod ledger;
 mod mean;
+mod participation;
+mod recorder;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
-use accounts::Accounts;
-use attendance::Attendance;
+use client_stats::ClientStats;
 pub(crate) use clock::Clock;
+pub(crate) use cohort::EVALUATION;
+use cohort::EngineCohort;
 pub(crate) use contribution::EXACT_LIMIT;
 use divergence::Divergence;
 pub use edge::Edge;
-pub(crate) use edge::{Charge, Return};
+pub(crate) use edge::{GroupReply, GroupRequest};
 pub(crate) use evaluation::{SCORE, ScoreRequest, client_scoring, score, score_alone, validated};
-pub(crate) use exchange::EVALUATION;
-use exchange::Meeting;
 use fl_core::runtime::AnyServer;
 use fl_core::{Draw, Error, Member, Result, Round};
 pub(crate) use groups::Grouping;
-use ledger::Ledger;
+use participation::Participation;
+use recorder::Recorder;
 
 use crate::plan::Plan;
 use crate::store::states::States;
@@ -47,14 +47,14 @@ pub(crate) struct Progress {
 }
 
 /// All that a round works with.
-pub(crate) struct Stage {
+pub(crate) struct RoundRunner {
     pub host: Arc<Host>,
     pub pool: Arc<Pool>,
     pub transport: Box<dyn Transport>,
     pub states: States,
     pub plan: Arc<Plan>,
     pub stop: Arc<AtomicBool>,
-    attendance: Attendance,
+    participation: Participation,
     divergence: Divergence,
 }
 
@@ -66,7 +66,7 @@ fn check_stop(stop: &AtomicBool) -> Result<()> {
     }
 }
 
-impl Stage {
+impl RoundRunner {
     /// Makes the checks that need the data, and builds the model. Clients run on its own threads.
     pub fn new(
         experiment: Experiment,
@@ -82,7 +82,7 @@ impl Stage {
         let host = Arc::new(host);
         Ok(Self {
             transport: Box::new(Threads::new(host.clone(), pool.clone())),
-            attendance: Attendance::default(),
+            participation: Participation::default(),
             divergence: Divergence::default(),
             plan: Arc::new(plan),
             states,
@@ -97,49 +97,49 @@ impl Stage {
         &mut self,
         before: &Progress,
         round: Round,
-    ) -> Result<(Progress, RoundRecord, Accounts)> {
-        self.persist(round, |stage| stage.attempt(before, round))
+    ) -> Result<(Progress, RoundRecord, ClientStats)> {
+        self.persist(round, |runner| runner.attempt(before, round))
     }
 
     fn attempt(
         &mut self,
         before: &Progress,
         round: Round,
-    ) -> Result<(Progress, RoundRecord, Accounts)> {
+    ) -> Result<(Progress, RoundRecord, ClientStats)> {
         check_stop(&self.stop)?;
         let host = self.host.clone();
         let experiment = &host.experiment;
-        let mut ledger = Ledger::new(round, experiment.tasks.is_some());
+        let mut recorder = Recorder::new(round, experiment.tasks.is_some());
         let mut selector = before.selector.clone();
         let cohort = self.choose(round, &mut selector)?;
         let population = host.federation.population();
-        (self.attendance).expect(&experiment.network, &cohort, population);
+        (self.participation).expect(&experiment.network, &cohort, population);
 
         let mut server = match &self.plan.clone().grouping {
-            Some(grouping) => grouping.play(self, &*before.server, &cohort, &mut ledger)?,
+            Some(grouping) => grouping.play(self, &*before.server, &cohort, &mut recorder)?,
             None => {
                 let mut server = before.server.duplicate();
-                let mut meeting = Meeting::training(self, &mut ledger, cohort);
-                meeting.play(&mut *server)?;
-                let elapsed = meeting.elapsed;
-                ledger.pass(elapsed);
+                let mut cohort = EngineCohort::training(self, &mut recorder, cohort);
+                cohort.play(&mut *server)?;
+                let elapsed = cohort.elapsed;
+                recorder.pass(elapsed);
                 server
             }
         };
         if !server.global().is_finite() {
             return Err(Error::diverged("the global model is not finite"));
         }
-        (self.divergence).check(&host, &self.attendance, &ledger, server.global())?;
-        let scores = ledger.contributions();
+        (self.divergence).check(&host, &self.participation, &recorder, server.global())?;
+        let scores = recorder.contributions();
         experiment.selector.observe(&mut selector, &scores)?;
 
         let last = round.number().is_multiple_of(experiment.top.rounds);
         if last || round.number().is_multiple_of(experiment.eval.every) {
             let started = Instant::now();
-            evaluation::evaluate(self, &mut *server, &mut ledger)?;
-            ledger.server_time("evaluate", started.elapsed().as_secs_f64());
+            evaluation::evaluate(self, &mut *server, &mut recorder)?;
+            recorder.server_time("evaluate", started.elapsed().as_secs_f64());
         }
-        let (record, clients) = ledger.close();
+        let (record, clients) = recorder.close();
         let after = Progress {
             rounds: round.number(),
             server,

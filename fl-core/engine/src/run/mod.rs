@@ -14,8 +14,8 @@ pub use options::Options;
 use crate::folder::MODEL;
 use crate::folder::logs::Logs;
 use crate::pool::guarded;
-use crate::round::{Progress, Stage};
-use crate::store::checkpoint::{Companion, Header, Shelf};
+use crate::round::{Progress, RoundRunner};
+use crate::store::checkpoint::{CheckpointDir, Header, Sidecar};
 use crate::transport::Transport;
 use crate::{Experiment, FORMAT, Federation, Host, Machine, Pool, RoundRecord, RunFolder};
 use crate::{Manifest, Summary, machine};
@@ -37,10 +37,10 @@ impl Observer for () {}
 pub struct Run {
     folder: RunFolder,
     manifest: Manifest,
-    stage: Stage,
+    runner: RoundRunner,
     progress: Progress,
     logs: Logs,
-    shelf: Shelf,
+    checkpoints: CheckpointDir,
     /// The rounds that the latest checkpoint covers.
     saved: Option<usize>,
 }
@@ -48,12 +48,12 @@ pub struct Run {
 impl Run {
     /// The experiment.
     pub fn experiment(&self) -> &Experiment {
-        &self.stage.host.experiment
+        &self.runner.host.experiment
     }
 
     /// Who holds which rows.
     pub fn federation(&self) -> &Federation {
-        &self.stage.host.federation
+        &self.runner.host.federation
     }
 
     /// Carries the exchanges by what `make` builds, in place of this process's threads.
@@ -63,18 +63,18 @@ impl Run {
         mut self,
         make: impl FnOnce(Arc<Host>, Arc<Pool>) -> Box<dyn Transport>,
     ) -> Self {
-        self.stage.transport = make(self.stage.host.clone(), self.stage.pool.clone());
+        self.runner.transport = make(self.runner.host.clone(), self.runner.pool.clone());
         self
     }
 
     /// Plays the remaining rounds. Whatever ends them early, the last closed round is saved.
     pub fn finish(mut self, observer: &mut dyn Observer) -> Result<Summary> {
         // A folder that has gone is the true cause of whatever failed for want of it.
-        (self.play(observer)).map_err(|cause| self.folder.claim.check().err().unwrap_or(cause))
+        (self.play(observer)).map_err(|cause| self.folder.lock.check().err().unwrap_or(cause))
     }
 
     fn play(&mut self, observer: &mut dyn Observer) -> Result<Summary> {
-        let host = self.stage.host.clone();
+        let host = self.runner.host.clone();
         let experiment = &host.experiment;
         let per_task = experiment.tasks.as_ref().map(|_| host.rounds_per_task());
         let total = host.rounds();
@@ -83,16 +83,16 @@ impl Run {
 
         let (mut closed, mut saved) = (Instant::now(), Instant::now());
         for round in (self.progress.rounds..total).map(|index| Round::new(index, per_task)) {
-            let played = guarded(|| self.stage.play(&self.progress, round));
+            let played = guarded(|| self.runner.play(&self.progress, round));
             let (progress, mut record, clients) = played.map_err(|it| self.give_up(round, it))?;
-            self.folder.claim.check()?;
-            self.stage.states.commit()?;
+            self.folder.lock.check()?;
+            self.runner.states.commit()?;
             self.progress = progress;
             record.seconds = std::mem::replace(&mut closed, Instant::now())
                 .elapsed()
                 .as_secs_f64();
             (record.wire_bytes_down, record.wire_bytes_up) =
-                self.stage.transport.wire_bytes().unzip();
+                self.runner.transport.wire_bytes().unzip();
             self.logs.append(&record, clients.records(record.round))?;
             if self.manifest.served
                 || saved.elapsed().as_secs_f64() >= experiment.checkpoints.every_s
@@ -112,7 +112,12 @@ impl Run {
             ErrorKind::Interrupted => Error::interrupted("interrupted"),
             _ => cause,
         };
-        match self.stage.states.discard().and_then(|()| self.checkpoint()) {
+        match self
+            .runner
+            .states
+            .discard()
+            .and_then(|()| self.checkpoint())
+        {
             Ok(()) => tracing::info!("saved a checkpoint after {} rounds", self.progress.rounds),
             Err(failure) => tracing::warn!("{failure}"),
         }
@@ -123,7 +128,7 @@ impl Run {
         if self.saved == Some(self.progress.rounds) {
             return Ok(());
         }
-        self.folder.claim.check()?;
+        self.folder.lock.check()?;
         let (lengths, hashes) = self.logs.sync()?;
         let header = Header {
             rounds: self.progress.rounds,
@@ -131,21 +136,21 @@ impl Run {
             logs: lengths,
             states: Vec::new(),
         };
-        let companion = Companion {
+        let sidecar = Sidecar {
             checkpoint: String::new(),
             logs: hashes,
             manifest: self.manifest.clone(),
             config: self.experiment().to_toml(),
         };
         let server = self.progress.server.save()?;
-        (self.shelf).save((header, companion), &server, &mut self.stage.states)?;
+        (self.checkpoints).save((header, sidecar), &server, &mut self.runner.states)?;
         self.saved = Some(self.progress.rounds);
         Ok(())
     }
 
     /// Writes the results. The summary comes last, and marks the run as finished.
     fn conclude(&self) -> Result<Summary> {
-        let global = self.stage.host.or_initial(self.progress.server.global());
+        let global = self.runner.host.or_initial(self.progress.server.global());
         self.folder.write(MODEL, &global.to_safetensors())?;
         let mut artifacts = self.manifest.artifacts.clone();
         for (name, tensors) in self.progress.server.extras() {
@@ -159,7 +164,7 @@ impl Run {
             version: VERSION.into(),
             device: self.manifest.device.clone(),
             machine: Machine::this(),
-            workers: self.stage.pool.workers(),
+            workers: self.runner.pool.workers(),
             peak_memory_bytes: machine::peak_memory(),
             parameters: global.parameters().len(),
             damaged_logs: Logs::salvaged(&self.folder),
@@ -168,7 +173,7 @@ impl Run {
         // One that is still here was written from whole logs, and only another file was lost.
         let summary =
             (self.folder.summary()?).map_or_else(|| summary.with_logs(&self.folder), Ok)?;
-        self.folder.seal(&artifacts, &summary)?;
+        self.folder.mark_finished(&artifacts, &summary)?;
         Ok(summary)
     }
 }

@@ -10,8 +10,8 @@ use crate::folder::logs::Logs;
 use crate::folder::manifest::{REVISION, as_begun, reads_as_first};
 use crate::folder::{CONFIG, MANIFEST, damage};
 use crate::pool::guarded;
-use crate::round::{Progress, Stage};
-use crate::store::checkpoint::Shelf;
+use crate::round::{Progress, RoundRunner};
+use crate::store::checkpoint::CheckpointDir;
 use crate::{Experiment, FORMAT, Federation, Host, Manifest, Pool, RunFolder, Summary, build_id};
 
 const RESTORE: &str = "if the file is damaged, remove it, and `fl resume` restores it";
@@ -26,7 +26,7 @@ fn set_up(
     options: &Options,
     gather: Option<Gather>,
     is_new: bool,
-) -> Result<(Stage, Progress)> {
+) -> Result<(RoundRunner, Progress)> {
     Pool::check_workers(options.workers)?;
     let network = &experiment.network;
     if network.deadline_s.is_some() && !network.is_simulated() && gather.is_none() {
@@ -37,9 +37,9 @@ fn set_up(
     }
     let federation = gather.map_or_else(|| experiment.federation(), |it| it(&experiment))?;
     crate::plan::check_tasks(&experiment, &federation, is_new)?;
-    let states = Shelf::new(folder).states(&[]);
-    let stage = Stage::new(experiment, federation, states, options)?;
-    let host = &stage.host;
+    let states = CheckpointDir::new(folder).states(&[]);
+    let runner = RoundRunner::new(experiment, federation, states, options)?;
+    let host = &runner.host;
     let (experiment, setup) = (&host.experiment, host.setup(host.initial()));
     let server = experiment.algorithm.start(&setup);
     let server = server.map_err(|cause| cause.at(experiment.place("algorithm")))?;
@@ -60,7 +60,7 @@ fn set_up(
         server,
         selector: Vec::new(),
     };
-    Ok((stage, progress))
+    Ok((runner, progress))
 }
 
 impl Run {
@@ -92,8 +92,14 @@ impl Run {
         let (existed, served) = (path.exists(), gather.is_some());
         let folder = RunFolder::create(path, &experiment.to_toml())?;
         let ready = guarded(|| set_up(experiment, &folder, options, gather, true));
-        let (stage, progress) = ready.inspect_err(|_| folder.abandon(!existed))?;
-        Self::open(folder, (None, REVISION), (stage, progress), options, served)
+        let (runner, progress) = ready.inspect_err(|_| folder.abandon(!existed))?;
+        Self::open(
+            folder,
+            (None, REVISION),
+            (runner, progress),
+            options,
+            served,
+        )
     }
 
     /// The summary of the run in `path`, if it has finished and none of its results needs
@@ -111,8 +117,11 @@ impl Run {
         let damaged = folder.damaged_results(|_| true);
         let manifest = folder.manifest().ok().flatten();
         let begun = |it: &Manifest| as_begun(&folder.config().ok()?, it.revision, registry).ok();
-        let (experiment, shelf) = (manifest.as_ref().and_then(begun), Shelf::new(&folder));
-        if shelf.files()?.is_empty() {
+        let (experiment, checkpoints) = (
+            manifest.as_ref().and_then(begun),
+            CheckpointDir::new(&folder),
+        );
+        if checkpoints.files()?.is_empty() {
             for name in damaged {
                 let damage = damage(&folder.file(&name));
                 tracing::warn!("{damage}, and there is no checkpoint to restore it from");
@@ -164,7 +173,7 @@ impl Run {
         options: &Options,
         gather: Option<Gather>,
     ) -> Result<Self> {
-        let folder = RunFolder::claim(path)?;
+        let folder = RunFolder::lock(path)?;
         let (manifest, served) = (repair::restore_experiment(&folder)?, gather.is_some());
         if manifest.as_ref().is_some_and(|it| it.served != served) {
             let cause = "a run must go on as it began, served or not, since its clients' states \
@@ -172,7 +181,7 @@ impl Run {
             return Err(Error::input(cause).at(path.display()));
         }
         // Only the first release's checkpoints have no copy of the manifest.
-        let unknown = if Shelf::new(&folder).files()?.is_empty() {
+        let unknown = if CheckpointDir::new(&folder).files()?.is_empty() {
             REVISION
         } else {
             0
@@ -202,17 +211,17 @@ impl Run {
             config.set("rounds", value, &place, path);
         }
         let experiment = as_begun(&config, revision, registry)?;
-        let (stage, progress) = guarded(|| set_up(experiment, &folder, options, gather, false))?;
-        check_extension(&stage.host, planned).map_err(|cause| cause.at(place))?;
+        let (runner, progress) = guarded(|| set_up(experiment, &folder, options, gather, false))?;
+        check_extension(&runner.host, planned).map_err(|cause| cause.at(place))?;
         let run = Self::open(
             folder,
             (manifest, revision),
-            (stage, progress),
+            (runner, progress),
             options,
             served,
         )?;
         if rounds.is_some() {
-            let config = run.stage.host.experiment.to_toml();
+            let config = run.runner.host.experiment.to_toml();
             run.folder.write(CONFIG, config.as_bytes())?;
         }
         Ok(run)
@@ -222,11 +231,11 @@ impl Run {
     fn open(
         folder: RunFolder,
         (manifest, revision): (Option<Manifest>, u32),
-        (mut stage, mut progress): (Stage, Progress),
+        (mut runner, mut progress): (RoundRunner, Progress),
         options: &Options,
         served: bool,
     ) -> Result<Self> {
-        let (host, device) = (stage.host.clone(), options.device.to_string());
+        let (host, device) = (runner.host.clone(), options.device.to_string());
         host.federation.data().report();
         for line in counts::describe(&host.federation) {
             tracing::info!("{line}");
@@ -240,8 +249,8 @@ impl Run {
         {
             tracing::warn!("{correction}");
         }
-        let mut shelf = Shelf::new(&folder);
-        let checkpoint = shelf.load(|checkpoint| Logs::check(&folder, checkpoint))?;
+        let mut checkpoints = CheckpointDir::new(&folder);
+        let checkpoint = checkpoints.load(|checkpoint| Logs::check(&folder, checkpoint))?;
         if let Some(checkpoint) = &checkpoint {
             let server = host.experiment.algorithm.restore(&checkpoint.server);
             let changed = "the algorithm's state has changed since the checkpoint was written";
@@ -263,7 +272,7 @@ impl Run {
             .flatten()
             .map(|summary| summary.rounds);
         if let Some(ended) = ended.filter(|&ended| ended > progress.rounds) {
-            let (done, last) = (progress.rounds, shelf.path(ended));
+            let (done, last) = (progress.rounds, checkpoints.path(ended));
             if !last.exists() {
                 tracing::warn!("{}", damage(&last));
             }
@@ -281,7 +290,7 @@ impl Run {
             None => describe(&folder, &host, (&device, revision), served)?,
         };
         if progress.rounds < total {
-            folder.unseal()?;
+            folder.mark_unfinished()?;
         }
         let (logs, mended) = Logs::open(
             &folder,
@@ -293,15 +302,15 @@ impl Run {
             .filter(|_| !mended)
             .map(|it| it.header.rounds);
         if let Some(checkpoint) = checkpoint {
-            stage.states = checkpoint.states;
+            runner.states = checkpoint.states;
         }
         Ok(Self {
             folder,
             manifest,
-            stage,
+            runner,
             progress,
             logs,
-            shelf,
+            checkpoints,
             saved,
         })
     }
@@ -339,7 +348,7 @@ fn revisit(folder: &RunFolder, mut manifest: Manifest, device: &str) -> Result<M
             "another build or device began this run, so its bytes may differ from an unbroken run's"
         );
         manifest.build = format!("{}+{}", manifest.build, build_id());
-        manifest.device = device.into();
+        (manifest.device, manifest.format) = (device.into(), FORMAT);
         folder.write_json(MANIFEST, &manifest)?;
     }
     Ok(manifest)

@@ -9,19 +9,20 @@ use fl_core::{Error, Result};
 
 use crate::folder::logs::Logs;
 use crate::folder::{CLIENTS, CONFIG, HOLDINGS, MANIFEST, MODEL, ROUNDS, SUMMARY, damage};
-use crate::store::checkpoint::Shelf;
+use crate::store::checkpoint::CheckpointDir;
 use crate::{Experiment, Federation, Manifest, RunFolder};
 
 /// Says that the file `name` is damaged or missing, and keeps what there is of it.
 fn set_aside(folder: &RunFolder, name: &str, remedy: &str) -> Result<()> {
     tracing::warn!("{}, {remedy}", damage(&folder.file(name)));
-    folder.claim.set_aside(&folder.file(name)).map(drop)
+    folder.lock.set_aside(&folder.file(name)).map(drop)
 }
 
-/// Whether two manifests are one run's. The build and the device change when it resumes.
+/// Whether two manifests are one run's. The build, the device and the format change when it resumes.
 fn agree(found: &Manifest, copy: &Manifest) -> bool {
     let mut copy = copy.clone();
     (copy.build, copy.device) = (found.build.clone(), found.device.clone());
+    copy.format = found.format;
     serde_json::to_value(copy).ok() == serde_json::to_value(found).ok()
 }
 
@@ -36,7 +37,8 @@ fn is_lost(path: &Path, copy: &str) -> bool {
 
 /// Whether the manifest and the config are as the checkpoints have them, or were only edited.
 pub(super) fn knows_its_experiment(folder: &RunFolder) -> Result<bool> {
-    let (Ok(Some(manifest)), copy) = (folder.manifest(), Shelf::new(folder).companion()?) else {
+    let (Ok(Some(manifest)), copy) = (folder.manifest(), CheckpointDir::new(folder).sidecar()?)
+    else {
         return Ok(false);
     };
     let config = copy.as_ref().map_or(&manifest.config, |it| &it.config);
@@ -47,9 +49,9 @@ pub(super) fn knows_its_experiment(folder: &RunFolder) -> Result<bool> {
 /// Restores the manifest and the config from each other, or from the checkpoints' copies. Gives the
 /// manifest, unless nothing is left of it.
 pub(super) fn restore_experiment(folder: &RunFolder) -> Result<Option<Manifest>> {
-    let shelf = Shelf::new(folder);
-    let (copy, config) = shelf
-        .companion()?
+    let checkpoints = CheckpointDir::new(folder);
+    let (copy, config) = checkpoints
+        .sidecar()?
         .map(|it| (it.manifest, it.config))
         .unzip();
     let manifest = match (folder.manifest(), copy) {
@@ -60,7 +62,7 @@ pub(super) fn restore_experiment(folder: &RunFolder) -> Result<Option<Manifest>>
             Some(copy)
         }
         // It was stopped before it had read its data.
-        (Ok(None), None) if shelf.files()?.is_empty() => None,
+        (Ok(None), None) if checkpoints.files()?.is_empty() => None,
         _ => {
             let remedy = "so nothing shows whether the config or the data has changed since the \
                           run began; both are taken as they are now";
@@ -89,7 +91,7 @@ pub(super) fn ends_as_saved(
     rounds: usize,
     experiment: Option<&Experiment>,
 ) -> Result<bool> {
-    let Some(checkpoint) = Shelf::new(folder).whole(rounds)? else {
+    let Some(checkpoint) = CheckpointDir::new(folder).whole(rounds)? else {
         return Ok(false);
     };
     // This build may lack the algorithm, or have another state for it.
@@ -102,7 +104,7 @@ pub(super) fn ends_as_saved(
 /// differ, and under another build their numbers.
 pub(super) fn keep_results(folder: &RunFolder) -> Result<PathBuf> {
     let kept = folder.file("replaced");
-    folder.claim.create_folder(&kept)?;
+    folder.lock.create_folder(&kept)?;
     for name in [MODEL, SUMMARY, ROUNDS, CLIENTS] {
         let (from, to) = (folder.file(name), kept.join(name));
         if from.exists() && !to.exists() {

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use fl_core::data::Rows;
-use fl_core::runtime::{EVALUATE, Parcel};
+use fl_core::runtime::{EVALUATE, ErasedMessage};
 use fl_core::{ClientId, Error, Params, Result, Round, Score};
 
 use super::SavedRun;
 use crate::round::{EVALUATION, client_scoring};
-use crate::store::checkpoint::Shelf;
+use crate::store::checkpoint::CheckpointDir;
 use crate::store::states::States;
 use crate::transport::{Call, Job};
 use crate::{Federation, Host};
@@ -19,7 +19,7 @@ pub struct SavedClients {
     states: States,
     global: Params,
     /// The exchange and the request by which they score rows.
-    scoring: (&'static str, Parcel),
+    scoring: (&'static str, ErasedMessage),
 }
 
 impl SavedRun {
@@ -34,7 +34,7 @@ impl SavedRun {
         let (experiment, model) = (self.experiment.clone(), self.model.clone());
         let (device, stop) = (&self.options.device, self.options.stop.clone());
         let host = Host::new(experiment, self.federation()?, model, device, stop)?;
-        let checkpoint = Shelf::new(&self.folder).load(|_| Ok(()))?;
+        let checkpoint = CheckpointDir::new(&self.folder).load(|_| Ok(()))?;
         let Some(checkpoint) = checkpoint.filter(|it| it.header.rounds == host.rounds()) else {
             return Err(refusal(
                 "the last round's checkpoint, which holds the clients' models, is gone",

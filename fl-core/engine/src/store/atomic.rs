@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 
 use fl_core::{Error, Result};
 
+/// What is added to the name of a file while it is written.
+pub(crate) const PARTIAL: &str = "partial";
+
 /// Writes `bytes` to `path` whole or not at all, and waits until they are on the disk.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
     replace(path, &[bytes], true, || Ok(()))
@@ -19,7 +22,7 @@ pub(crate) fn replace(
     durable: bool,
     allowed: impl Fn() -> Result<()>,
 ) -> Result<()> {
-    let partial = path.with_added_extension("partial");
+    let partial = path.with_added_extension(PARTIAL);
     let write = || -> io::Result<()> {
         let mut file = File::create(&partial)?;
         parts.iter().try_for_each(|part| file.write_all(part))?;

@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use fl_core::runtime::{decode, encode};
+use fl_core::state::{decode, encode};
 use fl_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::states::{States, Version};
-use super::{atomic, sealed};
-use crate::folder::claim::Claim;
+use super::state_files::{StateFiles, Version};
+use super::states::States;
+use super::{atomic, checksummed};
+use crate::folder::lock::FolderLock;
 use crate::folder::{CHECKPOINTS, format};
 use crate::{FORMAT, Manifest, RunFolder};
 
@@ -28,7 +29,7 @@ pub(crate) struct Header {
 /// `round-N.json`, beside a checkpoint: what the run's other files are checked and restored by. A
 /// checkpoint is of use without it, and the first release wrote none.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Companion {
+pub(crate) struct Sidecar {
     /// The checkpoint's checksum.
     pub checkpoint: String,
     /// The hash of each log, up to its length in the [`Header`].
@@ -41,30 +42,31 @@ pub(crate) struct Companion {
 /// A checkpoint that was read and found whole.
 pub(crate) struct Checkpoint {
     pub header: Header,
-    pub companion: Option<Companion>,
+    pub sidecar: Option<Sidecar>,
     pub server: Vec<u8>,
     pub states: States,
 }
 
 /// A run's `checkpoint/` folder, which retains the latest checkpoint and the one before it.
-pub(crate) struct Shelf {
+pub(crate) struct CheckpointDir {
     folder: PathBuf,
-    claim: Claim,
+    lock: FolderLock,
     latest: Option<Header>,
 }
 
-impl Shelf {
+impl CheckpointDir {
     pub fn new(run: &RunFolder) -> Self {
         Self {
             folder: run.file(CHECKPOINTS),
-            claim: run.claim.clone(),
+            lock: run.lock.clone(),
             latest: None,
         }
     }
 
     /// The states of `versions`.
     pub fn states(&self, versions: &[Version]) -> States {
-        States::open(&self.folder.join("clients"), versions).under(self.claim.clone())
+        let files = StateFiles::new(&self.folder.join("clients"));
+        States::open(files.under(self.lock.clone()), versions)
     }
 
     pub fn path(&self, rounds: usize) -> PathBuf {
@@ -78,20 +80,20 @@ impl Shelf {
         Ok(files)
     }
 
-    /// The newest companion that is whole.
-    pub fn companion(&self) -> Result<Option<Companion>> {
-        let read = |path: &PathBuf| sealed::read(&path.with_extension("json")).ok()?;
+    /// The newest sidecar that is whole.
+    pub fn sidecar(&self) -> Result<Option<Sidecar>> {
+        let read = |path: &PathBuf| checksummed::read(&path.with_extension("json")).ok()?;
         Ok(self.files()?.iter().rev().find_map(read))
     }
 
     /// Writes a checkpoint, and then removes what neither it nor the one before it needs.
     pub fn save(
         &mut self,
-        (mut header, mut companion): (Header, Companion),
+        (mut header, mut sidecar): (Header, Sidecar),
         server: &[u8],
         states: &mut States,
     ) -> Result<()> {
-        self.claim.create_folder(&self.folder)?;
+        self.lock.create_folder(&self.folder)?;
         header.states = states.flush()?;
         let head = encode(&header)?;
         let length = (head.len() as u64).to_le_bytes();
@@ -104,19 +106,19 @@ impl Shelf {
         let format = FORMAT.to_le_bytes();
         let parts = [MAGIC, &format[..], hash.as_bytes(), &length, &head, server];
         let path = self.path(header.rounds);
-        companion.checkpoint = hash.to_string();
-        (self.claim).replace(
+        sidecar.checkpoint = hash.to_string();
+        (self.lock).replace(
             &path.with_extension("json"),
-            &[&sealed::encode(&companion)?],
+            &[&checksummed::encode(&sidecar)?],
             false,
         )?;
-        self.claim.replace(&path, &parts, true)?;
+        self.lock.replace(&path, &parts, true)?;
 
         let retained: Vec<&Header> = self.latest.iter().chain([&header]).collect();
         for file in self.files()? {
             if !retained.iter().any(|it| self.path(it.rounds) == file) {
-                self.claim.remove(&file.with_extension("json"))?;
-                self.claim.remove(&file)?;
+                self.lock.remove(&file.with_extension("json"))?;
+                self.lock.remove(&file)?;
             }
         }
         states.keep_only(retained.iter().flat_map(|it| it.states.iter().copied()))?;
@@ -170,8 +172,8 @@ impl Shelf {
             Ok(bytes) => bytes,
             Err(cause) => return Ok(Err(Error::failed(cause))),
         };
-        let companion = sealed::read::<Companion>(&path.with_extension("json"));
-        let mut companion = companion.unwrap_or_else(|cause| {
+        let sidecar = checksummed::read::<Sidecar>(&path.with_extension("json"));
+        let mut sidecar = sidecar.unwrap_or_else(|cause| {
             tracing::warn!("{cause}, so the logs are checked without their checksums");
             None
         });
@@ -179,18 +181,18 @@ impl Shelf {
             let hash = rest
                 .first_chunk()
                 .map(|it| blake3::Hash::from(*it).to_string());
-            companion.take_if(|it| Some(&it.checkpoint) != hash.as_ref());
-            // The checksum leaves the format out, so only the companion can vouch for it.
-            let known = companion.as_ref().map_or(found, |it| it.manifest.format);
+            sidecar.take_if(|it| Some(&it.checkpoint) != hash.as_ref());
+            // The checksum leaves the format out, so only the sidecar can vouch for it.
+            let known = sidecar.as_ref().map_or(found, |it| it.manifest.format);
             if known <= format::LAST_CONCEIVABLE {
                 format::check(known.into(), FORMAT).map_err(|cause| cause.at(path.display()))?;
             }
         }
-        Ok(self.parse(&bytes, companion))
+        Ok(self.parse(&bytes, sidecar))
     }
 
-    fn parse(&self, bytes: &[u8], companion: Option<Companion>) -> Result<Checkpoint> {
-        let (FORMAT, rest) = split_format(bytes)? else {
+    fn parse(&self, bytes: &[u8], sidecar: Option<Sidecar>) -> Result<Checkpoint> {
+        let (1..=FORMAT, rest) = split_format(bytes)? else {
             return Err(Error::failed("its format is not the run's"));
         };
         let (hash, body) = rest.split_first_chunk::<32>().ok_or_else(cut)?;
@@ -205,7 +207,7 @@ impl Shelf {
         states.verify()?;
         Ok(Checkpoint {
             header,
-            companion,
+            sidecar,
             server: server.to_vec(),
             states,
         })

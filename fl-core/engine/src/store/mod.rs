@@ -2,5 +2,6 @@
 
 pub mod atomic;
 pub mod checkpoint;
-pub mod sealed;
+pub mod checksummed;
+pub mod state_files;
 pub mod states;

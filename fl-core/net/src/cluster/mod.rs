@@ -3,7 +3,7 @@
 //! Rank 0 plays the rounds, writes the folder and trains too. A client's state travels with each
 //! job, so any rank can take any client, and a run resumes under any number of ranks, or none.
 
-mod post;
+mod channel;
 mod ranks;
 
 use std::path::Path;
@@ -11,11 +11,11 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 
+use channel::{Channel, Pause};
 use fl_core::config::Config;
 use fl_core::{ClientId, Error, Registry, Result};
 use fl_engine::runtime::{Answer, Call, Host, Job, Pool, Report, State, guarded};
 use fl_engine::{Experiment, Options, Run};
-use post::{Pause, Post};
 use ranks::Ranks;
 use serde::{Deserialize, Serialize};
 
@@ -56,7 +56,7 @@ enum Up {
 /// This process's part in an MPI job. Rank 0 must [`end`](Self::end) it, and every other rank
 /// [`work`](Self::work); otherwise dropping it aborts the job.
 pub struct Cluster {
-    post: Rc<Post>,
+    channel: Rc<Channel>,
     /// This rank's fraction of the cores that it may run on.
     fraction: f64,
 }
@@ -64,20 +64,20 @@ pub struct Cluster {
 impl Cluster {
     /// Starts MPI, which a process can do once.
     pub fn join() -> Result<Self> {
-        let post = Rc::new(Post::open()?);
+        let channel = Rc::new(Channel::open()?);
         let own = cores::affinity();
-        let fraction = cores::fraction(&own, &post.sum_on_this_machine(&own));
-        Ok(Self { post, fraction })
+        let fraction = cores::fraction(&own, &channel.sum_on_this_machine(&own));
+        Ok(Self { channel, fraction })
     }
 
     /// Whether this is rank 0.
     pub fn leads(&self) -> bool {
-        self.post.rank() == 0
+        self.channel.rank() == 0
     }
 
     /// The number of ranks.
     pub fn ranks(&self) -> usize {
-        self.post.ranks()
+        self.channel.ranks()
     }
 
     /// This rank's share of its `usable` cores. Each is divided among the ranks that may run on it.
@@ -92,27 +92,27 @@ impl Cluster {
             config: run.experiment().to_toml(),
             fingerprint: run.federation().fingerprint(),
         };
-        (1..self.ranks()).try_for_each(|rank| self.post.send(rank, &start, Vec::new()))?;
+        (1..self.ranks()).try_for_each(|rank| self.channel.send(rank, &start, Vec::new()))?;
         let mut workers = vec![options.workers; self.ranks()];
         for _ in 1..self.ranks() {
-            if let (rank, Up::Started(count), _) = self.post.wait()? {
+            if let (rank, Up::Started(count), _) = self.channel.wait()? {
                 workers[rank] = count.map_err(|cause| cause.at(format!("rank {rank}")))?;
             }
         }
-        let (post, pool) = (
-            self.post.clone(),
+        let (channel, pool) = (
+            self.channel.clone(),
             Pool::in_background(options.workers, &options.device)?,
         );
-        Ok(run.with_transport(|host, _| Box::new(Ranks::new(post, host, pool, workers))))
+        Ok(run.with_transport(|host, _| Box::new(Ranks::new(channel, host, pool, workers))))
     }
 
     /// For rank 0: lets the other ranks go, however the run ended.
     pub fn end(self) -> Result<()> {
-        (1..self.ranks()).try_for_each(|rank| self.post.send(rank, &Down::End, Vec::new()))?;
+        (1..self.ranks()).try_for_each(|rank| self.channel.send(rank, &Down::End, Vec::new()))?;
         for _ in 1..self.ranks() {
-            while !matches!(self.post.wait()?, (_, Up::Ended, _)) {}
+            while !matches!(self.channel.wait()?, (_, Up::Ended, _)) {}
         }
-        self.post.parted.set(true);
+        self.channel.parted.set(true);
         Ok(())
     }
 
@@ -127,7 +127,7 @@ impl Cluster {
                 fingerprint,
             },
             _,
-        ) = self.post.wait()?
+        ) = self.channel.wait()?
         {
             let ready = guarded(|| {
                 let options = options?;
@@ -136,25 +136,25 @@ impl Cluster {
                 Ok((Arc::new(host), pool, options))
             });
             let workers = ready.as_ref().map(|it| it.2.workers).map_err(Error::clone);
-            self.post.send(0, &Up::Started(workers), Vec::new())?;
+            self.channel.send(0, &Up::Started(workers), Vec::new())?;
             match ready {
                 Ok((host, pool, options)) => {
                     let answered = self.answer(&host, &pool);
                     options.stop.store(true, Relaxed);
                     answered?;
                 }
-                Err(_) => while !matches!(self.post.wait()?, (_, Down::End, _)) {},
+                Err(_) => while !matches!(self.channel.wait()?, (_, Down::End, _)) {},
             }
         }
-        self.post.send(0, &Up::Ended, Vec::new())?;
-        self.post.parted.set(true);
+        self.channel.send(0, &Up::Ended, Vec::new())?;
+        self.channel.parted.set(true);
         Ok(())
     }
 
     fn answer(&self, host: &Arc<Host>, pool: &Pool) -> Result<()> {
         let ((done, results), mut pause) = (mpsc::channel(), Pause::default());
         loop {
-            while let Some((_, head, request)) = self.post.poll()? {
+            while let Some((_, head, request)) = self.channel.poll()? {
                 let Down::Job {
                     place,
                     call,
@@ -188,7 +188,7 @@ impl Cluster {
                 continue;
             };
             let sent = answer.and_then(|(reply, rest)| {
-                self.post.send(
+                self.channel.send(
                     0,
                     &Up::Done {
                         place,
@@ -198,7 +198,7 @@ impl Cluster {
                 )
             });
             if let Err(cause) = sent {
-                self.post.send(
+                self.channel.send(
                     0,
                     &Up::Done {
                         place,

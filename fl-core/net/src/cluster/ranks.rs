@@ -5,16 +5,16 @@ use std::rc::Rc;
 use std::sync::{Arc, mpsc};
 
 use fl_core::{ClientId, Member, Result, Round};
-use fl_engine::runtime::{Answer, Desk, Host, Job, Pool, Received, Transport, guarded};
+use fl_engine::runtime::{Answer, ExchangeDriver, Host, Job, Pool, Received, Transport, guarded};
 
-use super::post::{Pause, Post};
+use super::channel::{Channel, Pause};
 use super::{Down, Up};
 
 /// A job's place in its exchange, and how it ended.
 type Done = (usize, Result<Received>);
 
 pub struct Ranks {
-    post: Rc<Post>,
+    channel: Rc<Channel>,
     host: Arc<Host>,
     /// Rank 0's own workers.
     pool: Pool,
@@ -26,11 +26,11 @@ pub struct Ranks {
 }
 
 impl Ranks {
-    pub fn new(post: Rc<Post>, host: Arc<Host>, pool: Pool, workers: Vec<usize>) -> Self {
+    pub fn new(channel: Rc<Channel>, host: Arc<Host>, pool: Pool, workers: Vec<usize>) -> Self {
         Self {
             jobs: vec![0; workers.len()],
             homes: Default::default(),
-            post,
+            channel,
             host,
             pool,
             workers,
@@ -71,14 +71,14 @@ impl Ranks {
             client: job.client,
             place,
         };
-        self.post.send(rank, &head, job.request.encode()?)
+        self.channel.send(rank, &head, job.request.encode()?)
     }
 
     /// Waits for any job of `exchange` to end.
     fn next(&mut self, exchange: &str, own: &mpsc::Receiver<Done>) -> Result<Done> {
         let mut pause = Pause::default();
         loop {
-            if let Some((rank, Up::Done { place, result }, reply)) = self.post.poll()? {
+            if let Some((rank, Up::Done { place, result }, reply)) = self.channel.poll()? {
                 self.jobs[rank] -= 1;
                 let received = result.and_then(|(state, report)| {
                     let reply = self.host.decode_reply(exchange, &reply)?;
@@ -103,7 +103,7 @@ impl Ranks {
 }
 
 impl Transport for Ranks {
-    fn exchange(&mut self, members: &[Member], desk: &mut dyn Desk) -> Result<()> {
+    fn exchange(&mut self, members: &[Member], driver: &mut dyn ExchangeDriver) -> Result<()> {
         let workers: usize = self.workers.iter().sum();
         let window = Pool::window_for(workers, self.host.initial().bytes() as usize);
         let ((done, own), mut early) = (mpsc::channel(), HashMap::new());
@@ -112,14 +112,14 @@ impl Transport for Ranks {
             while dispatched < members.len().min(settled + window)
                 && let Some(free) = self.free_rank(members.len() - dispatched > workers)
             {
-                let job = desk.job(&members[dispatched])?;
+                let job = driver.job(&members[dispatched])?;
                 exchange.clone_from(&job.call.name);
                 self.dispatch(dispatched, job, free, &done)?;
                 dispatched += 1;
             }
             match early.remove(&settled) {
                 Some(result) => {
-                    desk.settle(&members[settled], Result::into(result))?;
+                    driver.settle(&members[settled], Result::into(result))?;
                     settled += 1;
                 }
                 None => early.extend([self.next(&exchange, &own)?]),

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc::Sender;
 
-use super::link::{Link, Socket, Standing, Traffic};
+use super::link::{AuthState, Link, Socket, Traffic};
 use super::{HANDSHAKE, RateLimitedLog};
 
 /// The most connections that are not admitted, those in a TLS handshake included.
@@ -40,7 +40,7 @@ impl Connections {
     /// Closes those that have not asked to join in time, and forgets all that are closed.
     fn expire(&mut self) {
         self.links.retain(|link| {
-            if link.standing() == Standing::Unknown && link.opened.elapsed() > HANDSHAKE {
+            if link.auth_state() == AuthState::Unknown && link.opened.elapsed() > HANDSHAKE {
                 link.close();
             }
             link.is_open()
@@ -51,8 +51,8 @@ impl Connections {
     /// turning newcomers away would let idle connections lock the nodes out: the oldest without a
     /// token, from the address that has the most.
     fn make_room(&mut self) -> bool {
-        let all = self.links.iter().map(|link| (link.standing(), link));
-        let pending: Vec<_> = all.filter(|it| it.0 != Standing::Admitted).collect();
+        let all = self.links.iter().map(|link| (link.auth_state(), link));
+        let pending: Vec<_> = all.filter(|it| it.0 != AuthState::Admitted).collect();
         if pending.len() < self.max_pending && self.links.len() < self.max_total {
             return true;
         }
@@ -61,7 +61,7 @@ impl Connections {
             *counts.entry(link.address.ip()).or_insert(0usize) += 1;
         }
         let evicted = (pending.iter())
-            .min_by_key(|(standing, link)| (*standing, Reverse(counts[&link.address.ip()])));
+            .min_by_key(|(auth_state, link)| (*auth_state, Reverse(counts[&link.address.ip()])));
         evicted.inspect(|(_, link)| link.close()).is_some()
     }
 }
@@ -112,11 +112,11 @@ mod tests {
 
     #[tokio::test]
     async fn strangers_make_room_first_and_admitted_nodes_never() -> io::Result<()> {
-        use Standing::{Admitted, Authenticated, Unknown};
+        use AuthState::{Admitted, Authenticated, Unknown};
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let (mut connections, mut sockets) = (Connections::new(12), Vec::new());
         assert_eq!((connections.max_pending, connections.max_total), (3, 6));
-        for (standing, open) in [
+        for (auth_state, open) in [
             (Admitted, vec![0]),
             (Authenticated, vec![0, 1]),
             (Unknown, vec![0, 1, 2]),
@@ -129,7 +129,7 @@ mod tests {
         ] {
             let stream = tokio::net::TcpStream::connect(listener.local_addr()?).await?;
             let socket = Socket::new(stream, Arc::default())?;
-            socket.link().set_standing(standing);
+            socket.link().set_auth_state(auth_state);
             assert!(connections.make_room());
             connections.links.push(socket.link());
             connections.expire();

@@ -34,7 +34,7 @@ impl Traffic {
 
 /// How far a caller has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
+pub enum AuthState {
     Unknown,
     /// It has asked to join, with a good token.
     Authenticated,
@@ -47,7 +47,7 @@ struct State {
     stream: Option<TcpStream>,
     /// Of the task that drives the connection.
     waker: Waker,
-    standing: Standing,
+    auth_state: AuthState,
     heard: Instant,
     /// The bytes that have been read since `heard`.
     read: usize,
@@ -62,12 +62,12 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn standing(&self) -> Standing {
-        lock(&self.state).standing
+    pub fn auth_state(&self) -> AuthState {
+        lock(&self.state).auth_state
     }
 
-    pub fn set_standing(&self, standing: Standing) {
-        lock(&self.state).standing = standing;
+    pub fn set_auth_state(&self, auth_state: AuthState) {
+        lock(&self.state).auth_state = auth_state;
     }
 
     /// When the peer last gave a sign of life.
@@ -107,7 +107,7 @@ impl Socket {
             state: Mutex::new(State {
                 stream: Some(stream),
                 waker: Waker::noop().clone(),
-                standing: Standing::Unknown,
+                auth_state: AuthState::Unknown,
                 heard: opened,
                 read: 0,
             }),

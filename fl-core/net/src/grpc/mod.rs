@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 pub use client::{Failure, Peer};
 use fl_core::{Error, Result};
-pub use link::{Link, Standing, Traffic};
+pub use link::{AuthState, Link, Traffic};
 use prost::bytes::Bytes;
 pub use server::{Caller, Handler, Listener};
 use tokio::runtime::Runtime;

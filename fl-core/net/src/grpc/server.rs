@@ -13,8 +13,8 @@ use tonic::transport::Server;
 use tonic::{Request, Response, Status, Streaming};
 use tonic_prost::ProstCodec;
 
+use super::{AuthState, Link, RateLimitedLog, Traffic, cause_of};
 use super::{CHUNK, FRAME_LIMIT, Frame, HANDSHAKE, HTTP2_WINDOW, JOIN, STATUS};
-use super::{Link, RateLimitedLog, Standing, Traffic, cause_of};
 use crate::Clients;
 use crate::access::{Authenticator, Token};
 use crate::protocol::{Down, VERSION};
@@ -34,7 +34,7 @@ pub trait Handler: Send + Sync + 'static {
 }
 
 #[derive(Clone)]
-struct Federation {
+struct FederationService {
     handler: Arc<dyn Handler>,
     authenticator: Arc<Authenticator>,
     refusals: Arc<RateLimitedLog>,
@@ -50,7 +50,7 @@ fn check_version(theirs: Option<&str>) -> Result<(), Status> {
     }
 }
 
-impl Federation {
+impl FederationService {
     /// Goes by the headers alone, so that nothing of a stranger's is read.
     fn authenticate<B>(&self, request: &http::Request<B>) -> Result<Call, Status> {
         let link = request.extensions().get::<Arc<Link>>().cloned();
@@ -72,7 +72,7 @@ impl Federation {
     }
 }
 
-impl Service<http::Request<tonic::body::Body>> for Federation {
+impl Service<http::Request<tonic::body::Body>> for FederationService {
     type Response = http::Response<tonic::body::Body>;
     type Error = Infallible;
     type Future = BoxFuture<Self::Response, Infallible>;
@@ -111,7 +111,7 @@ impl tonic::server::StreamingService<Frame> for Call {
     type Future = Answered<BoxStream<Frame>>;
 
     fn call(&mut self, request: Request<Streaming<Frame>>) -> Self::Future {
-        self.link.set_standing(Standing::Authenticated);
+        self.link.set_auth_state(AuthState::Authenticated);
         let caller = Caller {
             link: self.link.clone(),
             allowed: self.token.join(),
@@ -189,7 +189,7 @@ impl Listener {
             Arc::clone(&traffic),
             accepted,
         ));
-        let service = Federation {
+        let service = FederationService {
             authenticator: Arc::new(self.authenticator),
             refusals: Arc::default(),
             handler,

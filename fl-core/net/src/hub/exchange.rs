@@ -7,10 +7,10 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use fl_core::{ErrorKind, Member, Result};
-use fl_engine::runtime::{Desk, GROUP, Outcome, Outline};
+use fl_engine::runtime::{ExchangeDriver, ExpectedReply, GROUP, Outcome};
 use prost::bytes::Bytes;
 
-use super::board::{Board, NodeId, OpenJob, Stage};
+use super::hub_state::{HubState, JobStage, NodeId, OpenJob};
 use super::{Nodes, TICK};
 use crate::protocol::{Assignment, Down, JobId, message_limit, too_large};
 
@@ -28,7 +28,7 @@ const LATE: &str = "it missed the deadline";
 enum Slot {
     Away {
         job: JobId,
-        outline: Outline,
+        expected_reply: ExpectedReply,
         reserved: u64,
     },
     Lost(&'static str),
@@ -54,7 +54,7 @@ pub struct Exchange<'a> {
 
 impl<'a> Exchange<'a> {
     pub fn new(nodes: &'a mut Nodes, members: &'a [Member], training: bool) -> Self {
-        let present = nodes.hub.shared.board().present();
+        let present = nodes.hub.shared.hub_state().present();
         let network = nodes.host.experiment().network();
         let deadline = network.deadline_s.filter(|_| !network.is_simulated());
         Self {
@@ -76,31 +76,31 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    pub fn run(mut self, desk: &mut dyn Desk) -> Result<()> {
+    pub fn run(mut self, driver: &mut dyn ExchangeDriver) -> Result<()> {
         let hub = self.nodes.hub.clone();
         while self.settled < self.members.len() {
             hub.check_stop()?;
             while let Some(member) = self.undispatched().filter(|_| self.may_dispatch()) {
-                let slot = self.dispatch(member, desk)?;
+                let slot = self.dispatch(member, driver)?;
                 self.slots.push_back(slot);
             }
-            let mut board = hub.shared.board();
-            self.mind_deadline(&mut board);
-            self.pull(&mut board);
-            let Some((stage, outline)) = self.next(&mut board) else {
+            let mut hub_state = hub.shared.hub_state();
+            self.mind_deadline(&mut hub_state);
+            self.pull(&mut hub_state);
+            let Some((stage, expected_reply)) = self.next(&mut hub_state) else {
                 // Nothing says when a request has gone out, so that is looked at often.
                 let pause = if self.undispatched().is_some() {
                     TICK / 25
                 } else {
                     TICK
                 };
-                drop(hub.shared.wait(board, pause));
+                drop(hub.shared.wait(hub_state, pause));
                 continue;
             };
-            drop(board);
-            let outcome = self.judge(stage, outline);
+            drop(hub_state);
+            let outcome = self.judge(stage, expected_reply);
             self.accepted += usize::from(!matches!(outcome, Outcome::Lost(_)));
-            desk.settle(&self.members[self.settled], outcome)?;
+            driver.settle(&self.members[self.settled], outcome)?;
             self.settled += 1;
         }
         Ok(())
@@ -119,20 +119,20 @@ impl<'a> Exchange<'a> {
     }
 
     fn host_of(&self, member: &Member) -> Option<NodeId> {
-        let board = self.nodes.hub.shared.board();
-        let mut nodes = board.nodes.iter();
+        let hub_state = self.nodes.hub.shared.hub_state();
+        let mut nodes = hub_state.nodes.iter();
         let (id, node) = nodes.find(|(_, node)| node.hello.clients.contains(member.id()))?;
         (node.seated || node.ready && !self.training).then_some(*id)
     }
 
-    fn dispatch(&mut self, member: &Member, desk: &mut dyn Desk) -> Result<Slot> {
+    fn dispatch(&mut self, member: &Member, driver: &mut dyn ExchangeDriver) -> Result<Slot> {
         if self.closed {
             return Ok(Slot::Lost(LATE));
         }
         let Some(id) = self.host_of(member) else {
             return Ok(Slot::Lost(ABSENT));
         };
-        let (job, host) = (desk.job(member)?, self.nodes.host.clone());
+        let (job, host) = (driver.job(member)?, self.nodes.host.clone());
         let (bytes, limit) = (job.request.encode()?, message_limit(&host));
         if bytes.len() as u64 > limit {
             return Err(fl_core::Error::input(too_large(bytes.len() as u64, limit)));
@@ -157,9 +157,12 @@ impl<'a> Exchange<'a> {
         } else {
             0
         };
-        let (outline, state) = (job.outline(), job.state.map(|it| it.read()).transpose()?);
-        let mut board = self.nodes.hub.shared.board();
-        let Some(node) = board.nodes.get_mut(&id) else {
+        let (expected_reply, state) = (
+            job.expected_reply(),
+            job.state.map(|it| it.read()).transpose()?,
+        );
+        let mut hub_state = self.nodes.hub.shared.hub_state();
+        let Some(node) = hub_state.nodes.get_mut(&id) else {
             return Ok(Slot::Lost(ABSENT));
         };
         let assignment = Assignment {
@@ -173,21 +176,21 @@ impl<'a> Exchange<'a> {
         let open = OpenJob {
             node: id,
             client: job.client,
-            stage: Stage::Working,
+            stage: JobStage::Working,
             credit,
         };
-        board.jobs.insert(serial, open);
+        hub_state.jobs.insert(serial, open);
         self.reserved += credit;
         Ok(Slot::Away {
             job: serial,
-            outline,
+            expected_reply,
             reserved: credit,
         })
     }
 
     /// Past the deadline, gives up on those still working once the others make a quorum; and on
     /// everybody once patience has run out too.
-    fn mind_deadline(&mut self, board: &mut Board) {
+    fn mind_deadline(&mut self, hub_state: &mut HubState) {
         let over = self
             .deadline
             .and_then(|it| self.started.elapsed().checked_sub(it));
@@ -197,8 +200,8 @@ impl<'a> Exchange<'a> {
         if self.closed && !hopeless {
             return;
         }
-        let stages = board.jobs.values().map(|job| &job.stage);
-        let answered = stages.filter(|it| !matches!(it, Stage::Working | Stage::Lost(_)));
+        let stages = hub_state.jobs.values().map(|job| &job.stage);
+        let answered = stages.filter(|it| !matches!(it, JobStage::Working | JobStage::Lost(_)));
         let quorum = self
             .nodes
             .host
@@ -207,15 +210,15 @@ impl<'a> Exchange<'a> {
             .quorum_of(self.members.len());
         if hopeless || self.accepted + answered.count() >= quorum.min(self.reachable) {
             self.closed = true;
-            let jobs = board.jobs.iter();
-            let late = jobs.filter(|(_, job)| hopeless || matches!(job.stage, Stage::Working));
+            let jobs = hub_state.jobs.iter();
+            let late = jobs.filter(|(_, job)| hopeless || matches!(job.stage, JobStage::Working));
             let late: Vec<_> = late.map(|(id, _)| *id).collect();
-            board.cancel(late, LATE);
+            hub_state.cancel(late, LATE);
         }
     }
 
     /// Asks for the replies that are ready and fit the window.
-    fn pull(&mut self, board: &mut Board) {
+    fn pull(&mut self, hub_state: &mut HubState) {
         let limit = message_limit(&self.nodes.host);
         for (place, slot) in self.slots.iter_mut().enumerate().take(HORIZON) {
             let Slot::Away {
@@ -224,17 +227,19 @@ impl<'a> Exchange<'a> {
             else {
                 continue;
             };
-            let Some(job) = board.jobs.get_mut(id) else {
+            let Some(job) = hub_state.jobs.get_mut(id) else {
                 continue;
             };
             match job.stage {
-                Stage::Ready(bytes) if bytes > limit => {
-                    board.cancel([*id], &too_large(bytes, limit))
+                JobStage::Ready(bytes) if bytes > limit => {
+                    hub_state.cancel([*id], &too_large(bytes, limit))
                 }
-                Stage::Ready(bytes) if place < 2 || self.reserved - *reserved + bytes <= WINDOW => {
+                JobStage::Ready(bytes)
+                    if place < 2 || self.reserved - *reserved + bytes <= WINDOW =>
+                {
                     self.reserved = self.reserved - *reserved + bytes;
-                    (*reserved, job.credit, job.stage) = (bytes, bytes, Stage::Pulled);
-                    if let Some(node) = board.nodes.get(&job.node) {
+                    (*reserved, job.credit, job.stage) = (bytes, bytes, JobStage::Pulled);
+                    if let Some(node) = hub_state.nodes.get(&job.node) {
                         node.outbox.send(Down::Pull(*id));
                     }
                 }
@@ -244,36 +249,41 @@ impl<'a> Exchange<'a> {
     }
 
     /// How the next member's job ended, if it has.
-    fn next(&mut self, board: &mut Board) -> Option<(Stage, Option<Outline>)> {
+    fn next(&mut self, hub_state: &mut HubState) -> Option<(JobStage, Option<ExpectedReply>)> {
         let is_over = |slot: &mut Slot| match slot {
-            Slot::Away { job, .. } => board.jobs.get(job).is_some_and(|it| it.stage.is_over()),
+            Slot::Away { job, .. } => hub_state.jobs.get(job).is_some_and(|it| it.stage.is_over()),
             Slot::Lost(_) => true,
         };
         match self.slots.pop_front_if(is_over)? {
-            Slot::Lost(reason) => Some((Stage::Lost(reason.into()), None)),
+            Slot::Lost(reason) => Some((JobStage::Lost(reason.into()), None)),
             Slot::Away {
                 job,
-                outline,
+                expected_reply,
                 reserved,
             } => {
                 self.reserved -= reserved;
-                Some((board.jobs.remove(&job)?.stage, Some(outline)))
+                Some((hub_state.jobs.remove(&job)?.stage, Some(expected_reply)))
             }
         }
     }
 
     /// A node's fault costs its reply and never the run, unless training has diverged and
     /// `on_non_finite` says to stop.
-    fn judge(&self, stage: Stage, outline: Option<Outline>) -> Outcome {
-        let (cause, what) = match (stage, outline) {
-            (Stage::Replied(reply), Some(outline)) => {
-                match (self.nodes.host).admit(&outline, &reply.bytes, reply.state, reply.report) {
+    fn judge(&self, stage: JobStage, expected_reply: Option<ExpectedReply>) -> Outcome {
+        let (cause, what) = match (stage, expected_reply) {
+            (JobStage::Replied(reply), Some(expected_reply)) => {
+                match (self.nodes.host).admit(
+                    &expected_reply,
+                    &reply.bytes,
+                    reply.state,
+                    reply.report,
+                ) {
                     Ok(received) => return Outcome::Replied(received),
                     Err(cause) => (cause, "its reply is malformed"),
                 }
             }
-            (Stage::Failed(cause), _) => (cause, "its node failed"),
-            (Stage::Lost(reason), _) => return Outcome::Lost(reason),
+            (JobStage::Failed(cause), _) => (cause, "its node failed"),
+            (JobStage::Lost(reason), _) => return Outcome::Lost(reason),
             _ => return Outcome::Lost(ABSENT.into()),
         };
         match cause.kind() {
@@ -285,9 +295,9 @@ impl<'a> Exchange<'a> {
 
 impl Drop for Exchange<'_> {
     fn drop(&mut self) {
-        let mut board = self.nodes.hub.shared.board();
-        let open: Vec<_> = board.jobs.keys().copied().collect();
-        board.cancel(open, "");
-        board.jobs.clear();
+        let mut hub_state = self.nodes.hub.shared.hub_state();
+        let open: Vec<_> = hub_state.jobs.keys().copied().collect();
+        hub_state.cancel(open, "");
+        hub_state.jobs.clear();
     }
 }

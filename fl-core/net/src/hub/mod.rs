@@ -1,7 +1,7 @@
 //! The listening side of a coordinator or an edge: its nodes, their set-up and their jobs.
 
-mod board;
 mod exchange;
+mod hub_state;
 mod session;
 mod transport;
 
@@ -9,17 +9,17 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use board::Board;
 use fl_core::{ClientId, Error, Result};
 use fl_engine::Experiment;
-use fl_engine::runtime::Census;
+use fl_engine::runtime::RowCounts;
+use hub_state::HubState;
 use prost::bytes::Bytes;
 use tokio::runtime::Runtime;
 pub use transport::Nodes;
 
 use crate::Clients;
 use crate::grpc::{self, CHUNK, Listener, Traffic};
-use crate::protocol::{Down, Presence, Terms};
+use crate::protocol::{Down, Presence, RunInfo};
 
 /// The longest that a wait goes without a look at the clock and at Ctrl-C.
 const TICK: Duration = Duration::from_millis(50);
@@ -30,35 +30,39 @@ const FAREWELL: Duration = Duration::from_secs(5);
 struct Shared {
     experiment: Experiment,
     config: Bytes,
-    terms: Terms,
+    info: RunInfo,
     /// The clients that may join, where that is known before their data is.
     clients: Option<Clients>,
     is_edge: bool,
-    board: Mutex<Board>,
+    hub_state: Mutex<HubState>,
     changed: Condvar,
 }
 
 impl Shared {
-    fn board(&self) -> MutexGuard<'_, Board> {
-        crate::lock(&self.board)
+    fn hub_state(&self) -> MutexGuard<'_, HubState> {
+        crate::lock(&self.hub_state)
     }
 
-    /// Changes the board, and wakes whoever waits on it.
-    fn change<T>(&self, change: impl FnOnce(&mut Board) -> T) -> T {
-        let result = change(&mut self.board());
+    /// Changes the hub's state, and wakes whoever waits on it.
+    fn change<T>(&self, change: impl FnOnce(&mut HubState) -> T) -> T {
+        let result = change(&mut self.hub_state());
         self.changed.notify_all();
         result
     }
 
-    fn wait<'a>(&self, board: MutexGuard<'a, Board>, at_most: Duration) -> MutexGuard<'a, Board> {
-        let woken = self.changed.wait_timeout(board, at_most);
+    fn wait<'a>(
+        &self,
+        hub_state: MutexGuard<'a, HubState>,
+        at_most: Duration,
+    ) -> MutexGuard<'a, HubState> {
+        let woken = self.changed.wait_timeout(hub_state, at_most);
         woken.unwrap_or_else(PoisonError::into_inner).0
     }
 }
 
 /// What a hub is for.
 #[derive(Default)]
-pub struct Charter {
+pub struct HubConfig {
     pub run: u64,
     /// The number of all clients, where each brings a file of its own.
     pub sites: Option<usize>,
@@ -67,7 +71,7 @@ pub struct Charter {
     /// The summaries and what they were merged into, if that has happened.
     pub agreement: Option<(Vec<Vec<u8>>, Vec<u8>)>,
     /// What nodes must hold, if that is known. Otherwise the first to arrive sets it.
-    pub census: Option<Census>,
+    pub row_counts: Option<RowCounts>,
 }
 
 /// A running server. It stops when dropped.
@@ -82,29 +86,29 @@ impl Hub {
     pub fn start(
         listener: Listener,
         experiment: &Experiment,
-        charter: Charter,
+        hub_config: HubConfig,
         stop: Arc<AtomicBool>,
     ) -> Result<Arc<Self>> {
         let network = experiment.network();
-        let mut board = Board::default();
-        board.is_set_up = charter.census.is_some();
-        board.census = charter.census;
-        if let Some((summaries, agreed)) = charter.agreement {
-            board.summaries = (0..).map(ClientId::new).zip(summaries).collect();
-            board.agreed = Some(agreed.into());
+        let mut hub_state = HubState::default();
+        hub_state.is_set_up = hub_config.row_counts.is_some();
+        hub_state.row_counts = hub_config.row_counts;
+        if let Some((summaries, agreed)) = hub_config.agreement {
+            hub_state.summaries = (0..).map(ClientId::new).zip(summaries).collect();
+            hub_state.agreed = Some(agreed.into());
         }
         let shared = Arc::new(Shared {
-            terms: Terms {
-                run: charter.run,
-                sites: charter.sites,
+            info: RunInfo {
+                run: hub_config.run,
+                sites: hub_config.sites,
                 heartbeat: Duration::from_secs_f64(network.heartbeat_s),
                 timeout: Duration::from_secs_f64(network.timeout_s),
             },
-            is_edge: charter.edge_of.is_some(),
-            clients: charter.edge_of.or(charter.sites.map(Clients::first)),
+            is_edge: hub_config.edge_of.is_some(),
+            clients: hub_config.edge_of.or(hub_config.sites.map(Clients::first)),
             config: experiment.to_toml().into(),
             experiment: experiment.clone(),
-            board: Mutex::new(board),
+            hub_state: Mutex::new(hub_state),
             changed: Condvar::new(),
         });
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -133,12 +137,12 @@ impl Hub {
     fn wait_for<T>(
         &self,
         since: Instant,
-        mut look: impl FnMut(&mut Board) -> Result<T, String>,
+        mut look: impl FnMut(&mut HubState) -> Result<T, String>,
     ) -> Result<T> {
-        let (mut board, mut said) = (self.shared.board(), None::<Instant>);
+        let (mut hub_state, mut said) = (self.shared.hub_state(), None::<Instant>);
         let result = loop {
             let overdue = since.elapsed() > self.patience();
-            let missing = match (look(&mut board), self.check_stop()) {
+            let missing = match (look(&mut hub_state), self.check_stop()) {
                 (_, Err(interrupted)) => break Err(interrupted),
                 (Ok(found), _) => break Ok(found),
                 (Err(missing), _) => missing,
@@ -153,19 +157,21 @@ impl Hub {
                 tracing::info!("waiting for {missing}");
                 said = Some(Instant::now());
             }
-            board.waiting_for = Some(missing);
-            board = self.shared.wait(board, TICK);
+            hub_state.waiting_for = Some(missing);
+            hub_state = self.shared.wait(hub_state, TICK);
         };
-        board.waiting_for = None;
+        hub_state.waiting_for = None;
         result
     }
 
     /// Waits for the summary of each client's file, and gives them in order.
     pub fn summaries(&self) -> Result<Vec<Vec<u8>>> {
         let wanted = self.shared.clients.clone().unwrap_or_default();
-        self.wait_for(Instant::now(), |board| {
-            match wanted.without(&board.summaries.keys().copied().collect()) {
-                missing if missing.is_empty() => Ok(board.summaries.values().cloned().collect()),
+        self.wait_for(Instant::now(), |hub_state| {
+            match wanted.without(&hub_state.summaries.keys().copied().collect()) {
+                missing if missing.is_empty() => {
+                    Ok(hub_state.summaries.values().cloned().collect())
+                }
                 missing => Err(format!("the summaries of clients {missing}")),
             }
         })
@@ -173,24 +179,24 @@ impl Hub {
 
     /// Tells the nodes what `summaries` were merged into. An edge that was restarted has none.
     pub fn agree(&self, summaries: &[Vec<u8>], agreed: Vec<u8>) {
-        let (mut board, agreed) = (self.shared.board(), Bytes::from(agreed));
+        let (mut hub_state, agreed) = (self.shared.hub_state(), Bytes::from(agreed));
         // A node may have been replaced meanwhile, by one with another file.
         let clients = self.shared.clients.iter().flat_map(Clients::iter);
-        board.summaries = clients.zip(summaries.iter().cloned()).collect();
-        for node in board.nodes.values() {
+        hub_state.summaries = clients.zip(summaries.iter().cloned()).collect();
+        for node in hub_state.nodes.values() {
             node.outbox.send_with(Down::Agreed, agreed.clone());
         }
-        board.agreed = Some(agreed);
+        hub_state.agreed = Some(agreed);
     }
 
     /// Waits until each of the hub's clients has been counted.
-    pub fn census(&self) -> Result<Census> {
-        self.wait_for(Instant::now(), |board| {
-            let census = board.census.as_ref().ok_or("the first node")?;
-            let all = || Clients::first(census.population());
+    pub fn row_counts(&self) -> Result<RowCounts> {
+        self.wait_for(Instant::now(), |hub_state| {
+            let row_counts = hub_state.row_counts.as_ref().ok_or("the first node")?;
+            let all = || Clients::first(row_counts.population());
             let wanted = self.shared.clients.clone().unwrap_or_else(all);
-            match wanted.without(&census.clients().collect()) {
-                missing if missing.is_empty() => Ok(census.clone()),
+            match wanted.without(&row_counts.clients().collect()) {
+                missing if missing.is_empty() => Ok(row_counts.clone()),
                 missing => Err(format!("clients {missing} to join")),
             }
         })
@@ -198,33 +204,33 @@ impl Hub {
 
     /// For an edge, which of its clients it can reach.
     pub fn presence(&self) -> Presence {
-        let (own, board) = (self.shared.clients.as_ref(), self.shared.board());
+        let (own, hub_state) = (self.shared.clients.as_ref(), self.shared.hub_state());
         Presence {
-            absent: own.map_or_else(Clients::default, |it| it.without(&board.present())),
-            arriving: board.is_arriving(self.shared.terms.timeout),
+            absent: own.map_or_else(Clients::default, |it| it.without(&hub_state.present())),
+            arriving: hub_state.is_arriving(self.shared.info.timeout),
         }
     }
 
     /// Tells the nodes how the run ended, and gives them a moment to hang up. On a slow link the
     /// word is behind what was sent before, so a node gets longer while it is reading that.
     pub fn end(&self, ending: Result<()>) {
-        let (mut board, started) = (self.shared.board(), Instant::now());
-        for node in board.nodes.values() {
+        let (mut hub_state, started) = (self.shared.hub_state(), Instant::now());
+        for node in hub_state.nodes.values() {
             node.outbox.send(Down::End(ending.clone()));
         }
-        board.ending = Some(ending);
+        hub_state.ending = Some(ending);
         let (mut progressed, mut read) = (started, 0);
-        while !board.nodes.is_empty()
+        while !hub_state.nodes.is_empty()
             && self.check_stop().is_ok()
             && progressed.elapsed() < FAREWELL
             && started.elapsed() < self.patience().max(FAREWELL)
         {
-            let flows = board.nodes.values().map(|node| node.outbox.sent());
+            let flows = hub_state.nodes.values().map(|node| node.outbox.sent());
             let chunks: u64 = flows.map(|it| it.acknowledged / CHUNK as u64).sum();
             if std::mem::replace(&mut read, chunks) != chunks {
                 progressed = Instant::now();
             }
-            board = self.shared.wait(board, TICK);
+            hub_state = self.shared.wait(hub_state, TICK);
         }
     }
 }

@@ -6,30 +6,30 @@ use std::time::{Duration, Instant};
 
 use fl_core::runtime::{decode, encode};
 use fl_core::{ClientId, Error, Result};
-use fl_engine::runtime::Census;
+use fl_engine::runtime::RowCounts;
 
 use super::Shared;
-use super::board::{Board, Node, NodeId, Reply, Stage};
+use super::hub_state::{HubState, JobStage, Node, NodeId, Reply};
 use crate::Clients;
-use crate::grpc::{Caller, Frame, HANDSHAKE, Handler, Standing};
+use crate::grpc::{AuthState, Caller, Frame, HANDSHAKE, Handler};
 use crate::protocol::{Down, Hello, SET_UP_LIMIT, TICKET_LIMIT, Up};
-use crate::wire::{Broken, CLOSED, Frames, Inbox, Outbox};
+use crate::wire::{CLOSED, Frames, Inbox, LinkError, Outbox};
 
 /// Why a session ends.
-enum Parting {
+enum Disconnect {
     /// The node may try again.
-    Broken(Broken),
+    LinkError(LinkError),
     /// The node is told why it has no place here.
     Refused(Error),
 }
 
-impl From<Broken> for Parting {
-    fn from(cause: Broken) -> Self {
-        Self::Broken(cause)
+impl From<LinkError> for Disconnect {
+    fn from(cause: LinkError) -> Self {
+        Self::LinkError(cause)
     }
 }
 
-impl From<Error> for Parting {
+impl From<Error> for Disconnect {
     fn from(cause: Error) -> Self {
         Self::Refused(cause)
     }
@@ -40,15 +40,15 @@ struct Session {
     caller: Caller,
     inbox: Inbox<Up, Down>,
     outbox: Outbox<Down>,
-    /// Its place on the board, once it has one.
+    /// Its place in the hub's state, once it has one.
     id: Option<NodeId>,
 }
 
 impl Handler for Shared {
     fn join(self: Arc<Self>, caller: Caller, frames: tonic::Streaming<Frame>) -> Frames<Down> {
         let outbox = Outbox::default();
-        let (heartbeat, timeout) = (self.terms.heartbeat, self.terms.timeout);
-        outbox.send_with(Down::Welcome(self.terms.clone()), self.config.clone());
+        let (heartbeat, timeout) = (self.info.heartbeat, self.info.timeout);
+        outbox.send_with(Down::Welcome(self.info.clone()), self.config.clone());
         let mut session = Session {
             inbox: Inbox::new(frames, caller.link.clone(), outbox.clone(), timeout),
             outbox: outbox.clone(),
@@ -73,16 +73,16 @@ impl Handler for Shared {
     }
 
     fn status(&self) -> crate::Status {
-        self.board().status(self.terms.heartbeat)
+        self.hub_state().status(self.info.heartbeat)
     }
 }
 
 impl Session {
     async fn run(&mut self) {
-        let Err(parting) = self.converse().await;
-        match parting {
-            Parting::Broken(cause) => self.leave(cause),
-            Parting::Refused(cause) => {
+        let Err(disconnect) = self.converse().await;
+        match disconnect {
+            Disconnect::LinkError(cause) => self.leave(cause),
+            Disconnect::Refused(cause) => {
                 self.leave(cause.to_string());
                 self.outbox.send(Down::End(Err(cause)));
                 // The node hangs up once it has read that.
@@ -93,20 +93,20 @@ impl Session {
     }
 
     fn leave(&mut self, reason: String) {
-        self.caller.link.set_standing(Standing::Authenticated);
+        self.caller.link.set_auth_state(AuthState::Authenticated);
         match self.id.take() {
-            Some(id) => self.hub.change(|board| board.remove(id, reason)),
+            Some(id) => self.hub.change(|hub_state| hub_state.remove(id, reason)),
             None => tracing::info!("{} has left: {reason}", self.caller.link.address),
         }
     }
 
-    async fn converse(&mut self) -> Result<Infallible, Parting> {
+    async fn converse(&mut self) -> Result<Infallible, Disconnect> {
         let (Up::Hello(hello), _) = self.inbox.head().await? else {
             return Err(Error::input("a node must first say hello").into());
         };
         let id = self.claim(&hello).await?;
         self.id = Some(id);
-        self.caller.link.set_standing(Standing::Admitted);
+        self.caller.link.set_auth_state(AuthState::Admitted);
         loop {
             let (head, length) = self.inbox.head().await?;
             match head {
@@ -116,63 +116,64 @@ impl Session {
                         self.take_summary(&hello, client, summary)?;
                     }
                 }
-                Up::Census => {
-                    if let Some(census) = self.inbox.body(SET_UP_LIMIT).await? {
-                        self.take_census(id, &hello, decode(&census)?)?;
+                Up::RowCounts => {
+                    if let Some(row_counts) = self.inbox.body(SET_UP_LIMIT).await? {
+                        self.take_row_counts(id, &hello, decode(&row_counts)?)?;
                     }
                 }
                 Up::Beat { load, presence } => {
-                    if let Some(node) = self.hub.board().nodes.get_mut(&id) {
+                    if let Some(node) = self.hub.hub_state().nodes.get_mut(&id) {
                         (node.load, node.presence) = (load, presence);
                     }
                 }
-                Up::Ready { job, bytes } => self.hub.change(|board| {
-                    let job = board.owed(id, job);
-                    if let Some(job) = job.filter(|job| matches!(job.stage, Stage::Working)) {
-                        job.stage = Stage::Ready(bytes);
+                Up::Ready { job, bytes } => self.hub.change(|hub_state| {
+                    let job = hub_state.owed(id, job);
+                    if let Some(job) = job.filter(|job| matches!(job.stage, JobStage::Working)) {
+                        job.stage = JobStage::Ready(bytes);
                     }
                 }),
                 Up::Reply { job, state, report } => {
-                    let Some(credit) = self.hub.board().owed(id, job).map(|job| job.credit) else {
+                    let Some(credit) = self.hub.hub_state().owed(id, job).map(|job| job.credit)
+                    else {
                         continue;
                     };
                     let stage = match state.as_ref().map_or(0, Vec::len) {
                         ..=TICKET_LIMIT if length <= credit => {
                             match self.inbox.body(credit).await? {
-                                Some(bytes) => Stage::Replied(Box::new(Reply {
+                                Some(bytes) => JobStage::Replied(Box::new(Reply {
                                     bytes,
                                     state,
                                     report,
                                 })),
-                                None => Stage::Lost("its reply was cut short".into()),
+                                None => JobStage::Lost("its reply was cut short".into()),
                             }
                         }
-                        _ => Stage::Lost("its reply is larger than it was allowed".into()),
+                        _ => JobStage::Lost("its reply is larger than it was allowed".into()),
                     };
                     self.hub
-                        .change(|board| board.owed(id, job).map(|job| job.stage = stage));
+                        .change(|hub_state| hub_state.owed(id, job).map(|job| job.stage = stage));
                 }
                 Up::Failed { job, cause } => {
-                    let stage = Stage::Failed(cause);
+                    let stage = JobStage::Failed(cause);
                     self.hub
-                        .change(|board| board.owed(id, job).map(|job| job.stage = stage));
+                        .change(|hub_state| hub_state.owed(id, job).map(|job| job.stage = stage));
                 }
             }
         }
     }
 
-    /// Puts the node on the board, once no other has any of its clients.
-    async fn claim(&self, hello: &Hello) -> Result<NodeId, Parting> {
+    /// Adds the node to the hub's state, once no other has any of its clients.
+    async fn claim(&self, hello: &Hello) -> Result<NodeId, Disconnect> {
         self.check_claim(hello)?;
         // A node that calls again may find its old connection here, which has not timed out or is
         // still being drained by a proxy. Only a live node reads what is sent to it from now on.
         let mut asked: Option<(NodeId, u64)> = None;
         while self.caller.link.is_open() {
-            let claimed = self.hub.change(|board| {
-                let mut nodes = board.nodes.iter();
+            let claimed = self.hub.change(|hub_state| {
+                let mut nodes = hub_state.nodes.iter();
                 let holder = nodes.find(|(_, node)| node.hello.clients.overlaps(&hello.clients));
                 let Some((&id, holder)) = holder else {
-                    return self.admit(board, hello).map(Some);
+                    return self.admit(hub_state, hello).map(Some);
                 };
                 let sent = holder.outbox.sent();
                 match asked.filter(|(other, _)| *other == id) {
@@ -193,7 +194,7 @@ impl Session {
                 None => tokio::time::sleep(Duration::from_millis(20)).await,
             }
         }
-        Err(Parting::Broken(CLOSED.into()))
+        Err(Disconnect::LinkError(CLOSED.into()))
     }
 
     fn check_claim(&self, hello: &Hello) -> Result<()> {
@@ -214,31 +215,32 @@ impl Session {
     }
 
     /// Adds the node, and tells it what has been settled without it.
-    fn admit(&self, board: &mut Board, hello: &Hello) -> Result<NodeId> {
-        if let Some(ending) = &board.ending {
+    fn admit(&self, hub_state: &mut HubState, hello: &Hello) -> Result<NodeId> {
+        if let Some(ending) = &hub_state.ending {
             self.outbox.send(Down::End(ending.clone()));
         } else {
-            let census = (board.census.as_ref()).filter(|_| hello.is_edge && board.is_set_up);
-            let census = census.and_then(|it| it.of(hello.clients.iter()));
-            self.outbox.send_with(Down::Admitted, encode(&census)?);
-            if let Some(agreed) = &board.agreed {
+            let row_counts =
+                (hub_state.row_counts.as_ref()).filter(|_| hello.is_edge && hub_state.is_set_up);
+            let row_counts = row_counts.and_then(|it| it.of(hello.clients.iter()));
+            self.outbox.send_with(Down::Admitted, encode(&row_counts)?);
+            if let Some(agreed) = &hub_state.agreed {
                 self.outbox.send_with(Down::Agreed, agreed.clone());
             }
         }
         let (link, outbox) = (self.caller.link.clone(), self.outbox.clone());
-        Ok(board.add(Node::new(hello.clone(), link, outbox)))
+        Ok(hub_state.add(Node::new(hello.clone(), link, outbox)))
     }
 
     fn take_summary(&self, hello: &Hello, client: ClientId, summary: Vec<u8>) -> Result<()> {
-        if !hello.clients.contains(client) || self.hub.terms.sites.is_none() {
+        if !hello.clients.contains(client) || self.hub.info.sites.is_none() {
             return Err(Error::input(format!(
                 "no summary was asked of it for {client}"
             )));
         }
-        self.hub.change(|board| {
-            if board.agreed.is_none() {
-                board.summaries.insert(client, summary);
-            } else if (board.summaries.get(&client)).is_some_and(|known| *known != summary) {
+        self.hub.change(|hub_state| {
+            if hub_state.agreed.is_none() {
+                hub_state.summaries.insert(client, summary);
+            } else if (hub_state.summaries.get(&client)).is_some_and(|known| *known != summary) {
                 let cause = format!("the file of {client} has changed since the run began");
                 return Err(Error::input(cause));
             }
@@ -246,24 +248,25 @@ impl Session {
         })
     }
 
-    fn take_census(&self, id: NodeId, hello: &Hello, census: Census) -> Result<()> {
-        census.check()?;
-        let (clients, population): (Vec<_>, _) = (census.clients().collect(), census.population());
-        let sites = self.hub.terms.sites.unwrap_or(population);
-        if !hello.clients.iter().eq(census.clients()) || sites != population {
+    fn take_row_counts(&self, id: NodeId, hello: &Hello, row_counts: RowCounts) -> Result<()> {
+        row_counts.check()?;
+        let (clients, population): (Vec<_>, _) =
+            (row_counts.clients().collect(), row_counts.population());
+        let sites = self.hub.info.sites.unwrap_or(population);
+        if !hello.clients.iter().eq(row_counts.clients()) || sites != population {
             return Err(Error::input(
                 "its count of the data is not of its own clients",
             ));
         } else if hello.is_edge {
             self.hub.experiment.check_edge(&clients, population)?;
         }
-        self.hub.change(|board| {
-            match &mut board.census {
-                Some(known) => known.merge(census)?,
-                none => *none = Some(census),
+        self.hub.change(|hub_state| {
+            match &mut hub_state.row_counts {
+                Some(known) => known.merge(row_counts)?,
+                none => *none = Some(row_counts),
             }
-            board.arrival = Some(Instant::now());
-            if let Some(node) = board.nodes.get_mut(&id) {
+            hub_state.arrival = Some(Instant::now());
+            if let Some(node) = hub_state.nodes.get_mut(&id) {
                 node.ready = true;
                 tracing::info!("{} has joined", node.name());
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use fl_core::{Member, Result, Round};
-use fl_engine::runtime::{Desk, Host, Roll, Transport};
+use fl_engine::runtime::{Availability, ExchangeDriver, Host, Transport};
 
 use super::Hub;
 use super::exchange::Exchange;
@@ -23,7 +23,9 @@ pub struct Nodes {
 
 impl Nodes {
     pub fn new(hub: Arc<Hub>, host: Arc<Host>) -> Self {
-        (hub.shared).change(|board| (board.rounds, board.is_set_up) = (Some(host.rounds()), true));
+        (hub.shared).change(|hub_state| {
+            (hub_state.rounds, hub_state.is_set_up) = (Some(host.rounds()), true)
+        });
         Self {
             hub,
             host,
@@ -42,10 +44,10 @@ impl Nodes {
         let everyone = Clients::first(self.host.federation().population());
         let needed = shared.experiment.network().quorum_of(everyone.len());
         let started = std::mem::replace(&mut self.started, true);
-        self.hub.wait_for(since, |board| {
-            let missing = everyone.without(&board.present());
+        self.hub.wait_for(since, |hub_state| {
+            let missing = everyone.without(&hub_state.present());
             let present = everyone.len() - missing.len();
-            let arriving = board.is_arriving(shared.terms.timeout);
+            let arriving = hub_state.is_arriving(shared.info.timeout);
             let patient = since.elapsed() < self.hub.patience();
             if present < needed {
                 Err(format!(
@@ -55,7 +57,7 @@ impl Nodes {
                 Err(format!(
                     "clients {missing} to join, before starting without them"
                 ))
-            } else if again && (now.elapsed() < shared.terms.heartbeat || !patient) {
+            } else if again && (now.elapsed() < shared.info.heartbeat || !patient) {
                 // The pause lets an edge say whom it has lost.
                 Err("a quorum of usable replies".into())
             } else {
@@ -66,27 +68,29 @@ impl Nodes {
 }
 
 impl Transport for Nodes {
-    fn exchange(&mut self, members: &[Member], desk: &mut dyn Desk) -> Result<()> {
-        Exchange::new(self, members, desk.is_training()).run(desk)
+    fn exchange(&mut self, members: &[Member], driver: &mut dyn ExchangeDriver) -> Result<()> {
+        Exchange::new(self, members, driver.is_training()).run(driver)
     }
 
-    fn roll(&mut self, round: Round, again: bool) -> Result<Option<Roll>> {
-        self.hub.shared.board().round = Some(round.number());
+    fn availability(&mut self, round: Round, again: bool) -> Result<Option<Availability>> {
+        self.hub.shared.hub_state().round = Some(round.number());
         // An edge reports whom it lacks, and leaves the waiting to its coordinator.
         if !self.hub.shared.is_edge {
             self.wait_for_quorum(again)?;
         }
-        let (mut board, mut roll) = (self.hub.shared.board(), Roll::default());
+        let (mut hub_state, mut availability) =
+            (self.hub.shared.hub_state(), Availability::default());
         let everyone = Clients::first(self.host.federation().population());
-        roll.absent
-            .extend(everyone.without(&board.present()).iter());
-        for node in board.nodes.values_mut().filter(|node| node.ready) {
+        availability
+            .absent
+            .extend(everyone.without(&hub_state.present()).iter());
+        for node in hub_state.nodes.values_mut().filter(|node| node.ready) {
             node.seated = true;
             if node.hello.is_edge {
-                roll.behind_edges.extend(node.hello.clients.iter());
+                availability.behind_edges.extend(node.hello.clients.iter());
             }
         }
-        Ok(Some(roll))
+        Ok(Some(availability))
     }
 
     fn wire_bytes(&mut self) -> Option<(u64, u64)> {

@@ -5,15 +5,15 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, OnceLock};
 
 use fl_core::{Error, Registry, Result};
-use fl_engine::runtime::{Census, Edge, GROUP, guarded};
+use fl_engine::runtime::{Edge, GROUP, RowCounts, guarded};
 use fl_engine::{Experiment, Federation, Options};
 
 use super::Join;
-use super::orders::Order;
+use super::job_table::AssignedJob;
 use super::uplink::{Role, Uplink};
 use crate::grpc::Listener;
-use crate::hub::{Charter, Hub, Nodes};
-use crate::protocol::{Terms, message_limit};
+use crate::hub::{Hub, HubConfig, Nodes};
+use crate::protocol::{RunInfo, message_limit};
 use crate::{Clients, Facts, Listen};
 
 /// The bytes of the requests that are decoded and passed on together.
@@ -24,13 +24,13 @@ const BATCH_BYTES: u64 = 64 << 20;
 pub fn edge(join: &Join, listen: &Listen, registry: &Registry, options: &Options) -> Result<()> {
     let hub = Arc::<OnceLock<Arc<Hub>>>::default();
     let uplink = Uplink::new(join, registry, Facts::here(options), Some(hub.clone()))?;
-    let mut role = Standing {
+    let mut role = EdgeRole {
         listener: Some(Listener::bind(listen)?),
         clients: join.clients.clone(),
         options: options.clone(),
         hub: hub.clone(),
         summaries: Vec::new(),
-        orders: None,
+        assignments: None,
     };
     let ending = uplink.run(&mut role);
     if let Some(hub) = hub.get() {
@@ -39,39 +39,39 @@ pub fn edge(join: &Join, listen: &Listen, registry: &Registry, options: &Options
     ending
 }
 
-struct Standing {
+struct EdgeRole {
     listener: Option<Listener>,
     clients: Clients,
     options: Options,
     hub: Arc<OnceLock<Arc<Hub>>>,
     summaries: Vec<Vec<u8>>,
-    orders: Option<Sender<Order>>,
+    assignments: Option<Sender<AssignedJob>>,
 }
 
 fn unprepared() -> Error {
     Error::failed("the edge is not set up")
 }
 
-impl Role for Standing {
+impl Role for EdgeRole {
     fn enrol(
         &mut self,
         experiment: &Experiment,
-        terms: &Terms,
-        census: Option<Census>,
+        info: &RunInfo,
+        row_counts: Option<RowCounts>,
     ) -> Result<Vec<Vec<u8>>> {
         if experiment.groups().is_none() {
             return Err(Error::input("an edge needs [groups] in the experiment"));
         }
-        let needs_summaries = terms.sites.is_some() && census.is_none();
-        let charter = Charter {
-            run: terms.run,
-            sites: terms.sites,
+        let needs_summaries = info.sites.is_some() && row_counts.is_none();
+        let hub_config = HubConfig {
+            run: info.run,
+            sites: info.sites,
             edge_of: Some(self.clients.clone()),
             agreement: None,
-            census,
+            row_counts,
         };
         let listener = self.listener.take().ok_or_else(unprepared)?;
-        let hub = Hub::start(listener, experiment, charter, self.options.stop.clone())?;
+        let hub = Hub::start(listener, experiment, hub_config, self.options.stop.clone())?;
         let hub = self.hub.get_or_init(|| hub);
         if needs_summaries {
             self.summaries = hub.summaries()?;
@@ -82,21 +82,21 @@ impl Role for Standing {
     fn prepare(
         &mut self,
         experiment: &Experiment,
-        _: &Terms,
+        _: &RunInfo,
         agreed: Option<Vec<u8>>,
-    ) -> Result<(Census, u64)> {
+    ) -> Result<(RowCounts, u64)> {
         let hub = self.hub.get().ok_or_else(unprepared)?.clone();
         let needs_rows = experiment.scores_contributions() && agreed.is_none();
         if let Some(agreed) = agreed {
             hub.agree(&self.summaries, agreed);
         }
-        let census = hub.census()?;
+        let row_counts = hub.row_counts()?;
         let federation = match needs_rows {
             true => experiment.federation()?,
-            false => Federation::counted(experiment, &census, None)?,
+            false => Federation::counted(experiment, &row_counts, None)?,
         };
         let (experiment, options) = (experiment.clone(), self.options.clone());
-        let ((orders, queue), (report, built)) = (channel(), channel());
+        let ((assignments, queue), (report, built)) = (channel(), channel());
         // Rounds are played on a thread of their own, so that pulls are answered meanwhile.
         std::thread::spawn(move || {
             let nodes = |host| Box::new(Nodes::new(hub, host)) as Box<_>;
@@ -107,22 +107,22 @@ impl Role for Standing {
             }
         });
         let limit = built.recv().map_err(Error::failed)??;
-        self.orders = Some(orders);
-        Ok((census, limit))
+        self.assignments = Some(assignments);
+        Ok((row_counts, limit))
     }
 
-    fn take(&mut self, order: Order) -> Result<()> {
-        let orders = self.orders.as_ref().ok_or_else(unprepared)?;
-        orders
-            .send(order)
+    fn take(&mut self, assigned: AssignedJob) -> Result<()> {
+        let assignments = self.assignments.as_ref().ok_or_else(unprepared)?;
+        assignments
+            .send(assigned)
             .map_err(|_| Error::failed("the edge's thread has ended"))
     }
 }
 
-fn work(mut edge: Edge, queue: &Receiver<Order>) {
+fn work(mut edge: Edge, queue: &Receiver<AssignedJob>) {
     let host = edge.host().clone();
     let batch = (BATCH_BYTES / host.initial().bytes().max(1)).max(2) as usize;
-    let job = |order: &Order| order.job(&host, order.assignment.state.clone());
+    let job = |assigned: &AssignedJob| assigned.job(&host, assigned.assignment.state.clone());
     let mut waiting = VecDeque::new();
     while let Some(first) = waiting.pop_front().or_else(|| queue.recv().ok()) {
         if first.is_cancelled() {
@@ -135,25 +135,25 @@ fn work(mut edge: Edge, queue: &Receiver<Order>) {
         // The jobs of one exchange that have come by now go to the nodes side by side.
         waiting.extend(queue.try_iter());
         let call = first.assignment.call.clone();
-        let alike = |next: &mut Order| next.assignment.call == call && !next.is_cancelled();
+        let alike = |next: &mut AssignedJob| next.assignment.call == call && !next.is_cancelled();
         let more = std::iter::from_fn(|| waiting.pop_front_if(alike));
-        let (mut jobs, mut orders) = (Vec::new(), VecDeque::new());
-        for order in std::iter::once(first).chain(more).take(batch) {
-            match job(&order) {
+        let (mut jobs, mut assignments) = (Vec::new(), VecDeque::new());
+        for assigned in std::iter::once(first).chain(more).take(batch) {
+            match job(&assigned) {
                 Ok(job) => {
                     jobs.push(job);
-                    orders.push_back(order);
+                    assignments.push_back(assigned);
                 }
-                Err(cause) => order.finish(Err(cause)),
+                Err(cause) => assigned.finish(Err(cause)),
             }
         }
         let mut done = |answer| {
-            if let Some(order) = orders.pop_front() {
-                order.finish(answer);
+            if let Some(assigned) = assignments.pop_front() {
+                assigned.finish(answer);
             }
         };
         if let Err(cause) = guarded(|| edge.relay(jobs, &mut done)) {
-            orders
+            assignments
                 .into_iter()
                 .for_each(|it| it.finish(Err(cause.clone())));
         }

@@ -1,10 +1,10 @@
 //! A node: a process that hosts some clients for a coordinator.
 
 mod edge;
-mod held;
-mod orders;
+mod job_table;
 mod reader;
 mod site;
+mod spooled;
 mod states;
 mod uplink;
 
@@ -16,14 +16,14 @@ pub use edge::edge;
 use fl_core::config::Config;
 use fl_core::runtime::decode;
 use fl_core::{ClientId, Error, Registry, Result};
-use fl_engine::runtime::{Census, Host, Pool, guarded};
+use fl_engine::runtime::{Host, Pool, RowCounts, guarded};
 use fl_engine::{Experiment, Federation, Options};
-use orders::Order;
+use job_table::AssignedJob;
 pub use site::preview;
-use states::Store;
+use states::NodeStates;
 use uplink::{Role, Uplink};
 
-use crate::protocol::{Terms, message_limit};
+use crate::protocol::{RunInfo, message_limit};
 use crate::{Clients, Dial, Facts};
 
 /// What a node or an edge brings to a run.
@@ -95,17 +95,17 @@ struct Node<'a> {
     options: &'a Options,
     files: Vec<(ClientId, PathBuf)>,
     pool: Pool,
-    ready: Option<(Arc<Host>, Arc<Store>)>,
+    ready: Option<(Arc<Host>, Arc<NodeStates>)>,
 }
 
 impl Role for Node<'_> {
     fn enrol(
         &mut self,
         experiment: &Experiment,
-        terms: &Terms,
-        _: Option<Census>,
+        info: &RunInfo,
+        _: Option<RowCounts>,
     ) -> Result<Vec<Vec<u8>>> {
-        site::summaries(self.join, experiment, terms, &mut |line| {
+        site::summaries(self.join, experiment, info, &mut |line| {
             tracing::info!("{line}")
         })
     }
@@ -113,42 +113,43 @@ impl Role for Node<'_> {
     fn prepare(
         &mut self,
         experiment: &Experiment,
-        terms: &Terms,
+        info: &RunInfo,
         agreed: Option<Vec<u8>>,
-    ) -> Result<(Census, u64)> {
-        let federation = match terms.sites.zip(agreed) {
+    ) -> Result<(RowCounts, u64)> {
+        let federation = match info.sites.zip(agreed) {
             Some((sites, agreed)) => {
                 Federation::of_files(experiment, sites, &self.files, &decode(&agreed)?)?
             }
             None => experiment.federation_of_clients()?,
         };
         federation.data().report();
-        let census = federation.census(self.join.clients.iter());
-        let census = census.map_err(|cause| cause.at("--clients"))?;
+        let row_counts = federation.row_counts(self.join.clients.iter());
+        let row_counts = row_counts.map_err(|cause| cause.at("--clients"))?;
         let host = Host::serving(experiment.clone(), federation, self.options)?;
-        let store = Store::new(self.join.state.join(format!("{:012x}", terms.run)));
+        let store = NodeStates::open(&self.join.state.join(format!("{:012x}", info.run)))?;
         let limit = message_limit(&host);
         self.ready = Some((host.into(), store.into()));
-        Ok((census, limit))
+        Ok((row_counts, limit))
     }
 
-    fn take(&mut self, order: Order) -> Result<()> {
+    fn take(&mut self, assigned: AssignedJob) -> Result<()> {
         let ready = self.ready.clone();
         let (host, store) = ready.ok_or_else(|| Error::failed("a job came before the set-up"))?;
-        let (client, round) = (order.assignment.client, order.assignment.call.round);
-        let ticket = store.redeem(client, round, order.assignment.state.as_deref())?;
+        let (client, round) = (assigned.assignment.client, assigned.assignment.call.round);
+        let reference = store.resolve(client, round, assigned.assignment.state.as_deref())?;
         self.pool.spawn(move || {
-            if order.is_cancelled() {
+            if assigned.is_cancelled() {
                 return;
             }
             let answer = guarded(|| {
-                let state = ticket.map(|it| store.read(client, it)).transpose()?;
-                let mut answer = host.answer_unless(order.job(&host, state)?, &order.cancelled)?;
-                let write = |state: Vec<u8>| store.write(client, round, ticket, &state);
+                let state = reference.map(|it| store.read(client, it)).transpose()?;
+                let mut answer =
+                    host.answer_unless(assigned.job(&host, state)?, &assigned.cancelled)?;
+                let write = |state: Vec<u8>| store.write(client, round, reference, &state);
                 answer.state = answer.state.map(write).transpose()?;
                 Ok(answer)
             });
-            order.finish(answer);
+            assigned.finish(answer);
         });
         Ok(())
     }

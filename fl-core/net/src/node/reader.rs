@@ -11,13 +11,13 @@ use tokio::task::JoinSet;
 
 use crate::hub::Hub;
 use crate::protocol::{Down, Presence, SET_UP_LIMIT, Up};
-use crate::wire::{Broken, Inbox, Outbox};
+use crate::wire::{Inbox, LinkError, Outbox};
 
 /// How often an edge looks whether its nodes have changed.
 const TICK: Duration = Duration::from_millis(50);
 
 /// A message with its body, or why no more will come.
-pub type Heard = Result<(Down, Vec<u8>), Broken>;
+pub type Incoming = Result<(Down, Vec<u8>), LinkError>;
 
 fn presence(hub: &OnceLock<Arc<Hub>>) -> Presence {
     hub.get().map(|hub| hub.presence()).unwrap_or_default()
@@ -40,24 +40,24 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub async fn run(mut self, sender: Sender<Heard>) {
+    pub async fn run(mut self, sender: Sender<Incoming>) {
         let mut beating = JoinSet::new();
         loop {
-            let heard = self.next().await;
-            if let Ok((Down::Welcome(terms), _)) = &heard {
-                self.inbox.timeout = terms.timeout;
+            let incoming = self.next().await;
+            if let Ok((Down::Welcome(info), _)) = &incoming {
+                self.inbox.timeout = info.timeout;
                 let (outbox, hub) = (self.outbox.clone(), self.hub.clone());
-                beating.spawn(keep_beating(outbox, hub, terms.heartbeat));
+                beating.spawn(keep_beating(outbox, hub, info.heartbeat));
             }
-            let broken = heard.is_err();
-            if sender.send(heard).await.is_err() || broken {
+            let broken = incoming.is_err();
+            if sender.send(incoming).await.is_err() || broken {
                 return;
             }
         }
     }
 
     /// The next message that was not withdrawn.
-    async fn next(&mut self) -> Heard {
+    async fn next(&mut self) -> Incoming {
         loop {
             let (head, _) = self.inbox.head().await?;
             let limit = match head {

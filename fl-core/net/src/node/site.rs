@@ -8,7 +8,7 @@ use fl_engine::Experiment;
 
 use super::Join;
 use crate::grpc::{self, Failure, Peer};
-use crate::protocol::{Down, SET_UP_LIMIT, Terms};
+use crate::protocol::{Down, RunInfo, SET_UP_LIMIT};
 use crate::wire::Outbox;
 
 const RECIPIENTS: &str = "The coordinator and any edge get each summary, and every site gets what \
@@ -33,10 +33,10 @@ pub fn check_files(join: &Join) -> Result<()> {
 pub fn summaries(
     join: &Join,
     experiment: &Experiment,
-    terms: &Terms,
+    info: &RunInfo,
     show: &mut dyn FnMut(&str),
 ) -> Result<Vec<Vec<u8>>> {
-    match (terms.sites, join.files.is_empty()) {
+    match (info.sites, join.files.is_empty()) {
         (None, true) => return Ok(Vec::new()),
         (Some(_), false) => {}
         (Some(_), true) => {
@@ -84,10 +84,10 @@ pub fn preview(join: &Join, registry: &Registry, show: &mut dyn FnMut(&str)) -> 
         let mut inbox = inbox.map_err(Failure::into_error)?;
         let (head, _) = inbox.head().await.map_err(Error::failed)?;
         match (head, inbox.body(SET_UP_LIMIT).await.map_err(Error::failed)?) {
-            (Down::Welcome(terms), Some(config)) => Ok((terms, config)),
+            (Down::Welcome(info), Some(config)) => Ok((info, config)),
             _ => Err(Error::failed("it did not send its config")),
         }
     });
-    let (terms, config) = welcome.map_err(|cause| cause.at(&join.dial.url))?;
-    summaries(join, &join.experiment(&config, registry)?, &terms, show).map(drop)
+    let (info, config) = welcome.map_err(|cause| cause.at(&join.dial.url))?;
+    summaries(join, &join.experiment(&config, registry)?, &info, show).map(drop)
 }

@@ -1,120 +1,107 @@
 //! The states of a node's clients, which never leave it.
 //!
-//! In place of a state, the coordinator stores a [`Ticket`] for it, and so decides by its own
+//! In place of a state, the coordinator stores a [`StateRef`] for it, and so decides by its own
 //! commits and checkpoints which version holds. A reply that was dropped leaves no trace.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Mutex;
 
 use fl_core::runtime::{decode, encode};
 use fl_core::{ClientId, Error, Result, Round};
-use fl_engine::runtime::write_atomically;
+use fl_engine::runtime::{StateFiles, Version};
 use serde::{Deserialize, Serialize};
 
-/// The hash of a state, which names its file.
-type Version = u128;
-
-fn version(bytes: &[u8]) -> Version {
-    let mut hash = [0; 16];
-    hash.copy_from_slice(&blake3::hash(bytes).as_bytes()[..16]);
-    Version::from_be_bytes(hash)
-}
-
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Ticket {
-    version: Version,
+pub struct StateRef {
+    hash: u128,
     /// The index of the round that made it.
     round: usize,
-    /// The version that held when that round began.
-    earlier: Option<Version>,
+    /// The hash of the state that held when that round began.
+    earlier: Option<u128>,
 }
 
-pub struct Store {
-    folder: PathBuf,
-    /// A job that was given up may still be writing while the next one starts.
-    writing: Mutex<()>,
+pub struct NodeStates {
+    files: StateFiles,
+    /// What is on the disk. The lock is held while writing, since a job that was given up may still
+    /// be doing so when the next one starts.
+    versions: Mutex<BTreeSet<Version>>,
 }
 
-impl Store {
-    pub fn new(folder: PathBuf) -> Self {
-        let writing = Mutex::default();
-        Self { folder, writing }
-    }
-
-    fn folder(&self, client: ClientId) -> PathBuf {
-        self.folder.join(format!("client-{}", client.index()))
-    }
-
-    fn path(&self, client: ClientId, version: Version) -> PathBuf {
-        self.folder(client).join(format!("{version:032x}.state"))
+impl NodeStates {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let files = StateFiles::new(folder);
+        let versions = Mutex::new(files.list()?.into_iter().collect());
+        Ok(Self { files, versions })
     }
 
     /// Checks that the state of a job in `round` is here. If the job is the client's first in that
     /// round, removes the versions that neither of the coordinator's two checkpoints can name.
-    pub fn redeem(
+    pub fn resolve(
         &self,
         client: ClientId,
         round: Round,
-        ticket: Option<&[u8]>,
-    ) -> Result<Option<Ticket>> {
-        let ticket: Option<Ticket> = ticket.map(decode).transpose()?;
-        let path = |version| self.path(client, version);
-        if ticket.is_some_and(|it| !path(it.version).is_file()) {
-            return Err(Error::input(format!(
-                "the state of {client} is not in {}; give the --state folder that its node had",
-                self.folder.display()
-            )));
-        }
-        if ticket.is_none_or(|it| it.round < round.index()) {
-            let needed = [
-                ticket.map(|it| it.version),
-                ticket.and_then(|it| it.earlier),
-            ];
-            let needed = needed.map(|version| version.map(path));
-            let _writing = crate::lock(&self.writing);
-            for file in std::fs::read_dir(self.folder(client))
-                .into_iter()
-                .flatten()
-                .flatten()
-            {
-                if !needed.contains(&Some(file.path())) {
-                    // What cannot be removed only takes room.
-                    let _ = std::fs::remove_file(file.path());
-                }
+        reference: Option<&[u8]>,
+    ) -> Result<Option<StateRef>> {
+        let (reference, folder) = (
+            reference.map(decode::<StateRef>).transpose()?,
+            self.files.folder(),
+        );
+        let (version, mut versions) = (
+            |hash| Version::new(client, hash),
+            crate::lock(&self.versions),
+        );
+        let needed = [
+            reference.map(|it| it.hash),
+            reference.and_then(|it| it.earlier),
+        ];
+        for hash in needed.into_iter().flatten() {
+            // Format 1 had a folder for each client.
+            if versions.insert(version(hash)) {
+                let old = folder.join(format!("client-{}/{hash:032x}.state", client.index()));
+                let _ = std::fs::rename(old, self.files.path(version(hash)));
             }
         }
-        Ok(ticket)
-    }
-
-    pub fn read(&self, client: ClientId, ticket: Ticket) -> Result<Vec<u8>> {
-        let path = self.path(client, ticket.version);
-        match std::fs::read(&path) {
-            Ok(bytes) if version(&bytes) == ticket.version => Ok(bytes),
-            Ok(_) => Err(Error::reading(&path, "its checksum does not match")),
-            Err(cause) => Err(Error::reading(&path, cause)),
+        if reference.is_some_and(|it| !self.files.path(version(it.hash)).is_file()) {
+            return Err(Error::input(format!(
+                "the state of {client} is not in {}; give the --state folder that its node had",
+                folder.display()
+            )));
         }
+        if reference.is_none_or(|it| it.round < round.index()) {
+            let is_unneeded = |it: &Version| !needed.contains(&Some(it.hash()));
+            for old in versions.extract_if(version(0)..=version(u128::MAX), is_unneeded) {
+                // What cannot be removed only takes room.
+                let _ = self.files.remove(old);
+            }
+        }
+        Ok(reference)
     }
 
-    /// Puts the state that follows `before` on the disk, and gives its encoded ticket.
+    pub fn read(&self, client: ClientId, reference: StateRef) -> Result<Vec<u8>> {
+        self.files.read(Version::new(client, reference.hash))
+    }
+
+    /// Puts the state that follows `before` on the disk, and gives its encoded reference.
     pub fn write(
         &self,
         client: ClientId,
         round: Round,
-        before: Option<Ticket>,
+        before: Option<StateRef>,
         state: &[u8],
     ) -> Result<Vec<u8>> {
-        let ticket = Ticket {
-            version: version(state),
+        let version = Version::of(client, state);
+        let mut versions = crate::lock(&self.versions);
+        versions.insert(version);
+        self.files.write(version, state, true)?;
+        encode(&StateRef {
+            hash: version.hash(),
             round: round.index(),
             earlier: before.and_then(|it| match it.round < round.index() {
-                true => Some(it.version),
+                true => Some(it.hash),
                 false => it.earlier,
             }),
-        };
-        let (folder, _writing) = (self.folder(client), crate::lock(&self.writing));
-        std::fs::create_dir_all(&folder).map_err(|cause| Error::writing(&folder, cause))?;
-        write_atomically(&self.path(client, ticket.version), state)?;
-        encode(&ticket)
+        })
     }
 }
 
@@ -125,14 +112,14 @@ mod tests {
     #[test]
     fn the_versions_of_two_checkpoints_are_kept_and_no_others() -> Result<()> {
         let folder = tempfile::tempdir().unwrap();
-        let (store, client) = (Store::new(folder.path().into()), ClientId::new(3));
-        let job = |index, ticket: Option<&Vec<u8>>, state: &str| {
+        let (store, client) = (NodeStates::open(folder.path())?, ClientId::new(3));
+        let job = |index, reference: Option<&Vec<u8>>, state: &str| {
             let round = Round::new(index, None);
-            let before = store.redeem(client, round, ticket.map(|it| &it[..]))?;
+            let before = store.resolve(client, round, reference.map(|it| &it[..]))?;
             store.write(client, round, before, state.as_bytes())
         };
         let kept = || {
-            let files = std::fs::read_dir(store.folder(client)).unwrap();
+            let files = std::fs::read_dir(folder.path()).unwrap();
             let mut states: Vec<_> = files
                 .map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap())
                 .collect();

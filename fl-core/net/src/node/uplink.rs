@@ -8,45 +8,45 @@ use std::time::{Duration, Instant};
 use fl_core::runtime::{decode, encode};
 use fl_core::{Error, Registry, Result};
 use fl_engine::Experiment;
-use fl_engine::runtime::Census;
+use fl_engine::runtime::RowCounts;
 use prost::bytes::Bytes;
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc::{Receiver, channel};
 use tokio::task::JoinSet;
 
 use super::Join;
-use super::held::Held;
-use super::orders::{Order, Orders};
-use super::reader::{Heard, Reader, beat};
+use super::job_table::{AssignedJob, JobTable};
+use super::reader::{Incoming, Reader, beat};
+use super::spooled::Spooled;
 use crate::grpc::{self, Failure, Peer};
 use crate::hub::Hub;
-use crate::protocol::{Down, Hello, Terms, Up};
-use crate::wire::{Broken, Outbox};
+use crate::protocol::{Down, Hello, RunInfo, Up};
+use crate::wire::{LinkError, Outbox};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// What stands behind an uplink. Its set-up is called once, however often the link breaks.
 pub trait Role {
-    /// Starts on the experiment, whose `census` of an edge's clients may be known. Where clients
+    /// Starts on the experiment, whose `row_counts` of an edge's clients may be known. Where clients
     /// bring files and it is not, gives their summaries in order.
     fn enrol(
         &mut self,
         experiment: &Experiment,
-        terms: &Terms,
-        census: Option<Census>,
+        info: &RunInfo,
+        row_counts: Option<RowCounts>,
     ) -> Result<Vec<Vec<u8>>>;
 
-    /// Gets ready for jobs. Gives the census of its clients, and the size limit of a request.
+    /// Gets ready for jobs. Gives the row counts of its clients, and the size limit of a request.
     fn prepare(
         &mut self,
         experiment: &Experiment,
-        terms: &Terms,
+        info: &RunInfo,
         agreed: Option<Vec<u8>>,
-    ) -> Result<(Census, u64)>;
+    ) -> Result<(RowCounts, u64)>;
 
     /// Starts on a job, without waiting for it. An error ends the node.
-    fn take(&mut self, order: Order) -> Result<()>;
+    fn take(&mut self, assigned: AssignedJob) -> Result<()>;
 
     /// Every job has been cancelled, and the round under way will go on without it or start anew.
     fn reset(&mut self) {}
@@ -57,7 +57,7 @@ struct Enrolment {
     run: u64,
     experiment: Experiment,
     summaries: Vec<Bytes>,
-    census: Option<Bytes>,
+    row_counts: Option<Bytes>,
 }
 
 pub struct Uplink<'a> {
@@ -122,11 +122,11 @@ impl<'a> Uplink<'a> {
                         inbox,
                     };
                     // Dropping the task hangs up.
-                    let (mut task, (sender, heard)) = (JoinSet::new(), channel(2));
+                    let (mut task, (sender, incoming)) = (JoinSet::new(), channel(2));
                     task.spawn_on(reader.run(sender), self.runtime.handle());
-                    let orders = Orders::new(outbox.clone(), !self.join.files.is_empty());
-                    let ended = self.converse(role, heard, &outbox, &orders);
-                    orders.cancel(|_| true);
+                    let job_table = JobTable::new(outbox.clone(), !self.join.files.is_empty());
+                    let ended = self.converse(role, incoming, &outbox, &job_table);
+                    job_table.cancel(|_| true);
                     role.reset();
                     let Some(cause) = ended? else { return Ok(()) };
                     cause
@@ -153,14 +153,14 @@ impl<'a> Uplink<'a> {
     fn converse(
         &mut self,
         role: &mut dyn Role,
-        mut heard: Receiver<Heard>,
+        mut incoming: Receiver<Incoming>,
         outbox: &Outbox<Up>,
-        orders: &Orders,
-    ) -> Result<Option<Broken>> {
+        job_table: &JobTable,
+    ) -> Result<Option<LinkError>> {
         let (mut welcome, mut request) = (None, None);
         let confused = || Error::failed("the coordinator's messages are out of order");
         loop {
-            let (head, body) = match heard.blocking_recv() {
+            let (head, body) = match incoming.blocking_recv() {
                 Some(Ok(message)) => message,
                 Some(Err(cause)) => {
                     self.reached = welcome.map(|_| Instant::now()).or(self.reached);
@@ -169,31 +169,31 @@ impl<'a> Uplink<'a> {
                 None => return Err(Error::failed("the network's thread has ended")),
             };
             match head {
-                Down::Welcome(terms) => welcome = Some((terms, body)),
+                Down::Welcome(info) => welcome = Some((info, body)),
                 Down::Admitted => {
-                    let (terms, config) = welcome.as_ref().ok_or_else(confused)?;
-                    let summaries = self.enrol(role, terms, config, decode(&body)?)?;
+                    let (info, config) = welcome.as_ref().ok_or_else(confused)?;
+                    let summaries = self.enrol(role, info, config, decode(&body)?)?;
                     for (client, summary) in self.join.clients.iter().zip(summaries) {
                         outbox.send_with(Up::Summary(client), summary);
                     }
-                    if terms.sites.is_none() {
-                        self.prepare(role, terms, None, outbox)?;
+                    if info.sites.is_none() {
+                        self.prepare(role, info, None, outbox)?;
                     }
                 }
                 Down::Agreed => {
-                    let (terms, _) = welcome.as_ref().ok_or_else(confused)?;
-                    self.prepare(role, terms, Some(body), outbox)?;
+                    let (info, _) = welcome.as_ref().ok_or_else(confused)?;
+                    self.prepare(role, info, Some(body), outbox)?;
                 }
                 Down::Request => {
                     drop(request.take());
-                    request = Some(Arc::new(Held::new(body)?));
+                    request = Some(Arc::new(Spooled::new(body)?));
                 }
                 Down::Job(assignment) if self.join.clients.contains(assignment.client) => {
-                    role.take(orders.add(assignment, request.as_ref().ok_or_else(confused)?))?;
+                    role.take(job_table.add(assignment, request.as_ref().ok_or_else(confused)?))?;
                 }
                 Down::Job(_) => return Err(confused()),
-                Down::Pull(job) => orders.pull(job)?,
-                Down::Cancel(jobs) => orders.cancel(|job| jobs.binary_search(&job).is_ok()),
+                Down::Pull(job) => job_table.pull(job)?,
+                Down::Cancel(jobs) => job_table.cancel(|job| jobs.binary_search(&job).is_ok()),
                 Down::End(ending) => {
                     return ending
                         .map(|()| None)
@@ -207,23 +207,23 @@ impl<'a> Uplink<'a> {
     fn enrol(
         &mut self,
         role: &mut dyn Role,
-        terms: &Terms,
+        info: &RunInfo,
         config: &[u8],
-        census: Option<Census>,
+        row_counts: Option<RowCounts>,
     ) -> Result<Vec<Bytes>> {
         let enrolment = match self.enrolment.take() {
-            Some(known) if known.run == terms.run => known,
+            Some(known) if known.run == info.run => known,
             Some(_) => {
                 let cause = "it now serves another run; start this node again to join that one";
                 return Err(Error::failed(cause).at(&self.join.dial.url));
             }
             None => {
                 let experiment = self.join.experiment(config, self.registry)?;
-                let summaries = role.enrol(&experiment, terms, census)?;
+                let summaries = role.enrol(&experiment, info, row_counts)?;
                 Enrolment {
-                    run: terms.run,
+                    run: info.run,
                     summaries: summaries.into_iter().map(Bytes::from).collect(),
-                    census: None,
+                    row_counts: None,
                     experiment,
                 }
             }
@@ -234,20 +234,23 @@ impl<'a> Uplink<'a> {
     fn prepare(
         &mut self,
         role: &mut dyn Role,
-        terms: &Terms,
+        info: &RunInfo,
         agreed: Option<Vec<u8>>,
         outbox: &Outbox<Up>,
     ) -> Result<()> {
         let Some(enrolment) = &mut self.enrolment else {
             return Ok(());
         };
-        if enrolment.census.is_none() {
-            let (census, limit) = role.prepare(&enrolment.experiment, terms, agreed)?;
+        if enrolment.row_counts.is_none() {
+            let (row_counts, limit) = role.prepare(&enrolment.experiment, info, agreed)?;
             self.limit.store(limit, Relaxed);
-            enrolment.census = Some(encode(&census)?.into());
+            enrolment.row_counts = Some(encode(&row_counts)?.into());
         }
         outbox.send(beat(&self.hub));
-        outbox.send_with(Up::Census, enrolment.census.clone().unwrap_or_default());
+        outbox.send_with(
+            Up::RowCounts,
+            enrolment.row_counts.clone().unwrap_or_default(),
+        );
         tracing::info!(
             "joined {} with clients {}",
             self.join.dial.url,

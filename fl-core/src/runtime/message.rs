@@ -1,4 +1,4 @@
-//! A message of any type, and the encoding of messages and state.
+//! A message of any type, and the encoding of messages.
 
 use std::any::{Any, type_name};
 
@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{Error, Message, Payload, Result, Update, Visitor};
 
-/// The bytes that a value is stored and sent as.
+/// The bytes that a value is sent as.
 pub fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>> {
     postcard::to_stdvec(value)
         .map_err(|cause| Error::failed(format!("cannot encode {}: {cause}", type_name::<T>())))
@@ -28,7 +28,7 @@ trait AnyMessage: Any + Send + Sync {
     fn visit_any(&self, visitor: &mut Visitor);
     fn updates_any(&mut self, visitor: &mut dyn FnMut(&mut Update));
     fn encode(&self) -> Result<Vec<u8>>;
-    fn duplicate(&self) -> Parcel;
+    fn duplicate(&self) -> ErasedMessage;
 }
 
 impl<M: Message> AnyMessage for M {
@@ -44,15 +44,15 @@ impl<M: Message> AnyMessage for M {
         encode(self)
     }
 
-    fn duplicate(&self) -> Parcel {
-        Parcel::new(self.clone())
+    fn duplicate(&self) -> ErasedMessage {
+        ErasedMessage::new(self.clone())
     }
 }
 
 /// A [`Message`] of any type. In one process it is moved, never encoded.
-pub struct Parcel(Box<dyn AnyMessage>);
+pub struct ErasedMessage(Box<dyn AnyMessage>);
 
-impl Parcel {
+impl ErasedMessage {
     /// Wraps a message.
     pub fn new(message: impl Message) -> Self {
         Self(Box::new(message))
@@ -117,7 +117,7 @@ impl Parcel {
     }
 }
 
-impl Clone for Parcel {
+impl Clone for ErasedMessage {
     fn clone(&self) -> Self {
         self.0.duplicate()
     }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ClientRecord;
 
-/// An index into [`Accounts::names`].
+/// An index into [`ClientStats::names`].
 type Name = u32;
 
 /// One of the numbers in a client's record, with `N` for the name that some go by.
@@ -43,7 +43,7 @@ impl<N> Field<N> {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Account {
+pub(super) struct ClientEntry {
     samples: usize,
     pub steps: u64,
     /// The sum of its training losses, and their number.
@@ -76,11 +76,11 @@ fn chain(numbers: &[Number], last: Option<u32>) -> impl Iterator<Item = (u32, &N
     })
 }
 
-/// The clients' part of a round's ledger.
+/// The clients' part of a round's recorder.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Accounts {
+pub(crate) struct ClientStats {
     names: Vec<String>,
-    clients: HashMap<ClientId, Account>,
+    clients: HashMap<ClientId, ClientEntry>,
     numbers: Vec<Number>,
 }
 
@@ -88,11 +88,11 @@ pub(super) fn mean((sum, count): (f64, u64)) -> Option<f64> {
     (count > 0).then(|| sum / count as f64)
 }
 
-impl Accounts {
-    pub(super) fn of(&mut self, member: &Member) -> &mut Account {
-        let account = self.clients.entry(member.id()).or_default();
-        account.samples = member.samples();
-        account
+impl ClientStats {
+    pub(super) fn of(&mut self, member: &Member) -> &mut ClientEntry {
+        let entry = self.clients.entry(member.id()).or_default();
+        entry.samples = member.samples();
+        entry
     }
 
     /// One of a client's numbers, which starts at zero.
@@ -118,34 +118,34 @@ impl Accounts {
         &mut self.numbers[place].value
     }
 
-    /// Each client's account, in the order of their ids.
-    pub(super) fn iter(&self) -> impl Iterator<Item = (ClientId, &Account)> {
-        let mut all = Vec::from_iter(self.clients.iter().map(|(id, account)| (*id, account)));
+    /// Each client's entry, in the order of their ids.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (ClientId, &ClientEntry)> {
+        let mut all = Vec::from_iter(self.clients.iter().map(|(id, entry)| (*id, entry)));
         all.sort_unstable_by_key(|(id, _)| *id);
         all.into_iter()
     }
 
     pub(super) fn numbers<'a>(
         &'a self,
-        account: &'a Account,
+        entry: &'a ClientEntry,
     ) -> impl Iterator<Item = (Field<&'a str>, f64)> {
-        // An edge's accounts have crossed a network, so their names may be missing.
+        // An edge's statistics have crossed a network, so their names may be missing.
         let name = move |name: Name| self.names.get(name as usize).map_or("", String::as_str);
-        chain(&self.numbers, account.last).map(move |(_, it)| (it.field.map(name), it.value))
+        chain(&self.numbers, entry.last).map(move |(_, it)| (it.field.map(name), it.value))
     }
 
     /// Takes over what `other` has on `members`.
     pub(super) fn absorb(&mut self, mut other: Self, members: &[Member]) {
         for member in members {
-            let Some(mut account) = other.clients.remove(&member.id()) else {
+            let Some(mut entry) = other.clients.remove(&member.id()) else {
                 continue;
             };
-            *self.of(member) = Account {
-                dropped: account.dropped.take(),
+            *self.of(member) = ClientEntry {
+                dropped: entry.dropped.take(),
                 last: None,
-                ..account
+                ..entry
             };
-            for (field, value) in other.numbers(&account) {
+            for (field, value) in other.numbers(&entry) {
                 *self.number(member, field) = value;
             }
         }
@@ -153,18 +153,18 @@ impl Accounts {
 
     /// The lines of `clients.jsonl` for the round of this number.
     pub fn records(&self, round: usize) -> impl Iterator<Item = ClientRecord> {
-        self.iter().map(move |(id, account)| {
+        self.iter().map(move |(id, entry)| {
             let mut record = ClientRecord {
                 round,
                 client: id.index(),
-                samples: account.samples,
-                steps: account.steps,
-                evaluation_only: !account.in_cohort,
-                dropped: account.dropped.as_deref().map(Into::into),
-                train_loss: mean(account.loss),
+                samples: entry.samples,
+                steps: entry.steps,
+                evaluation_only: !entry.in_cohort,
+                dropped: entry.dropped.as_deref().map(Into::into),
+                train_loss: mean(entry.loss),
                 ..Default::default()
             };
-            for (field, value) in self.numbers(account) {
+            for (field, value) in self.numbers(entry) {
                 match field {
                     Field::BytesDown(kind) => {
                         record.bytes_down += value as u64;

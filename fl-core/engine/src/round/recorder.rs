@@ -1,31 +1,31 @@
-//! The accounts of one round, which become its lines in the logs.
+//! What is recorded of one round, which becomes its lines in the logs.
 
 use std::collections::BTreeMap;
 
 use fl_core::{ClientId, Member, Round};
 use serde::{Deserialize, Serialize};
 
-use super::accounts::{Accounts, Field, mean};
+use super::client_stats::{ClientStats, Field, mean};
 use super::contribution::Estimate;
 use crate::folder::records::{add, add_all};
 use crate::transport::Report;
 use crate::{RoundRecord, Seconds};
 
-pub(super) struct Ledger {
+pub(super) struct Recorder {
     pub round: Round,
     pub record: RoundRecord,
-    accounts: Accounts,
+    client_stats: ClientStats,
 }
 
-/// What an edge's ledger holds after its group's rounds.
+/// What an edge's recorder holds after its group's rounds.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Extract {
-    accounts: Accounts,
+pub(super) struct Snapshot {
+    client_stats: ClientStats,
     figures: BTreeMap<String, f64>,
     server_seconds: Seconds,
 }
 
-impl Ledger {
+impl Recorder {
     pub fn new(round: Round, has_tasks: bool) -> Self {
         let record = RoundRecord {
             round: round.number(),
@@ -35,84 +35,85 @@ impl Ledger {
         Self {
             round,
             record,
-            accounts: Accounts::default(),
+            client_stats: ClientStats::default(),
         }
     }
 
     pub fn sent(&mut self, member: &Member, sizes: &[(&str, u64)], in_cohort: bool) {
-        self.accounts.of(member).in_cohort |= in_cohort;
+        self.client_stats.of(member).in_cohort |= in_cohort;
         for &(kind, bytes) in sizes {
-            *self.accounts.number(member, Field::BytesDown(kind)) += bytes as f64;
+            *self.client_stats.number(member, Field::BytesDown(kind)) += bytes as f64;
         }
     }
 
     pub fn received(&mut self, member: &Member, sizes: &[(&str, u64)]) {
         for &(kind, bytes) in sizes {
-            *self.accounts.number(member, Field::BytesUp(kind)) += bytes as f64;
+            *self.client_stats.number(member, Field::BytesUp(kind)) += bytes as f64;
         }
     }
 
     pub fn report(&mut self, member: &Member, report: Report) {
-        let account = self.accounts.of(member);
-        account.loss.0 += report.loss.0;
-        account.loss.1 += report.loss.1;
-        account.steps += report.steps;
+        let entry = self.client_stats.of(member);
+        entry.loss.0 += report.loss.0;
+        entry.loss.1 += report.loss.1;
+        entry.steps += report.steps;
         for (phase, seconds) in &report.seconds {
-            *self.accounts.number(member, Field::Seconds(phase)) += seconds;
+            *self.client_stats.number(member, Field::Seconds(phase)) += seconds;
         }
         // JSON has no way to write the others.
         for (name, value) in report.figures.iter().filter(|it| it.1.is_finite()) {
-            *self.accounts.number(member, Field::Figure(name)) = *value;
+            *self.client_stats.number(member, Field::Figure(name)) = *value;
         }
     }
 
     pub fn wait(&mut self, member: &Member, name: &str, seconds: f64) {
-        *self.accounts.number(member, Field::Seconds(name)) += seconds;
+        *self.client_stats.number(member, Field::Seconds(name)) += seconds;
     }
 
     /// Adds to a client's time on the simulated clock.
     pub fn simulated(&mut self, member: &Member, seconds: f64) {
-        *self.accounts.number(member, Field::SimulatedSeconds) += seconds;
+        *self.client_stats.number(member, Field::SimulatedSeconds) += seconds;
     }
 
     pub fn personal_accuracy(&mut self, member: &Member, accuracy: f64) {
-        *self.accounts.number(member, Field::PersonalAccuracy) = accuracy;
+        *self.client_stats.number(member, Field::PersonalAccuracy) = accuracy;
     }
 
     /// A client that trained and then missed the evaluation still counts as having trained.
     pub fn dropped(&mut self, member: &Member, reason: String, in_cohort: bool) {
-        let account = self.accounts.of(member);
-        account.unscored |= !in_cohort;
-        if in_cohort || !account.in_cohort {
-            account.in_cohort |= in_cohort;
-            account.dropped = Some(reason.into());
+        let entry = self.client_stats.of(member);
+        entry.unscored |= !in_cohort;
+        if in_cohort || !entry.in_cohort {
+            entry.in_cohort |= in_cohort;
+            entry.dropped = Some(reason.into());
         }
     }
 
     /// Notes that `member` was dropped from training because it diverged.
     pub fn diverge(&mut self, member: &Member) {
-        self.accounts.of(member).diverged = true;
+        self.client_stats.of(member).diverged = true;
     }
 
     /// The clients that diverged; or `None` if any client's training was used.
     pub fn diverged_unless_any_used(&self) -> Option<Vec<ClientId>> {
-        let is_used = (self.accounts.iter()).any(|(_, it)| it.in_cohort && it.dropped.is_none());
-        let diverged = self.accounts.iter().filter(|(_, it)| it.diverged);
+        let is_used =
+            (self.client_stats.iter()).any(|(_, it)| it.in_cohort && it.dropped.is_none());
+        let diverged = self.client_stats.iter().filter(|(_, it)| it.diverged);
         (!is_used).then(|| diverged.map(|(id, _)| id).collect())
     }
 
     /// Adds to a client's score; a group's inner rounds each bring one.
     pub fn contribution(&mut self, member: &Member, estimate: Estimate) {
-        *self.accounts.number(member, Field::Contribution) += estimate.value;
+        *self.client_stats.number(member, Field::Contribution) += estimate.value;
         if let Some(error) = estimate.error {
-            let total = self.accounts.number(member, Field::ContributionError);
+            let total = self.client_stats.number(member, Field::ContributionError);
             *total = error.hypot(*total);
         }
     }
 
     pub fn contributions(&self) -> Vec<(ClientId, f64)> {
-        let scores = self.accounts.iter().filter_map(|(id, account)| {
-            let mut numbers = self.accounts.numbers(account);
+        let scores = self.client_stats.iter().filter_map(|(id, entry)| {
+            let mut numbers = self.client_stats.numbers(entry);
             Some((id, numbers.find(|it| it.0 == Field::Contribution)?.1))
         });
         scores.collect()
@@ -135,32 +136,32 @@ impl Ledger {
         }
     }
 
-    pub fn extract(self) -> Extract {
-        Extract {
-            accounts: self.accounts,
+    pub fn snapshot(self) -> Snapshot {
+        Snapshot {
+            client_stats: self.client_stats,
             figures: self.record.figures,
             server_seconds: self.record.server_seconds,
         }
     }
 
     /// Takes in what an edge wrote about its `members`.
-    pub fn absorb(&mut self, extract: Extract, members: &[Member]) {
-        self.accounts.absorb(extract.accounts, members);
-        self.record.figures.extend(extract.figures);
-        add_all(&mut self.record.server_seconds, &extract.server_seconds);
+    pub fn absorb(&mut self, snapshot: Snapshot, members: &[Member]) {
+        self.client_stats.absorb(snapshot.client_stats, members);
+        self.record.figures.extend(snapshot.figures);
+        add_all(&mut self.record.server_seconds, &snapshot.server_seconds);
     }
 
     /// Adds the clients' totals to the round's record.
-    pub fn close(self) -> (RoundRecord, Accounts) {
-        let (mut round, accounts) = (self.record, self.accounts);
+    pub fn close(self) -> (RoundRecord, ClientStats) {
+        let (mut round, client_stats) = (self.record, self.client_stats);
         let mut loss = (0.0, 0);
         let mut figures: BTreeMap<&str, (f64, u64)> = BTreeMap::new();
-        for (id, account) in accounts.iter() {
-            loss = (loss.0 + account.loss.0, loss.1 + account.loss.1);
-            round.clients += usize::from(account.in_cohort && account.dropped.is_none());
-            round.dropped += usize::from(account.in_cohort && account.dropped.is_some());
-            (round.unscored_clients).extend(account.unscored.then_some(id.index()));
-            for (field, value) in accounts.numbers(account) {
+        for (id, entry) in client_stats.iter() {
+            loss = (loss.0 + entry.loss.0, loss.1 + entry.loss.1);
+            round.clients += usize::from(entry.in_cohort && entry.dropped.is_none());
+            round.dropped += usize::from(entry.in_cohort && entry.dropped.is_some());
+            (round.unscored_clients).extend(entry.unscored.then_some(id.index()));
+            for (field, value) in client_stats.numbers(entry) {
                 match field {
                     Field::BytesDown(kind) => {
                         add(&mut round.bytes_down_by_kind, kind, value as u64)
@@ -185,6 +186,6 @@ impl Ledger {
                 .entry(name.into())
                 .or_insert(sum / count as f64);
         }
-        (round, accounts)
+        (round, client_stats)
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 #[derive(Serialize, Deserialize)]
-struct Sealed {
+struct Checksummed {
     blake3: String,
     content: Value,
 }
@@ -20,7 +20,7 @@ fn hash(content: &Value) -> String {
 pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
     let content = serde_json::to_value(value).map_err(Error::failed)?;
     let blake3 = hash(&content);
-    serde_json::to_vec(&Sealed { blake3, content }).map_err(Error::failed)
+    serde_json::to_vec(&Checksummed { blake3, content }).map_err(Error::failed)
 }
 
 /// `None` if there is no such file.
@@ -29,8 +29,8 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         return Ok(None);
     }
     let bytes = std::fs::read(path).map_err(|cause| Error::reading(path, cause))?;
-    let sealed = serde_json::from_slice::<Sealed>(&bytes).ok();
-    let whole = sealed.filter(|it| it.blake3 == hash(&it.content));
+    let checksummed = serde_json::from_slice::<Checksummed>(&bytes).ok();
+    let whole = checksummed.filter(|it| it.blake3 == hash(&it.content));
     let value = whole.and_then(|it| serde_json::from_value(it.content).ok());
     let damaged = || Error::input(format!("{} is damaged", path.display()));
     value.map(Some).ok_or_else(damaged)

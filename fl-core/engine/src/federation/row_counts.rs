@@ -11,7 +11,7 @@ use crate::settings::MAX_CLIENTS;
 
 /// The shape of the data, and how many rows some clients hold.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Census {
+pub struct RowCounts {
     pub(super) common: Common,
     pub(super) holdings: BTreeMap<ClientId, Holding>,
 }
@@ -37,7 +37,7 @@ pub(super) struct Holding {
     pub fingerprint: Option<[u8; 32]>,
 }
 
-impl Census {
+impl RowCounts {
     /// The number of all clients, counted here or not.
     pub fn population(&self) -> usize {
         self.common.clients.iter().copied().max().unwrap_or(0)
@@ -48,7 +48,7 @@ impl Census {
         self.holdings.keys().copied()
     }
 
-    /// The census of just `clients`, if all of them are counted here.
+    /// The row counts of just `clients`, if all of them are counted here.
     pub fn of(&self, clients: impl Iterator<Item = ClientId>) -> Option<Self> {
         let holdings = clients.map(|client| Some((client, self.holdings.get(&client)?.clone())));
         Some(Self {
@@ -57,7 +57,7 @@ impl Census {
         })
     }
 
-    /// Refuses a census that contradicts itself, as one from the network may.
+    /// Refuses counts that contradict each other, as those from the network may.
     pub fn check(&self) -> Result<()> {
         let (common, population) = (&self.common, self.population());
         let fits = |(client, holding): (&ClientId, &Holding)| {
@@ -93,7 +93,7 @@ impl Census {
 impl Federation {
     /// What a coordinator must know of `clients`, whose rows are here.
     #[doc(hidden)]
-    pub fn census(&self, clients: impl IntoIterator<Item = ClientId>) -> Result<Census> {
+    pub fn row_counts(&self, clients: impl IntoIterator<Item = ClientId>) -> Result<RowCounts> {
         let (holdings, population) = (self.holdings(), self.population());
         let holding = |client: ClientId| {
             if client.index() >= population {
@@ -103,7 +103,7 @@ impl Federation {
             }
             let rows = self.tasks.iter().map(|task| {
                 let samples = task.samples.get(client.index()).copied().unwrap_or(0);
-                let scored = super::Apart::BOTH.map(|set| task.share_of(set, client));
+                let scored = super::EvalSet::BOTH.map(|set| task.share_of(set, client));
                 (samples, scored.map(|it| it.map_or(0, |rows| rows.len())))
             });
             let classes = holdings.counts.get(client.index()).cloned();
@@ -114,7 +114,7 @@ impl Federation {
             };
             Ok((client, holding))
         };
-        Ok(Census {
+        Ok(RowCounts {
             holdings: clients.into_iter().map(holding).collect::<Result<_>>()?,
             common: Common {
                 schema: self.data.train.schema().clone(),

@@ -24,7 +24,7 @@ impl Pause {
     }
 }
 
-pub struct Post {
+pub struct Channel {
     universe: Universe,
     /// What has been received and not yet asked for, with its sender.
     arrived: RefCell<VecDeque<(usize, Vec<u8>)>>,
@@ -32,7 +32,7 @@ pub struct Post {
     pub parted: Cell<bool>,
 }
 
-impl Post {
+impl Channel {
     pub fn open() -> Result<Self> {
         match mpi::initialize_with_threading(mpi::Threading::Funneled) {
             Some((universe, given)) if given >= mpi::Threading::Funneled => Ok(Self {
@@ -54,10 +54,10 @@ impl Post {
         self.universe.world().size() as usize
     }
 
-    /// The sum of the `terms` of the ranks on this machine, element by element. Every rank must ask.
-    pub fn sum_on_this_machine(&self, terms: &[u32]) -> Vec<u32> {
-        let (machine, mut sums) = (self.universe.world().split_shared(0), vec![0; terms.len()]);
-        machine.all_reduce_into(terms, &mut sums[..], SystemOperation::sum());
+    /// The sum of the `info` of the ranks on this machine, element by element. Every rank must ask.
+    pub fn sum_on_this_machine(&self, info: &[u32]) -> Vec<u32> {
+        let (machine, mut sums) = (self.universe.world().split_shared(0), vec![0; info.len()]);
+        machine.all_reduce_into(info, &mut sums[..], SystemOperation::sum());
         sums
     }
 
@@ -122,7 +122,7 @@ impl Post {
     }
 }
 
-impl Drop for Post {
+impl Drop for Channel {
     /// Ending MPI in the ordinary way would wait for ranks that are waiting for this one.
     fn drop(&mut self) {
         if !self.parted.get() {

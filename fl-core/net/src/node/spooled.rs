@@ -10,12 +10,12 @@ use tempfile::{NamedTempFile, TempPath};
 const BUDGET: usize = 128 << 20;
 static IN_MEMORY: AtomicUsize = AtomicUsize::new(0);
 
-pub struct Held {
+pub struct Spooled {
     bytes: Vec<u8>,
     file: Option<TempPath>,
 }
 
-impl Held {
+impl Spooled {
     /// The message that crosses the budget still stays in memory, so one of any size does.
     pub fn new(bytes: Vec<u8>) -> Result<Self> {
         if IN_MEMORY.load(Relaxed) < BUDGET {
@@ -48,7 +48,7 @@ impl Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for Spooled {
     fn drop(&mut self) {
         IN_MEMORY.fetch_sub(self.bytes.len(), Relaxed);
     }
@@ -60,12 +60,12 @@ mod tests {
 
     #[test]
     fn what_is_past_the_budget_goes_to_disk_until_there_is_room_again() -> Result<()> {
-        let large = Held::new(vec![0; BUDGET])?;
-        let small = Held::new(vec![1, 2, 3])?;
+        let large = Spooled::new(vec![0; BUDGET])?;
+        let small = Spooled::new(vec![1, 2, 3])?;
         assert!(large.file.is_none() && small.file.is_some());
         assert_eq!(small.into_bytes()?, [1, 2, 3]);
         assert_eq!(large.into_bytes()?.len(), BUDGET);
-        assert!(Held::new(vec![4])?.file.is_none());
+        assert!(Spooled::new(vec![4])?.file.is_none());
         Ok(())
     }
 }

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fl_core::{ClientId, Error, ErrorKind, Member, Result, Round};
 
-use super::Stage;
+use super::RoundRunner;
 use crate::pool::guarded;
 use crate::settings::Network;
-use crate::transport::Roll;
+use crate::transport::Availability;
 
 /// The clients that were lost in training or in evaluation, and how many may be.
 #[derive(Default)]
@@ -25,9 +25,9 @@ impl Losses {
 
 /// Who takes part in one attempt at a round.
 #[derive(Default)]
-pub(crate) struct Attendance {
+pub(crate) struct Participation {
     /// `None` where clients are always there, and trusted.
-    roll: Option<Roll>,
+    availability: Option<Availability>,
     training: Losses,
     evaluation: Losses,
     /// Clients whose replies the server could not fold in an earlier attempt, with the cause.
@@ -35,23 +35,29 @@ pub(crate) struct Attendance {
     suspect: Option<ClientId>,
 }
 
-impl Attendance {
+impl Participation {
     pub fn is_remote(&self) -> bool {
-        self.roll.is_some()
+        self.availability.is_some()
     }
 
     pub fn is_absent(&self, client: ClientId) -> bool {
-        (self.roll.as_ref()).is_some_and(|roll| roll.absent.contains(&client))
+        (self.availability.as_ref())
+            .is_some_and(|availability| availability.absent.contains(&client))
     }
 
     pub fn is_behind_edge(&self, client: ClientId) -> bool {
-        (self.roll.as_ref()).is_some_and(|roll| roll.behind_edges.contains(&client))
+        (self.availability.as_ref())
+            .is_some_and(|availability| availability.behind_edges.contains(&client))
     }
 
     /// Sets the quorum. A cohort that has few of the clients present by chance needs only those.
     pub fn expect(&mut self, network: &Network, cohort: &[Member], population: usize) {
-        let Some(roll) = &self.roll else { return };
-        let present = cohort.iter().filter(|it| !roll.absent.contains(&it.id()));
+        let Some(availability) = &self.availability else {
+            return;
+        };
+        let present = cohort
+            .iter()
+            .filter(|it| !availability.absent.contains(&it.id()));
         let needed = network.quorum_of(cohort.len()).min(present.count());
         self.training.spare = Some(cohort.len() - needed);
         self.evaluation.spare = Some(population - network.quorum_of(population));
@@ -85,7 +91,7 @@ impl Attendance {
     }
 }
 
-impl Stage {
+impl RoundRunner {
     /// Makes attempts at `round` until one has a quorum of replies that the server could fold. An
     /// attempt that fails leaves no trace, since a fold may have stopped half way.
     pub(super) fn persist<T>(
@@ -95,8 +101,8 @@ impl Stage {
     ) -> Result<T> {
         let (mut barred, mut short) = (BTreeMap::new(), false);
         loop {
-            self.attendance = Attendance {
-                roll: self.transport.roll(round, short)?,
+            self.participation = Participation {
+                availability: self.transport.availability(round, short)?,
                 barred,
                 ..Default::default()
             };
@@ -104,7 +110,7 @@ impl Stage {
                 Err(cause) if cause.kind() != ErrorKind::Interrupted => cause,
                 ended => return ended,
             };
-            let past = std::mem::take(&mut self.attendance);
+            let past = std::mem::take(&mut self.participation);
             barred = past.barred;
             // Waiting brings no barred client back.
             let can_recover = |losses: &Losses| {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use fl_core::{ClientId, Error, Result};
 use fl_engine::Load;
-use fl_engine::runtime::{Census, Report};
+use fl_engine::runtime::{Report, RowCounts};
 use prost::bytes::Bytes;
 
 use crate::grpc::Link;
@@ -98,7 +98,7 @@ pub struct Reply {
 }
 
 /// How far a job has come.
-pub enum Stage {
+pub enum JobStage {
     Working,
     /// Its reply, of this many bytes, waits on the node.
     Ready(u64),
@@ -108,7 +108,7 @@ pub enum Stage {
     Lost(String),
 }
 
-impl Stage {
+impl JobStage {
     pub fn is_over(&self) -> bool {
         !matches!(self, Self::Working | Self::Ready(_) | Self::Pulled)
     }
@@ -119,11 +119,11 @@ pub struct OpenJob {
     pub client: ClientId,
     /// The bytes that its reply may have if it comes now.
     pub credit: u64,
-    pub stage: Stage,
+    pub stage: JobStage,
 }
 
 #[derive(Default)]
-pub struct Board {
+pub struct HubState {
     pub nodes: BTreeMap<NodeId, Node>,
     gone: VecDeque<(Node, String)>,
     joined: NodeId,
@@ -131,8 +131,8 @@ pub struct Board {
     pub arrival: Option<Instant>,
     pub summaries: BTreeMap<ClientId, Vec<u8>>,
     pub agreed: Option<Bytes>,
-    pub census: Option<Census>,
-    /// The census is complete, and the run's folder has it.
+    pub row_counts: Option<RowCounts>,
+    /// The row counts are complete, and the run's folder has them.
     pub is_set_up: bool,
     pub jobs: HashMap<JobId, OpenJob>,
     pub round: Option<usize>,
@@ -141,7 +141,7 @@ pub struct Board {
     pub ending: Option<Result<()>>,
 }
 
-impl Board {
+impl HubState {
     /// Adds a node, none of whose clients another may have.
     pub fn add(&mut self, node: Node) -> NodeId {
         (self.gone).retain(|(old, _)| !old.hello.clients.overlaps(&node.hello.clients));
@@ -161,7 +161,7 @@ impl Board {
         }
         let owed = self.jobs.values_mut();
         for job in owed.filter(|job| job.node == id && !job.stage.is_over()) {
-            job.stage = Stage::Lost(format!("its node is gone: {reason}"));
+            job.stage = JobStage::Lost(format!("its node is gone: {reason}"));
         }
         if self.gone.len() == MAX_GONE {
             self.gone.pop_front();
@@ -181,7 +181,7 @@ impl Board {
         let mut by_node = BTreeMap::<NodeId, BTreeSet<JobId>>::new();
         for id in ids {
             if let Some(job) = self.jobs.get_mut(&id).filter(|job| !job.stage.is_over()) {
-                job.stage = Stage::Lost(reason.into());
+                job.stage = JobStage::Lost(reason.into());
                 by_node.entry(job.node).or_default().insert(id);
             }
         }
@@ -211,7 +211,7 @@ impl Board {
         let working = || {
             self.jobs
                 .values()
-                .filter(|job| matches!(job.stage, Stage::Working))
+                .filter(|job| matches!(job.stage, JobStage::Working))
         };
         let mut jobs = HashMap::new();
         working().for_each(|job| *jobs.entry(job.node).or_insert(0) += 1);
@@ -260,31 +260,31 @@ mod tests {
     use super::*;
 
     /// Adds a node of `clients`, which is given `jobs`.
-    async fn add(board: &mut Board, clients: &str, jobs: std::ops::Range<JobId>) -> NodeId {
+    async fn add(hub_state: &mut HubState, clients: &str, jobs: std::ops::Range<JobId>) -> NodeId {
         let hello = Hello {
             clients: clients.parse().unwrap(),
             is_edge: false,
             facts: Default::default(),
         };
-        let node = board.add(Node::new(hello, Link::closed().await, Outbox::default()));
+        let node = hub_state.add(Node::new(hello, Link::closed().await, Outbox::default()));
         for id in jobs {
             let job = OpenJob {
                 client: ClientId::new(0),
                 credit: 0,
-                stage: Stage::Working,
+                stage: JobStage::Working,
                 node,
             };
-            board.jobs.insert(id, job);
+            hub_state.jobs.insert(id, job);
         }
         node
     }
 
     #[tokio::test]
     async fn a_cancelled_job_leaves_the_queue_and_so_does_a_request_that_no_job_needs() {
-        let mut board = Board::default();
-        let id = add(&mut board, "0", 0..6).await;
-        let outbox = board.nodes[&id].outbox.clone();
-        let assign = |board: &mut Board, job, request: u8| {
+        let mut hub_state = HubState::default();
+        let id = add(&mut hub_state, "0", 0..6).await;
+        let outbox = hub_state.nodes[&id].outbox.clone();
+        let assign = |hub_state: &mut HubState, job, request: u8| {
             let call = (fl_core::Round::new(0, None), "train", 0usize);
             let assignment = Assignment {
                 call: decode(&fl_core::runtime::encode(&call).unwrap()).unwrap(),
@@ -293,7 +293,7 @@ mod tests {
                 credit: 0,
                 job,
             };
-            let node = board.nodes.get_mut(&id).unwrap();
+            let node = hub_state.nodes.get_mut(&id).unwrap();
             node.assign(assignment, request.into(), vec![request].into());
         };
         let sent = || {
@@ -305,31 +305,31 @@ mod tests {
                 _ => "other".into(),
             }))
         };
-        assign(&mut board, 0, 10);
+        assign(&mut hub_state, 0, 10);
         assert_eq!(sent(), ["request 10", "job 0"]);
         for (job, request) in [(1, 11), (2, 12), (3, 12), (4, 13)] {
-            assign(&mut board, job, request);
+            assign(&mut hub_state, job, request);
         }
-        board.cancel([0, 1, 2, 4], "late");
-        assign(&mut board, 5, 13);
+        hub_state.cancel([0, 1, 2, 4], "late");
+        assign(&mut hub_state, 5, 13);
         let expected = ["request 12", "job 3", "cancel [0]", "request 13", "job 5"];
         assert_eq!(sent(), expected);
     }
 
     #[tokio::test]
     async fn a_job_is_answered_once_and_only_by_its_own_node_while_it_is_open() {
-        let mut board = Board::default();
-        let own = add(&mut board, "0", 0..3).await;
-        let other = add(&mut board, "1", 0..0).await;
-        assert!(board.owed(other, 0).is_none(), "another node's");
-        assert!(board.owed(own, 3).is_none(), "one that was never given");
-        board.owed(own, 0).unwrap().stage = Stage::Failed(Error::failed("answered"));
-        assert!(board.owed(own, 0).is_none(), "a repeated one");
-        board.cancel([1], "late");
-        assert!(board.owed(own, 1).is_none(), "a late one");
+        let mut hub_state = HubState::default();
+        let own = add(&mut hub_state, "0", 0..3).await;
+        let other = add(&mut hub_state, "1", 0..0).await;
+        assert!(hub_state.owed(other, 0).is_none(), "another node's");
+        assert!(hub_state.owed(own, 3).is_none(), "one that was never given");
+        hub_state.owed(own, 0).unwrap().stage = JobStage::Failed(Error::failed("answered"));
+        assert!(hub_state.owed(own, 0).is_none(), "a repeated one");
+        hub_state.cancel([1], "late");
+        assert!(hub_state.owed(own, 1).is_none(), "a late one");
 
-        board.remove(own, "killed".into());
-        assert!(matches!(board.jobs[&0].stage, Stage::Failed(_)));
-        assert!(matches!(&board.jobs[&2].stage, Stage::Lost(why) if why.contains("killed")));
+        hub_state.remove(own, "killed".into());
+        assert!(matches!(hub_state.jobs[&0].stage, JobStage::Failed(_)));
+        assert!(matches!(&hub_state.jobs[&2].stage, JobStage::Lost(why) if why.contains("killed")));
     }
 }

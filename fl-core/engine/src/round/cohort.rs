@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::time::Instant;
 
-use fl_core::runtime::{AnyServer, Link, Parcel};
+use fl_core::runtime::{AnyServer, CohortBackend, ErasedMessage};
 use fl_core::{Local, Member, Model, Params, Result, Round, Stream};
 
-use super::Stage;
+use super::RoundRunner;
 use super::contribution::Game;
-use super::counter::Counter;
-use super::ledger::Ledger;
+use super::driver::Exchange;
+use super::recorder::Recorder;
 use crate::transport::Call;
 
 /// The number of the first exchange of an evaluation, so that its streams are apart from
@@ -17,15 +17,15 @@ use crate::transport::Call;
 pub(crate) const EVALUATION: usize = 1 << 30;
 
 /// A server's dealings with some clients in one round.
-pub(super) struct Meeting<'a> {
-    stage: &'a mut Stage,
-    ledger: &'a mut Ledger,
+pub(super) struct EngineCohort<'a> {
+    runner: &'a mut RoundRunner,
+    recorder: &'a mut Recorder,
     members: Cow<'a, [Member]>,
     /// The number of the next exchange.
     number: usize,
     stream: Stream,
     /// The replies so far, when they are to be scored.
-    kept: Option<Vec<(Member, Parcel)>>,
+    kept: Option<Vec<(Member, ErasedMessage)>>,
     /// Whether exchanges are the experimenter's measurement, and not the algorithm's traffic.
     measuring: bool,
     /// What the clients' waiting is reported as.
@@ -36,34 +36,46 @@ pub(super) struct Meeting<'a> {
     pub elapsed: Option<f64>,
 }
 
-impl<'a> Meeting<'a> {
-    pub fn training(stage: &'a mut Stage, ledger: &'a mut Ledger, cohort: Vec<Member>) -> Self {
-        Self::new(stage, ledger, cohort.into(), 0)
+impl<'a> EngineCohort<'a> {
+    pub fn training(
+        runner: &'a mut RoundRunner,
+        recorder: &'a mut Recorder,
+        cohort: Vec<Member>,
+    ) -> Self {
+        Self::new(runner, recorder, cohort.into(), 0)
     }
 
-    pub fn evaluation(stage: &'a mut Stage, ledger: &'a mut Ledger, all: &'a [Member]) -> Self {
-        Self::new(stage, ledger, all.into(), EVALUATION)
+    pub fn evaluation(
+        runner: &'a mut RoundRunner,
+        recorder: &'a mut Recorder,
+        all: &'a [Member],
+    ) -> Self {
+        Self::new(runner, recorder, all.into(), EVALUATION)
     }
 
     /// For the engine's own scoring of models.
-    pub fn measurement(stage: &'a mut Stage, ledger: &'a mut Ledger, all: &'a [Member]) -> Self {
+    pub fn measurement(
+        runner: &'a mut RoundRunner,
+        recorder: &'a mut Recorder,
+        all: &'a [Member],
+    ) -> Self {
         Self {
             measuring: true,
-            ..Self::evaluation(stage, ledger, all)
+            ..Self::evaluation(runner, recorder, all)
         }
     }
 
     fn new(
-        stage: &'a mut Stage,
-        ledger: &'a mut Ledger,
+        runner: &'a mut RoundRunner,
+        recorder: &'a mut Recorder,
         members: Cow<'a, [Member]>,
         number: usize,
     ) -> Self {
         Self {
-            stream: server_stream(stage, ledger.round, number),
-            elapsed: stage.plan.clock.start(),
-            stage,
-            ledger,
+            stream: server_stream(runner, recorder.round, number),
+            elapsed: runner.plan.clock.start(),
+            runner,
+            recorder,
             members,
             number,
             kept: None,
@@ -76,65 +88,65 @@ impl<'a> Meeting<'a> {
     /// Runs one round of `server`, and scores its replies if the experiment asks for that. A
     /// group calls this once for each inner round.
     pub fn play(&mut self, server: &mut dyn AnyServer) -> Result<()> {
-        let host = self.stage.host.clone();
+        let host = self.runner.host.clone();
         let scoring = host.experiment.contribution.as_ref();
         let before = scoring.map(|_| server.duplicate());
         self.kept = scoring.map(|_| Vec::new());
-        self.stream = server_stream(self.stage, self.ledger.round, self.number);
+        self.stream = server_stream(self.runner, self.recorder.round, self.number);
 
         let started = Instant::now();
         self.exchanging = 0.0;
         server.play(self)?;
         let own = started.elapsed().as_secs_f64() - self.exchanging;
-        self.ledger.server_time("aggregate", own);
+        self.recorder.server_time("aggregate", own);
 
         if let (Some(scoring), Some(server), Some(replies)) = (scoring, before, self.kept.take()) {
             let started = Instant::now();
             let game = Game::new(
-                self.stage,
+                self.runner,
                 server,
                 replies,
                 self.round(),
                 self.stream.clone(),
             );
-            for (member, score) in game.scores(scoring, &self.stage.pool)? {
-                self.ledger.contribution(&member, score);
+            for (member, score) in game.scores(scoring, &self.runner.pool)? {
+                self.recorder.contribution(&member, score);
             }
             let seconds = started.elapsed().as_secs_f64();
-            self.ledger.server_time("contribution", seconds);
+            self.recorder.server_time("contribution", seconds);
         }
         Ok(())
     }
 }
 
-fn server_stream(stage: &Stage, round: Round, number: usize) -> Stream {
-    let stream = stage.host.experiment.stream("server");
+fn server_stream(runner: &RoundRunner, round: Round, number: usize) -> Stream {
+    let stream = runner.host.experiment.stream("server");
     stream.index(round.index()).index(number)
 }
 
-impl Link for Meeting<'_> {
+impl CohortBackend for EngineCohort<'_> {
     fn exchange(
         &mut self,
         name: &str,
-        request: &mut dyn FnMut(&Member) -> Parcel,
-        fold: &mut dyn FnMut(&Member, Parcel) -> Result<()>,
+        request: &mut dyn FnMut(&Member) -> ErasedMessage,
+        fold: &mut dyn FnMut(&Member, ErasedMessage) -> Result<()>,
     ) -> Result<()> {
         let started = Instant::now();
-        let stage = &mut *self.stage;
-        let mut desk = Counter {
+        let runner = &mut *self.runner;
+        let mut driver = Exchange {
             call: Call {
-                round: self.ledger.round,
+                round: self.recorder.round,
                 name: name.into(),
                 number: self.number,
             },
             training: self.number < EVALUATION,
             measuring: self.measuring,
-            on_non_finite: stage.host.experiment.training.on_non_finite,
-            clock: &stage.plan.clock,
-            stop: &stage.stop,
-            states: &mut stage.states,
-            attendance: &mut stage.attendance,
-            ledger: self.ledger,
+            on_non_finite: runner.host.experiment.training.on_non_finite,
+            clock: &runner.plan.clock,
+            stop: &runner.stop,
+            states: &mut runner.states,
+            participation: &mut runner.participation,
+            recorder: self.recorder,
             kept: self.kept.as_mut().filter(|_| !self.measuring),
             request,
             fold,
@@ -143,14 +155,14 @@ impl Link for Meeting<'_> {
             thinnest: None,
             longest: 0.0,
         };
-        stage.transport.exchange(&self.members, &mut desk)?;
-        let Counter {
+        runner.transport.exchange(&self.members, &mut driver)?;
+        let Exchange {
             accepted, longest, ..
-        } = desk;
+        } = driver;
 
         let seconds = started.elapsed().as_secs_f64();
         for (member, busy) in &accepted {
-            self.ledger
+            self.recorder
                 .wait(member, self.waiting, (seconds - busy).max(0.0));
         }
         self.members = accepted.into_iter().map(|(member, _)| member).collect();
@@ -162,14 +174,14 @@ impl Link for Meeting<'_> {
 
     fn mean_update(
         &mut self,
-        request: &mut dyn FnMut(&Member) -> Parcel,
+        request: &mut dyn FnMut(&Member) -> ErasedMessage,
         weight: &dyn Fn(&Member) -> f64,
     ) -> Result<Option<Params>> {
         super::mean::mean_update(self, request, weight)
     }
 
     fn local(&self) -> Result<Local> {
-        self.stage.host.server_local(self.round(), self.stream())
+        self.runner.host.server_local(self.round(), self.stream())
     }
 
     fn members(&self) -> &[Member] {
@@ -181,7 +193,7 @@ impl Link for Meeting<'_> {
     }
 
     fn round(&self) -> Round {
-        self.ledger.round
+        self.recorder.round
     }
 
     fn stream(&self) -> &Stream {
@@ -189,7 +201,7 @@ impl Link for Meeting<'_> {
     }
 
     fn record(&mut self, name: &str, value: f64) {
-        self.ledger.figure(name, value);
+        self.recorder.figure(name, value);
     }
 
     fn name_waiting(&mut self, name: &'static str) {
@@ -197,11 +209,11 @@ impl Link for Meeting<'_> {
     }
 
     fn model(&self) -> &Model {
-        &self.stage.host.model
+        &self.runner.host.model
     }
 
     fn warn(&mut self, message: &str) {
-        tracing::warn!("{}: {message}", self.ledger.round);
+        tracing::warn!("{}: {message}", self.recorder.round);
     }
 
     fn set_measuring(&mut self, measuring: bool) -> bool {

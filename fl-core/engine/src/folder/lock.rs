@@ -16,9 +16,9 @@ pub(super) const LOCK: &str = ".lock";
 ///
 /// The default holds nothing, and is for reading.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Claim(Option<Arc<(PathBuf, Handle)>>);
+pub(crate) struct FolderLock(Option<Arc<(PathBuf, Handle)>>);
 
-impl Claim {
+impl FolderLock {
     pub fn take(folder: &Path) -> Result<Self> {
         let path = folder.join(LOCK);
         let writing = |cause| Error::writing(&path, cause);

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use fl_core::{Error, ErrorKind, Result};
 use fl_engine::runtime::{Answer, Host, Job, State};
 
-use super::held::Held;
+use super::spooled::Spooled;
 use crate::lock;
 use crate::protocol::{Assignment, JobId, Up};
 use crate::wire::Outbox;
@@ -15,12 +15,12 @@ use crate::wire::Outbox;
 struct Pending {
     cancelled: Arc<AtomicBool>,
     /// Kept here, so that a cancelled job holds none while it waits for a busy worker.
-    request: Option<Arc<Held>>,
-    reply: Option<(Up, Held)>,
+    request: Option<Arc<Spooled>>,
+    reply: Option<(Up, Spooled)>,
 }
 
 #[derive(Clone)]
-pub struct Orders {
+pub struct JobTable {
     outbox: Outbox<Up>,
     pending: Arc<Mutex<HashMap<JobId, Pending>>>,
     /// The node reads files of its own, which an error may name or quote.
@@ -28,15 +28,15 @@ pub struct Orders {
 }
 
 /// One job. Whoever has it must [`finish`](Self::finish) it.
-pub struct Order {
+pub struct AssignedJob {
     pub assignment: Assignment,
     /// Set once nobody wants the reply.
     pub cancelled: Arc<AtomicBool>,
-    request: Weak<Held>,
-    orders: Orders,
+    request: Weak<Spooled>,
+    job_table: JobTable,
 }
 
-impl Orders {
+impl JobTable {
     pub fn new(outbox: Outbox<Up>, is_site: bool) -> Self {
         Self {
             pending: Arc::default(),
@@ -45,7 +45,7 @@ impl Orders {
         }
     }
 
-    pub fn add(&self, assignment: Assignment, request: &Arc<Held>) -> Order {
+    pub fn add(&self, assignment: Assignment, request: &Arc<Spooled>) -> AssignedJob {
         let cancelled = Arc::<AtomicBool>::default();
         let pending = Pending {
             cancelled: cancelled.clone(),
@@ -53,8 +53,8 @@ impl Orders {
             reply: None,
         };
         lock(&self.pending).insert(assignment.job, pending);
-        Order {
-            orders: self.clone(),
+        AssignedJob {
+            job_table: self.clone(),
             request: Arc::downgrade(request),
             assignment,
             cancelled,
@@ -90,7 +90,7 @@ impl Orders {
     }
 }
 
-impl Order {
+impl AssignedJob {
     pub fn is_cancelled(&self) -> bool {
         self.cancelled.load(Relaxed)
     }
@@ -109,8 +109,8 @@ impl Order {
 
     /// Sends the reply if it has the credit, and otherwise says that it is ready.
     pub fn finish(self, answer: Result<Answer>) {
-        let (Assignment { job, credit, .. }, orders) = (&self.assignment, &self.orders);
-        let (job, outbox) = (*job, &orders.outbox);
+        let (Assignment { job, credit, .. }, job_table) = (&self.assignment, &self.job_table);
+        let (job, outbox) = (*job, &job_table.outbox);
         let deliver = |Answer {
                            reply,
                            state,
@@ -119,11 +119,11 @@ impl Order {
             let (head, reply) = (Up::Reply { job, state, report }, reply.encode()?);
             let bytes = reply.len() as u64;
             if bytes <= *credit {
-                orders.conclude(job, head, reply);
+                job_table.conclude(job, head, reply);
                 return Ok(());
             }
-            let reply = Held::new(reply)?;
-            if let Some(pending) = lock(&orders.pending).get_mut(&job) {
+            let reply = Spooled::new(reply)?;
+            if let Some(pending) = lock(&job_table.pending).get_mut(&job) {
                 (pending.request, pending.reply) = (None, Some((head, reply)));
                 outbox.send(Up::Ready { job, bytes });
             }
@@ -139,11 +139,11 @@ impl Order {
                 self.assignment.client
             );
             let cause = match cause.kind() {
-                _ if !orders.is_site => cause,
+                _ if !job_table.is_site => cause,
                 ErrorKind::Diverged => Error::diverged("its loss or its reply is not finite"),
                 _ => Error::failed("the cause is in the site's own log"),
             };
-            orders.conclude(job, Up::Failed { job, cause }, Vec::new());
+            job_table.conclude(job, Up::Failed { job, cause }, Vec::new());
         }
     }
 }
@@ -161,7 +161,7 @@ mod tests {
             let (state, report) = Default::default();
             outbox.send_with(Up::Reply { job, state, report }, vec![0; 10]);
         }
-        Orders::new(outbox.clone(), false).cancel(|job| job != 1);
+        JobTable::new(outbox.clone(), false).cancel(|job| job != 1);
         let frames = outbox.drain();
         assert_eq!(frames.len(), 1);
         assert!(matches!(

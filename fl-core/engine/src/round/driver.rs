@@ -1,20 +1,20 @@
-//! The desk of one exchange: sending, counting, dropping and folding.
+//! The driver of one exchange: sending, counting, dropping and aggregating.
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
-use fl_core::runtime::Parcel;
+use fl_core::runtime::ErasedMessage;
 use fl_core::{ClientId, ErrorKind, Member, Result};
 
-use super::ledger::Ledger;
-use super::{Attendance, Clock, check_stop};
+use super::recorder::Recorder;
+use super::{Clock, Participation, check_stop};
 use crate::pool::guarded;
 use crate::settings::OnNonFinite;
 use crate::store::states::States;
-use crate::transport::{Call, Desk, Job, Outcome, Received};
+use crate::transport::{Call, ExchangeDriver, Job, Outcome, Received};
 
-pub(super) struct Counter<'a> {
+pub(super) struct Exchange<'a> {
     pub call: Call,
     pub training: bool,
     /// Whether it counts no bytes, steps or simulated time.
@@ -23,11 +23,11 @@ pub(super) struct Counter<'a> {
     pub clock: &'a Clock,
     pub stop: &'a AtomicBool,
     pub states: &'a mut States,
-    pub attendance: &'a mut Attendance,
-    pub ledger: &'a mut Ledger,
-    pub kept: Option<&'a mut Vec<(Member, Parcel)>>,
-    pub request: &'a mut dyn FnMut(&Member) -> Parcel,
-    pub fold: &'a mut dyn FnMut(&Member, Parcel) -> Result<()>,
+    pub participation: &'a mut Participation,
+    pub recorder: &'a mut Recorder,
+    pub kept: Option<&'a mut Vec<(Member, ErasedMessage)>>,
+    pub request: &'a mut dyn FnMut(&Member) -> ErasedMessage,
+    pub fold: &'a mut dyn FnMut(&Member, ErasedMessage) -> Result<()>,
     /// The bytes of each request under way.
     pub sent: HashMap<ClientId, u64>,
     /// The clients that were folded, each with its working time.
@@ -38,7 +38,7 @@ pub(super) struct Counter<'a> {
     pub longest: f64,
 }
 
-impl Counter<'_> {
+impl Exchange<'_> {
     /// Why a reply that came is cut off all the same, by the simulated network.
     fn cut_off(&mut self, member: &Member, down: u64, reply: &Received) -> Option<&'static str> {
         let up: u64 = reply.sizes.iter().map(|(_, bytes)| bytes).sum();
@@ -50,7 +50,7 @@ impl Counter<'_> {
         };
         if let Some(waited) = waited {
             self.longest = self.longest.max(waited);
-            self.ledger.simulated(member, waited);
+            self.recorder.simulated(member, waited);
         }
         reason
     }
@@ -59,11 +59,11 @@ impl Counter<'_> {
         let Received { mut answer, sizes } = reply;
         match self.measuring {
             true => (answer.report.steps, answer.report.loss) = Default::default(),
-            false => self.ledger.received(member, &sizes),
+            false => self.recorder.received(member, &sizes),
         }
         self.accepted
             .push((*member, answer.report.seconds.values().sum()));
-        self.ledger.report(member, answer.report);
+        self.recorder.report(member, answer.report);
         if let Some(state) = answer.state {
             self.states.stage(member.id(), state)?;
         }
@@ -79,31 +79,31 @@ impl Counter<'_> {
     /// A remote reply's tensors have passed [`Host::admit`](crate::Host::admit), but some may be
     /// missing. A sum takes its tensors from its first term, so it is a later, sound reply that it
     /// then refuses; the blame goes to the reply with the fewest.
-    fn fold(&mut self, member: &Member, reply: Parcel) -> Result<()> {
-        if !self.attendance.is_remote() {
+    fn fold(&mut self, member: &Member, reply: ErasedMessage) -> Result<()> {
+        if !self.participation.is_remote() {
             return (self.fold)(member, reply).map_err(|cause| cause.at(member.id()));
         }
         let own = (crate::admission::tensors(&reply), member.id());
         let thinnest = self.thinnest.filter(|it| it.0 < own.0).unwrap_or(own);
         self.thinnest = Some(thinnest);
-        guarded(|| (self.fold)(member, reply)).inspect_err(|_| self.attendance.blame(thinnest.1))
+        guarded(|| (self.fold)(member, reply)).inspect_err(|_| self.participation.blame(thinnest.1))
     }
 
     fn drop_out(&mut self, member: &Member, reason: String) {
         tracing::warn!("{}: {} is dropped: {reason}", self.call.round, member.id());
-        self.ledger.dropped(member, reason, self.training);
+        self.recorder.dropped(member, reason, self.training);
     }
 
     /// An evaluation is timed as a whole.
     fn server_time(&mut self, phase: &str, started: Instant) {
         if self.training {
             let seconds = started.elapsed().as_secs_f64();
-            self.ledger.server_time(phase, seconds);
+            self.recorder.server_time(phase, seconds);
         }
     }
 }
 
-impl Desk for Counter<'_> {
+impl ExchangeDriver for Exchange<'_> {
     fn is_training(&self) -> bool {
         self.training
     }
@@ -118,7 +118,7 @@ impl Desk for Counter<'_> {
         };
         self.sent
             .insert(member.id(), sizes.iter().map(|(_, bytes)| bytes).sum());
-        self.ledger.sent(member, &sizes, self.training);
+        self.recorder.sent(member, &sizes, self.training);
         self.server_time("broadcast", started);
         Ok(Job {
             call: self.call.clone(),
@@ -131,11 +131,11 @@ impl Desk for Counter<'_> {
     fn settle(&mut self, member: &Member, outcome: Outcome) -> Result<()> {
         let down = self.sent.remove(&member.id()).unwrap_or(0);
         let lenient = self.on_non_finite == OnNonFinite::Drop;
-        let barred = self.attendance.bar(member.id());
+        let barred = self.participation.bar(member.id());
         match barred.map_or(outcome, Outcome::Lost) {
             Outcome::Replied(reply) if self.measuring => self.accept(member, reply)?,
             Outcome::Replied(reply) => match self.cut_off(member, down, &reply) {
-                Some(reason) => self.ledger.dropped(member, reason.into(), self.training),
+                Some(reason) => self.recorder.dropped(member, reason.into(), self.training),
                 None => self.accept(member, reply)?,
             },
             Outcome::Failed(cause) if !lenient || cause.kind() != ErrorKind::Diverged => {
@@ -144,12 +144,12 @@ impl Desk for Counter<'_> {
             Outcome::Failed(cause) => {
                 self.drop_out(member, cause.to_string());
                 if self.training {
-                    self.ledger.diverge(member);
+                    self.recorder.diverge(member);
                 }
             }
             Outcome::Lost(reason) => {
                 self.drop_out(member, reason);
-                self.attendance.lose(member.id(), self.training)?;
+                self.participation.lose(member.id(), self.training)?;
             }
         }
         Ok(())
