@@ -14,7 +14,7 @@ use super::layer::Layer;
 pub(super) const VALIDATION: f64 = 0.1;
 
 /// What is remembered of a data set and its split.
-struct ExpectedReply {
+struct Outline {
     has_validation: bool,
     schema: Schema,
     heads: Vec<usize>,
@@ -24,7 +24,7 @@ struct ExpectedReply {
 /// Checks experiments, reading and dividing each data set once.
 pub(super) struct Checker<'a> {
     registry: &'a Registry,
-    seen: HashMap<String, ExpectedReply>,
+    seen: HashMap<String, Outline>,
     /// Whether any experiment was given `data.validation`.
     pub held_out: bool,
 }
@@ -43,7 +43,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn expected_reply(&mut self, experiment: &Experiment) -> Result<&ExpectedReply> {
+    fn outline(&mut self, experiment: &Experiment) -> Result<&Outline> {
         let keys = experiment.to_table();
         let data = format!(
             "{:?}",
@@ -53,7 +53,7 @@ impl<'a> Checker<'a> {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
                 let federation = experiment.federation()?;
-                new.insert(ExpectedReply {
+                new.insert(Outline {
                     has_validation: federation.data().validation.is_some(),
                     schema: federation.data().train.schema().clone(),
                     heads: federation.heads(),
@@ -67,7 +67,7 @@ impl<'a> Checker<'a> {
     /// whether it then has any.
     pub fn complete(&mut self, config: &mut Config) -> Result<bool> {
         let experiment = Experiment::new(config, self.registry)?;
-        let has_its_own = self.expected_reply(&experiment)?.has_validation;
+        let has_its_own = self.outline(&experiment)?.has_validation;
         if !has_its_own && experiment.to_table()["data"].get("validation").is_none() {
             let mut with = config.clone();
             Layer::one("data.validation", VALIDATION.into(), "compare").apply(&mut with);
@@ -84,7 +84,7 @@ impl<'a> Checker<'a> {
     /// rows to test them on.
     pub fn is_judged_by_personal(&mut self, config: &Config) -> Result<bool> {
         let experiment = Experiment::new(config, self.registry)?;
-        let it = self.expected_reply(&experiment)?;
+        let it = self.outline(&experiment)?;
         Ok(
             match experiment.trains(&it.schema, &it.heads, it.clients)? {
                 Trains::Global => false,
@@ -104,7 +104,7 @@ impl<'a> Checker<'a> {
         let is_added = share(config, "validation").is_none();
         if is_added {
             Layer::one("partition.validation", VALIDATION.into(), "compare").apply(config);
-            self.expected_reply(&Experiment::new(config, self.registry)?)?;
+            self.outline(&Experiment::new(config, self.registry)?)?;
         }
         Ok(is_added)
     }

@@ -2,7 +2,7 @@
 
 use fl_core::data::{Data, InMemory, Input, Schema, Source};
 use fl_core::prelude::*;
-use fl_core::{Score, Scoring, Trains};
+use fl_core::{Score, Scoring, Stream, Trains};
 use fl_testing::Trial;
 use serde::{Deserialize, Serialize};
 
