@@ -16,13 +16,30 @@ use crate::files;
 pub const LEGACY: &str =
     "Text that is not UTF-8 was read as Windows-1252; data.encoding names another encoding.";
 
-/// The value of the key `encoding`: a label of the WHATWG Encoding Standard.
+/// The value of the key `encoding`: a label of the WHATWG Encoding Standard, or Python's name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Encoding(String);
 
 impl Encoding {
     fn find(&self) -> Option<&'static encoding_rs::Encoding> {
-        encoding_rs::Encoding::for_label_no_replacement(self.0.as_bytes())
+        let dashed = self.0.to_lowercase().replace(['_', ' '], "-");
+        let bare = dashed.replace('-', "");
+        let alias = match &*bare {
+            "utf8sig" => "utf-8",
+            "utf16le" => "utf-16le",
+            "utf16be" => "utf-16be",
+            "cp874" => "windows-874",
+            "cp932" | "shiftjis" => "shift_jis",
+            "cp936" => "gbk",
+            "cp949" | "euckr" => "euc-kr",
+            "cp950" => "big5",
+            "eucjp" => "euc-jp",
+            "latin9" => "iso-8859-15",
+            "macroman" => "macintosh",
+            bare => bare,
+        };
+        let find = |label: &str| encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
+        [&self.0, &dashed, alias].into_iter().find_map(find)
     }
 }
 

@@ -6,6 +6,8 @@ use fl_core::{Error, Result};
 pub const VALUES: usize = u32::MAX as usize;
 /// Numbers in one row.
 pub const ROW: usize = 1 << 24;
+/// The greatest index in a LIBSVM file, whose rows are held with all their zeros.
+pub const INDEX: usize = 100_000;
 /// Classes in one data set.
 pub const CLASSES: usize = 100_000;
 /// Values of one categorical column.

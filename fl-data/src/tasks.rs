@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fl_core::data::{Dataset, Input, Schema, Task, TaskStream};
+use fl_core::data::{Dataset, Input, PADDING, Schema, Task, TaskStream};
 use fl_core::{Error, Result, Stream};
 
 fl_core::settings! {
@@ -178,7 +178,9 @@ impl Dataset for View {
 
     fn labels(&self, row: usize, out: &mut [u32]) {
         self.data.labels(row, out);
-        if let Change::Classes(classes) = &self.change {
+        if let Change::Classes(classes) = &self.change
+            && out[0] != PADDING
+        {
             // Rows of other classes are never read.
             out[0] = classes.iter().position(|&it| it == out[0]).unwrap_or(0) as u32;
         }

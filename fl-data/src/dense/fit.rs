@@ -1,5 +1,8 @@
 //! Classes, categories, imputation and scaling, as fitted on the training rows.
 
+use std::collections::HashMap;
+
+use fl_core::data::PADDING;
 use fl_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -121,7 +124,7 @@ impl Fitted {
             scale,
         };
         limits::values(1, &fitted.input_shape())?;
-        if let Some(doubt) = doubt_classes(&fitted.classes, samples.len()) {
+        if let Some(doubt) = doubt_classes(&fitted.classes, &samples.labels.of_row) {
             samples.notes.warn(doubt);
         }
         Ok(fitted)
@@ -162,7 +165,12 @@ impl Fitted {
     /// Renumbers the labels and categories of `samples` as they were fitted.
     pub fn renumber(&self, samples: &mut Samples) -> Result<()> {
         let classes = samples.labels.names.positions_in(&self.classes);
-        for label in &mut samples.labels.of_row {
+        for label in samples
+            .labels
+            .of_row
+            .iter_mut()
+            .filter(|it| **it != PADDING)
+        {
             *label = classes[*label as usize].ok_or_else(|| {
                 Error::input(format!(
                     "the label {} is none of the run's classes: {}",
@@ -217,13 +225,18 @@ fn classes(mut classes: Vec<String>) -> Result<Vec<String>> {
 }
 
 /// Doubts many sorted `classes` that are numbers, unless they count from 0 or 1 with few gaps and
-/// have several of the `rows` each.
-fn doubt_classes(classes: &[String], rows: usize) -> Option<String> {
+/// nearly all are those of several `labels`.
+fn doubt_classes(classes: &[String], labels: &[u32]) -> Option<String> {
     let values: Option<Vec<f64>> = classes.iter().map(|name| names::value(name)).collect();
     let (values, count) = (values.filter(|it| it.len() > 20)?, classes.len());
     let (least, most) = (values[0], values[count - 1]);
     let counts = (0.0..=1.0).contains(&least) && most - least < 1.1 * count as f64;
-    (!counts || (1..3 * count).contains(&rows)).then(|| {
+    let mut sizes = HashMap::<u32, usize>::new();
+    labels
+        .iter()
+        .for_each(|&it| *sizes.entry(it).or_default() += 1);
+    let rare = sizes.values().filter(|&&size| size < 3).count();
+    (!counts || 20 * rare > count).then(|| {
         format!(
             "the labels look like measurements, not classes: there are {count} different numbers, \
              from {least} to {most}. Each is taken for a class of its own, as fl does no regression."

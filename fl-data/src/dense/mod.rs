@@ -16,7 +16,7 @@ pub use dataset::Augment;
 use dataset::Store;
 use fit::Fitted;
 pub use fit::{Missing, Scale};
-use fl_core::data::{Artifacts, Data, Dataset, Owners};
+use fl_core::data::{Artifacts, Data, Dataset, Owners, PADDING};
 use fl_core::{ClientId, Error, Result, Stream};
 pub use samples::{Column, Samples, Values};
 pub use summary::Summary;
@@ -287,7 +287,7 @@ impl Dense {
             return Err(Error::input(cause).at("data.missing"));
         }
         let summary = Summary::merge(summaries)?;
-        let mut samples = Samples::of_shape(&summary.shape, summary.eight_bit)?;
+        let mut samples = Samples::of_shape(&summary.shape, &summary.view, summary.eight_bit)?;
         let rows = append_rest(reader, &self.held_out.plan(Parts::default())?, &mut samples)?;
         let fitted = self.fit(summary, &mut samples, reader.missing())?;
         assemble(samples, fitted, rows, reader.augment())
@@ -302,7 +302,7 @@ impl Dense {
         stream: &Stream,
     ) -> Result<Data> {
         let fitted: Fitted = json::restore(agreed, Fitted::ARTIFACT)?;
-        let mut samples = Samples::of_shape(&fitted.shape, fitted.eight_bit)?;
+        let mut samples = Samples::of_shape(&fitted.shape, &fitted.view, fitted.eight_bit)?;
         let rows = self.read_site(reader, site, &mut samples, stream)?;
         let data = assemble(samples, fitted, rows, reader.augment());
         let mut data = data.map_err(|cause| cause.at(site.0.display()))?;
@@ -317,15 +317,39 @@ pub fn load_unseen(
     path: &Path,
     saved: &Artifacts,
 ) -> Result<Arc<dyn Dataset>> {
+    load_new(reader, path, saved, false)
+}
+
+/// As [`load_unseen`], but the rows need no labels.
+pub fn load_for_server(
+    reader: &mut impl Reader,
+    path: &Path,
+    saved: &Artifacts,
+) -> Result<Arc<dyn Dataset>> {
+    load_new(reader, path, saved, true)
+}
+
+fn load_new(
+    reader: &mut impl Reader,
+    path: &Path,
+    saved: &Artifacts,
+    may_lack_labels: bool,
+) -> Result<Arc<dyn Dataset>> {
     let fitted: Fitted = json::restore(saved, Fitted::ARTIFACT)?;
-    let mut samples = Samples::of_shape(&fitted.shape, fitted.eight_bit)?;
+    let mut samples = Samples::of_shape(&fitted.shape, &fitted.view, fitted.eight_bit)?;
     for class in &fitted.classes {
         samples.labels.names.add(class);
     }
-    let own = reader.parts(path, &mut samples.notes)?;
+    samples.may_lack_labels = may_lack_labels;
+    // What is said of parts is about training on them.
+    let own = reader.parts(path, &mut Notes::default())?;
     let paths = if own.test.is_empty() {
         own.train
     } else {
+        samples.notes.add(format!(
+            "Of {}, only the test part is read.",
+            path.display()
+        ));
         own.test
     };
     let rows = Parts {
@@ -333,6 +357,18 @@ pub fn load_unseen(
         ..Parts::default()
     };
     reader.finish(&mut samples)?;
+    let unlabelled = samples
+        .labels
+        .of_row
+        .iter()
+        .filter(|&&it| it == PADDING)
+        .count();
+    if unlabelled > 0 {
+        samples.notes.add(format!(
+            "In {}, {unlabelled} row(s) have no label.",
+            path.display()
+        ));
+    }
     let data = assemble(samples, fitted, rows, Augment::None);
     let data = data.map_err(|cause| cause.at(path.display()))?;
     data.report();

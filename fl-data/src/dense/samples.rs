@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use fl_core::data::PADDING;
 use fl_core::{Error, Result};
 
 use crate::limits;
@@ -40,6 +41,8 @@ pub struct Samples {
     pub view: Option<Vec<usize>>,
     pub values: Values,
     pub labels: Tags,
+    /// Whether a row may have no label, and then has [`PADDING`].
+    pub may_lack_labels: bool,
     /// Empty if the files name no clients.
     pub owners: Tags,
     /// Where the rows of each file end, if a file may be a client's.
@@ -53,8 +56,11 @@ pub struct Samples {
 
 impl Samples {
     /// No rows yet, but only those of this shape and type may follow.
-    pub fn of_shape(shape: &[usize], eight_bit: bool) -> Result<Self> {
-        let mut samples = Self::default();
+    pub fn of_shape(shape: &[usize], view: &Option<Vec<usize>>, eight_bit: bool) -> Result<Self> {
+        let mut samples = Self {
+            view: view.clone(),
+            ..Self::default()
+        };
         match eight_bit {
             true => samples.bytes(0, shape).map(drop)?,
             false => samples.floats(0, shape).map(drop)?,
@@ -129,6 +135,11 @@ impl Samples {
             Values::Floats(floats) => Ok(floats),
             Values::Bytes(_) => Err(Error::input("the training data is 8-bit, but it is not")),
         }
+    }
+
+    /// Appends the labels of `rows` rows that have none.
+    pub fn push_unlabelled(&mut self, rows: usize) {
+        self.labels.of_row.resize(self.len() + rows, PADDING);
     }
 
     /// Appends labels of a set that has the classes below `classes`, whether or not all occur.

@@ -13,7 +13,7 @@ use crate::dense::{self, Augment, Dense, Reader, Samples};
 use crate::files::{self, listed};
 use crate::names::canonical;
 use crate::notes::Notes;
-use crate::parts::{PARTS_MISSED, Part, Parts};
+use crate::parts::{PARTS_MISSED, Part, Parts, warn_of_tests};
 
 pub const EXTENSIONS: &[&str] = &["png", "jpg", "jpeg", "bmp"];
 /// Pictures that cannot be decoded, and so must not be passed over as if they were notes.
@@ -35,6 +35,10 @@ impl Source for Images {
 
     fn load_unseen(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
         dense::load_unseen(&mut &*self, path, saved)
+    }
+
+    fn load_for_server(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
+        dense::load_for_server(&mut &*self, path, saved)
     }
 }
 
@@ -132,6 +136,8 @@ impl Reader for &Images {
             return Ok(first);
         }
         let (found, mut parts) = (folders(root, true, notes)?, Parts::whole(root));
+        let clients = found.train.iter().filter(|it| it.names.len() == 2);
+        warn_of_tests(clients.map(|it| it.names[0].clone()), notes);
         for part in [Part::Validation, Part::Test] {
             parts[part].extend((!found[part].is_empty()).then(|| root.into()));
         }
@@ -161,6 +167,11 @@ impl Reader for &Images {
         }
         let depth = pictures.first().map(|(names, _)| names.len());
         for (names, path) in &pictures {
+            if into.may_lack_labels && names.is_empty() && depth == Some(0) {
+                self.pictures.push(path, part, into)?;
+                into.push_unlabelled(1);
+                continue;
+            }
             let Some((class, client)) = names.split_last().filter(|_| depth == Some(names.len()))
             else {
                 let cause = "pictures must all be in folders CLASS/, or all in CLIENT/CLASS/; if the \

@@ -15,7 +15,7 @@ use crate::images::{self, Pictures};
 use crate::names::canonical;
 use crate::notes::Notes;
 use crate::parts::{Part, Parts};
-use crate::text::{BUCKETS, Corpus, Tokens, Vocabulary, count_words};
+use crate::text::{BUCKETS, Corpus, Tokens, Vocabulary, count_words, is_unspaced};
 
 /// Where LEAF's script unpacks the pictures of CelebA, beside `train` and `test`.
 const CELEBA: &str = "raw/img_align_celeba";
@@ -148,7 +148,7 @@ impl Users<'_> {
 impl Reader for Users<'_> {
     fn parts(&self, path: &Path, notes: &mut Notes) -> Result<Parts<Vec<PathBuf>>> {
         let first = (&self.leaf.pictures.revision, Parts::first_within(path));
-        Parts::find(path, &["json"], first, notes)
+        Parts::find(path, &[&["json"]], first, notes)
     }
 
     fn read(&mut self, paths: &[PathBuf], part: Part, into: &mut Samples) -> Result<()> {
@@ -235,6 +235,7 @@ impl Leaf {
     }
 
     fn push_words(&self, text: &str, into: &mut Samples) -> Result<()> {
+        const MISTAKE: &str = "took a sentence that has no spaces for one word";
         let buckets = match self.shape.as_deref() {
             None => BUCKETS,
             Some(&[buckets]) => buckets,
@@ -242,10 +243,12 @@ impl Leaf {
         };
         into.notes
             .add("Each text is a bag of words, counted by their hashes.");
+        let by_letter =
+            is_unspaced(text) && self.pictures.revision.corrects(MISTAKE, &mut into.notes);
         let values = into.bytes(1, &[buckets])?;
         let start = values.len();
         values.resize(start + buckets, 0);
-        count_words(text, &mut values[start..]);
+        count_words(text, by_letter, &mut values[start..]);
         Ok(())
     }
 }

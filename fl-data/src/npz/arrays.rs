@@ -38,6 +38,10 @@ impl Arrays {
         Ok(Self { archive, names })
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.names.iter().any(|it| it == name)
+    }
+
     /// The array that is named for `part`, or for none, and otherwise like `key`.
     pub fn like(&self, key: &str, part: Option<Part>) -> Option<&str> {
         let own = Part::in_name(key).1.join("_");

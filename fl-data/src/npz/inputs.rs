@@ -5,39 +5,60 @@ use std::io::Read;
 use fl_core::{Error, Result};
 
 use super::npy::Array;
+use super::sensors::Lines;
 use super::{Augment, Channels, Grid, Npz};
-use crate::dense::Samples;
+use crate::dense::{Samples, Values};
+
+const ONE_SCALE: &str = "gave all the sensors of a window one scale, as if it were an image";
+
+/// Whether one axis of a grid is at least twice as long as the other.
+fn is_narrow(shape: &[usize]) -> bool {
+    matches!(*shape, [1, height, width] if height.max(width) >= 2 * height.min(width))
+}
 
 impl Npz {
-    /// Whether rows of `height` by `width` are windows, whose values are then each scaled apart.
-    /// That is right whichever of the two axes the sensors lie on.
-    fn is_window(&self, [height, width]: [usize; 2], eight_bit: bool, into: &mut Samples) -> bool {
-        const MISTAKE: &str = "gave all the sensors of a window one scale, as if it were an image";
-        if let Some(grid) = self.grid {
-            return grid == Grid::Window;
-        } else if eight_bit || self.augment != Augment::None {
-            return false;
+    /// Settles whether the first file's rows, so far held as images, are windows. Each of their
+    /// values is then scaled apart, which is right whichever axis the sensors lie on.
+    fn settle(&self, axes: usize, into: &mut Samples) {
+        let (Values::Floats(values), &[_, height, width]) = (&into.values, &into.shape[..]) else {
+            return;
+        };
+        let (is_narrow, notes) = (is_narrow(&into.shape), &mut into.notes);
+        let may_be = self.grid.is_none() && self.augment == Augment::None;
+        let lines = Lines::new(values, height, width);
+        let is_window = self.grid == Some(Grid::Window)
+            || (may_be
+                && ((is_narrow && axes == 3) || lines.jump())
+                && self.revision.corrects(ONE_SCALE, notes));
+        if is_window {
+            if self.grid.is_none() && is_narrow {
+                notes.add("The rows are windows of sensors, each scaled apart; see data.grid.");
+            } else if self.grid.is_none() {
+                notes.warn(
+                    "the rows are taken for windows of sensors, each scaled apart, as neighbouring \
+                     lines or columns differ tenfold in their values. Set data.grid to \"window\" \
+                     or \"image\".",
+                );
+            }
+            let flat = vec![into.width()];
+            into.view = Some(std::mem::replace(&mut into.shape, flat));
+        } else if self.grid.is_none() && into.shape[0] == 1 && lines.are_lopsided() {
+            notes.warn(
+                "the rows are scaled as images, but some of their lines or columns vary far less \
+                 than others. If those are sensors, set data.grid to \"window\".",
+            );
+        } else if may_be && axes == 3 {
+            notes.add("The rows are grey images, with one scale; for sensors, see data.grid.");
         }
-        let is_narrow = height.max(width) >= 2 * height.min(width);
-        let is_window = is_narrow && self.revision.corrects(MISTAKE, &mut into.notes);
-        into.notes.add(match is_window {
-            true => "The rows are windows of sensors, each scaled apart; see data.grid.",
-            false => "The rows are grey images, with one scale; for sensors, see data.grid.",
-        });
-        is_window
     }
 
     /// Appends the inputs, with channels first, and gives the number of rows.
     pub(super) fn inputs(&self, x: &mut Array<impl Read>, into: &mut Samples) -> Result<usize> {
         let stored = x.shape.clone();
         let mut axes: Vec<usize> = (0..stored.len()).collect();
-        let shape = match (&stored[1..], self.channels) {
+        let mut shape = match (&stored[1..], self.channels) {
             ([], _) => vec![1],
             (&[features], _) => vec![features],
-            (&[height, width], _) if self.is_window([height, width], x.eight_bit, into) => {
-                into.view = Some(vec![1, height, width]);
-                vec![height * width]
-            }
             (&[height, width], _) => vec![1, height, width],
             (&[height, width, channels], Some(Channels::Last))
             | (&[height @ (5..), width, channels @ (1 | 3 | 4)], None) => {
@@ -53,8 +74,17 @@ impl Npz {
                 )));
             }
         };
-        let rows = stored[0];
-        if x.eight_bit && shape.len() == 3 {
+        let (rows, is_first) = (stored[0], into.shape.is_empty());
+        match &into.view {
+            Some(view) if *view == shape => shape.clone_from(&into.shape),
+            Some(view) if shape.len() == 3 => {
+                return Err(Error::input(format!(
+                    "its rows have shape {shape:?}, but those before have {view:?}"
+                )));
+            }
+            _ => {}
+        }
+        if x.eight_bit && shape.len() == 3 && self.grid != Some(Grid::Window) {
             let values = into.bytes(rows, &shape)?;
             let start = values.len();
             x.bytes(values)?;
@@ -66,43 +96,19 @@ impl Npz {
         x.floats(values)?;
         let values = &mut values[start..];
         transpose(values, &stored, x.fortran, &axes);
-        match values.iter().position(|value| !value.is_finite()) {
-            None => {
-                if self.grid.is_none() && stored.len() == 3 && is_lopsided(values, &shape) {
-                    into.notes.warn(
-                        "the rows are scaled as images, but some of their lines or columns vary a \
-                         thousand times less than others. If those are sensors, set data.grid to \
-                         \"window\".",
-                    );
-                }
-                Ok(rows)
-            }
-            Some(at) => Err(Error::input(format!(
+        if let Some(at) = values.iter().position(|value| !value.is_finite()) {
+            return Err(Error::input(format!(
                 "row {}, value {} is {} as a 32-bit float; inputs must be finite",
                 at / (values.len() / rows),
                 at % (values.len() / rows),
                 values[at]
-            ))),
+            )));
         }
-    }
-}
-
-/// Whether one scale for these images would flatten a line or a column of them that does vary.
-fn is_lopsided(values: &[f32], shape: &[usize]) -> bool {
-    let &[_, height, width] = shape else {
-        return false;
-    };
-    let mut ranges = vec![(f32::MAX, f32::MIN); height + width + 1];
-    // The first thousand show it as well as all would.
-    for (at, &value) in values.iter().take(1000 * height * width).enumerate() {
-        for index in [0, 1 + at / width % height, 1 + height + at % width] {
-            ranges[index] = (ranges[index].0.min(value), ranges[index].1.max(value));
+        if is_first && rows > 0 {
+            self.settle(stored.len(), into);
         }
+        Ok(rows)
     }
-    let spans: Vec<f32> = ranges.iter().map(|(least, most)| most - least).collect();
-    spans
-        .iter()
-        .any(|&span| span > 0.0 && span * 1000.0 < spans[0])
 }
 
 /// Rearranges an array of shape `stored` into C order, with its axes in the order `axes`.

@@ -3,6 +3,7 @@
 mod arrays;
 mod inputs;
 mod npy;
+mod sensors;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -75,6 +76,10 @@ impl Source for Npz {
         dense::load_unseen(&mut &*self, path, saved)
     }
 
+    fn load_for_server(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
+        dense::load_for_server(&mut &*self, path, saved)
+    }
+
     fn sites(&self) -> Option<&dyn Sites> {
         Some(self)
     }
@@ -107,13 +112,17 @@ impl Sites for Npz {
 
 impl Reader for &Npz {
     fn parts(&self, path: &Path, notes: &mut Notes) -> Result<Parts<Vec<PathBuf>>> {
-        let mut parts = Parts::find(path, &["npz"], (&self.revision, Parts::whole(path)), notes)?;
+        let mut parts = Parts::find(
+            path,
+            &[&["npz"]],
+            (&self.revision, Parts::whole(path)),
+            notes,
+        )?;
         let files = files::expand(&parts.train, &["npz"], notes)?;
         for part in [Part::Validation, Part::Test] {
             // A file that cannot be opened is refused when it is read.
             let has_own = |file: &&PathBuf| {
-                Arrays::open(file)
-                    .is_ok_and(|it| it.find(&self.x, part) != it.find(&self.x, Part::Train))
+                Arrays::open(file).is_ok_and(|it| self.has_own(&it, part, false, notes))
             };
             let own: Vec<_> = files.iter().filter(has_own).cloned().collect();
             if parts[part].is_empty()
@@ -143,11 +152,39 @@ impl Reader for &Npz {
 }
 
 impl Npz {
+    /// Whether a file has arrays for `part` beside any for training. Inputs without labels do not
+    /// count, unless they are all that there is, or `may_lack_labels`.
+    fn has_own(
+        &self,
+        arrays: &Arrays,
+        part: Part,
+        may_lack_labels: bool,
+        notes: &mut Notes,
+    ) -> bool {
+        let (own, trained) = (
+            arrays.find(&self.x, part),
+            arrays.find(&self.x, Part::Train),
+        );
+        let Some(own) = own.filter(|_| own != trained) else {
+            return false;
+        };
+        let counts =
+            may_lack_labels || trained.is_none() || arrays.like(&self.y, Some(part)).is_some();
+        if !counts {
+            notes.warn(format!(
+                "left out the array {}, as no labels are named like it.",
+                quoted(own)
+            ));
+        }
+        counts
+    }
+
     /// The names of the arrays of inputs and of labels that `part` has in a file.
-    fn names(&self, arrays: &Arrays, mut part: Part, notes: &mut Notes) -> [String; 2] {
+    fn names(&self, arrays: &Arrays, mut part: Part, into: &mut Samples) -> [String; 2] {
         const MISTAKE: &str = "scored a file's training arrays in place of its test or validation \
                                arrays";
-        let is_own = arrays.find(&self.x, part) != arrays.find(&self.x, Part::Train);
+        let notes = &mut into.notes;
+        let is_own = self.has_own(arrays, part, into.may_lack_labels, notes);
         let shown = part.name();
         if !(is_own && self.revision.corrects(MISTAKE, notes)) {
             part = Part::Train;
@@ -165,7 +202,7 @@ impl Npz {
             },
             Into::into,
         );
-        if (x, &y) != (&self.x, &self.y) {
+        if (x, &y) != (&self.x, &self.y) && arrays.has(&y) {
             let (x, y) = (quoted(x), quoted(&y));
             notes.add(format!("The {shown} arrays are {x} and {y}."));
         }
@@ -180,20 +217,27 @@ impl Npz {
         into: &mut Samples,
     ) -> Result<()> {
         let mut arrays = Arrays::open(path)?;
-        let [x, y] = self.names(&arrays, part, &mut into.notes);
+        let [x, y] = self.names(&arrays, part, into);
         let rows = arrays.read(&x, |x| self.inputs(x, into))?;
+        if into.may_lack_labels && !arrays.has(&y) {
+            into.push_unlabelled(rows);
+            return Ok(());
+        }
+        let short = !self.revision.is_first();
         arrays.read(&y, |y| match y.shape[..] {
             [count, classes @ (2..)] if count == rows => {
                 into.notes
                     .add(format!("The labels are one-hot, in {classes} classes."));
                 one_hot(y, classes, &mut into.labels)
             }
-            _ => tags(y, rows, |text| into.labels.push(&canonical(text))),
+            _ => tags(y, rows, short, |text| into.labels.push(&canonical(text))),
         })?;
         let key = self.client.as_deref().unwrap_or("client");
         let client = arrays.find(key, Part::Train).or(self.client.as_deref());
         if let Some(client) = client.filter(|_| part == Part::Train).map(str::to_owned) {
-            arrays.read(&client, |it| tags(it, rows, |text| into.owners.push(text)))?;
+            arrays.read(&client, |it| {
+                tags(it, rows, short, |text| into.owners.push(text))
+            })?;
         } else if let Some(owner) = owner {
             (0..rows).for_each(|_| into.owners.push(owner));
         }
@@ -226,7 +270,12 @@ fn one_hot(array: &mut Array<impl Read>, classes: usize, into: &mut Tags) -> Res
 }
 
 /// Reads an array that has a label or a client for each of `rows` rows.
-fn tags(array: &mut Array<impl Read>, rows: usize, mut push: impl FnMut(&str)) -> Result<()> {
+fn tags(
+    array: &mut Array<impl Read>,
+    rows: usize,
+    short: bool,
+    mut push: impl FnMut(&str),
+) -> Result<()> {
     if array.shape != [rows] && array.shape != [rows, 1] {
         return Err(Error::input(format!(
             "its shape is {:?}, but it must hold one value for each of {rows} rows",
@@ -234,7 +283,7 @@ fn tags(array: &mut Array<impl Read>, rows: usize, mut push: impl FnMut(&str)) -
         )));
     }
     let (mut row, mut invalid) = (0, None);
-    array.texts(|text| {
+    array.texts(short, |text| {
         match text {
             Some(text) => push(text),
             None => invalid = invalid.or(Some(row)),

@@ -173,11 +173,15 @@ impl<R: Read> Array<R> {
     }
 
     /// Visits each element as text, or as `None` if it is a number that is not finite.
-    pub fn texts(&mut self, mut visit: impl FnMut(Option<&str>)) -> Result<()> {
+    /// With `short`, a 32-bit float is spelt as one: 0.2, and not 0.20000000298023224.
+    pub fn texts(&mut self, short: bool, mut visit: impl FnMut(Option<&str>)) -> Result<()> {
         self.blocks(|array, block| {
             for bytes in block.chunks_exact(array.size) {
                 let text = match array.kind {
                     Kind::Float if !array.number(bytes).is_finite() => None,
+                    Kind::Float if short && array.size == 4 => {
+                        Some((array.number(bytes) as f32).to_string())
+                    }
                     Kind::Float => Some(array.number(bytes).to_string()),
                     Kind::Signed => Some(array.signed(bytes).to_string()),
                     Kind::Unsigned => Some(array.bits(bytes).to_string()),

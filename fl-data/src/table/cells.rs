@@ -16,7 +16,7 @@ use crate::dense::{Missing, Samples};
 use crate::files::quoted;
 use crate::names::{self, canonical, composed, loose};
 use crate::parts::Part;
-use crate::text::{BUCKETS, count_words};
+use crate::text::{BUCKETS, count_words, is_unspaced};
 use crate::{decode, limits};
 
 /// What has been seen in all the files so far.
@@ -49,7 +49,7 @@ pub struct Cells<'a> {
 #[derive(Default)]
 struct Draft {
     inputs: Vec<f32>,
-    /// `None` for a node that has no label.
+    /// `None` for a row that has no label.
     label: Option<String>,
     client: Option<String>,
     split: Option<NodeRole>,
@@ -162,6 +162,10 @@ impl Cells<'_> {
                 self.into.labels.push(&label);
                 row.split.unwrap_or(NodeRole::Train)
             }
+            None if self.into.may_lack_labels => {
+                self.into.push_unlabelled(1);
+                NodeRole::Unlabelled
+            }
             None => {
                 // Any class will do: the role keeps it from being used, or the file is refused.
                 self.into.labels.of_row.push(0);
@@ -198,10 +202,12 @@ impl Cells<'_> {
             (Role::Split, _) => row.split = Some(self.split(cell)?),
             (Role::Words, _) => {
                 let mut counts = [0; BUCKETS];
-                count_words(&self.decoded(cell), &mut counts);
+                let text = self.decoded(cell);
+                count_words(&text, is_unspaced(&text), &mut counts);
                 row.inputs[slot..][..BUCKETS].copy_from_slice(&counts.map(f32::from));
             }
-            (Role::Label, _) if is_graph && self.is_missing(cell) => {}
+            (Role::Label, _)
+                if (is_graph || self.into.may_lack_labels) && self.is_missing(cell) => {}
             _ if self.is_missing(cell) => self.missing(column, row)?,
             (Role::Label, _) => row.label = Some(self.label(cell, column)?),
             _ => self.input(cell, (column, slot), row)?,
@@ -216,6 +222,7 @@ impl Cells<'_> {
             Cell::Number(value) => {
                 value.is_nan() || marks.any(|it| names::value(it) == Some(value))
             }
+            Cell::Single(value) => value.is_nan() || marks.any(|it| it.parse() == Ok(value)),
             Cell::Whole(value) => self.is_missing(Cell::Number(value as f64)),
             Cell::Missing | Cell::Other(_) => true,
         }

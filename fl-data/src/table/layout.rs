@@ -13,7 +13,7 @@ use crate::dense::Missing;
 use crate::files::{listed, quoted};
 use crate::notes::Notes;
 use crate::parts::Part;
-use crate::text::BUCKETS;
+use crate::text::{BUCKETS, is_unspaced};
 
 /// A column as a key names it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -128,10 +128,16 @@ fn has_sentences(form: &Form, column: usize) -> bool {
         .filter_map(|row| row.get(column))
         .collect();
     let worded = cells.iter().filter(|cell| {
-        cell.split_whitespace()
-            .any(|word| word.chars().all(char::is_alphabetic))
+        is_unspaced(cell)
+            || cell
+                .split_whitespace()
+                .any(|word| word.chars().all(char::is_alphabetic))
     });
-    let words: Vec<_> = worded.map(|cell| cell.split_whitespace().count()).collect();
+    let count = |cell: &&String| match is_unspaced(cell) {
+        true => cell.chars().count() / 2,
+        false => cell.split_whitespace().count(),
+    };
+    let words: Vec<_> = worded.map(count).collect();
     let (distinct, rows) = (HashSet::<_>::from_iter(&cells).len(), cells.len());
     let is_long = words.iter().sum::<usize>() >= 4 * rows;
     2 * words.iter().filter(|&&count| count > 1).count() > rows
@@ -172,6 +178,7 @@ impl Layout {
                 assigned.map_err(|cause| cause.at(format!("data.{key}")))?;
             }
         }
+        layout.extend_to_repeats(table, form.header.as_deref().unwrap_or_default());
         if nodes.is_some() {
             layout.fall_back(Role::Split, layout.free("split"));
             let first = layout.find(Role::Unknown);
@@ -199,6 +206,21 @@ impl Layout {
             layout.columns[only].1 = Role::Words;
         }
         Ok(layout)
+    }
+
+    /// Makes a name in `ignore` or `categorical` stand for each column that has it in `header`.
+    fn extend_to_repeats(&mut self, table: &Table, header: &[String]) {
+        for (keys, role) in [
+            (&table.ignore, Role::Ignored),
+            (&table.categorical, Role::Categorical),
+        ] {
+            for ((_, held), given) in self.columns.iter_mut().zip(header) {
+                let names = |key: &ColumnKey| matches!(key, ColumnKey::Name(name) if name == given);
+                if *held == Role::Unknown && keys.iter().any(names) {
+                    *held = role;
+                }
+            }
+        }
     }
 
     /// Refuses an input that has the name of a column which is none, as it may be the label again,
@@ -343,25 +365,30 @@ impl Layout {
         header: Option<&[String]>,
         columns: usize,
         part: Part,
+        may_lack_labels: bool,
     ) -> Result<Vec<Option<usize>>> {
         let training = part == Part::Train;
         let all = 0..self.columns.len();
         let needed = |&column: &usize| match self.columns[column].1 {
             Role::Client => training,
+            Role::Label => !may_lack_labels,
             role => !matches!(role, Role::Ignored | Role::Private),
         };
         let Some(header) = header.filter(|_| self.named) else {
-            let spare = self.find(Role::Client).filter(|_| !training);
-            let without: Vec<_> = all.clone().map(Some).filter(|it| *it != spare).collect();
-            return match columns {
-                count if count == all.len() => Ok(all.map(Some).collect()),
-                count if count == without.len() => Ok(without),
-                count => Err(Error::input(format!(
-                    "it has {count} columns, but the first training file has {}; see \
+            // A file with too few columns lacks the client first, and then the label.
+            let spare = [Role::Client, Role::Label]
+                .into_iter()
+                .filter_map(|it| self.find(it));
+            let spare = spare.filter(|column| !needed(column));
+            let lacking: Vec<_> = spare.take(all.len().saturating_sub(columns)).collect();
+            if columns + lacking.len() != all.len() {
+                return Err(Error::input(format!(
+                    "it has {columns} columns, but the first training file has {}; see \
                      data.delimiter, data.skip and data.header",
                     all.len()
-                ))),
-            };
+                )));
+            }
+            return Ok(all.filter(|it| !lacking.contains(it)).map(Some).collect());
         };
         let mut private = self.having(&[Role::Private]).count();
         let exact: HashMap<_, _> = self.names().zip(0..).collect();

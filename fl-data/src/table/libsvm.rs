@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use fl_core::{Error, Result};
 
+use super::Table;
 use super::records::Sampled;
 use super::rows::{Cell, Form, Rows};
-use crate::files::quoted;
+use crate::files::{self, quoted};
 use crate::notes::Notes;
 use crate::{decode, limits};
 
@@ -20,15 +21,29 @@ fn fields(line: &str) -> impl Iterator<Item = &str> {
 
 fn entry(field: &str) -> Option<(usize, f64)> {
     let (index, value) = field.split_once(':')?;
-    Some((index.parse::<u32>().ok()? as usize, value.parse().ok()?))
+    Some((index.parse().ok()?, value.parse().ok()?))
 }
 
-/// Whether the first line that has inputs has them in this form.
-pub fn suits(file: &Sampled) -> bool {
+/// Whether the first line that has inputs has them in this form. A time such as `9:30` has it too,
+/// so any sign of a delimited table rules it out, unless the file's name says LIBSVM.
+pub fn suits(table: &Table, path: &Path, file: &Sampled) -> bool {
+    let is_delimited = table.header.is_some()
+        || table.delimiter.is_some()
+        || table.label.is_some()
+        || !table.categorical.is_empty()
+        || files::has_extension(path, &["tsv", "tab"]);
+    if table.revision.is_first()
+        || (is_delimited && !files::has_extension(path, &["svm", "libsvm"]))
+    {
+        return false;
+    }
     let sample = decode::text(file.sample());
     let mut lines = sample.lines().map(|line| fields(line).collect::<Vec<_>>());
-    let first = lines.find(|fields| fields.len() > 1);
-    first.is_some_and(|fields| fields[1..].iter().all(|it| entry(it).is_some()))
+    lines.find(|fields| fields.len() > 1).is_some_and(|fields| {
+        let is_labels = fields[0].split(',').all(|it| it.parse::<u32>().is_ok());
+        (!fields[0].contains([',', ';', '|']) || (is_labels && table.ignore.is_empty()))
+            && fields[1..].iter().all(|it| entry(it).is_some())
+    })
 }
 
 struct Line {
@@ -67,7 +82,16 @@ impl Sparse {
             }
             for field in fields {
                 let cause = "is not INDEX:VALUE, as LIBSVM's inputs are";
-                entries.push(entry(field).ok_or_else(|| refuse(field, cause))?);
+                let (index, value) = entry(field).ok_or_else(|| refuse(field, cause))?;
+                if index > limits::INDEX {
+                    let cause = format!(
+                        "has too great an index: a row must hold from 1 to {} inputs, as its zeros \
+                         are held too",
+                        limits::INDEX
+                    );
+                    return Err(refuse(field, &cause));
+                }
+                entries.push((index, value));
             }
             entries[start..].sort_by_key(|(index, _)| *index);
             if let Some(pair) = entries[start..].windows(2).find(|it| it[0].0 == it[1].0) {

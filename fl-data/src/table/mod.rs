@@ -158,4 +158,9 @@ impl Source for Csv {
         let layout = json::restore(saved, Layout::ARTIFACT)?;
         dense::load_unseen(&mut self.reader(Some(layout)), path, saved)
     }
+
+    fn load_for_server(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
+        let layout = json::restore(saved, Layout::ARTIFACT)?;
+        dense::load_for_server(&mut self.reader(Some(layout)), path, saved)
+    }
 }

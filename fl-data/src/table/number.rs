@@ -25,6 +25,7 @@ pub fn of(cell: Cell) -> Option<Spelled> {
     let value = match cell {
         Cell::Text(text) => return parse(text).or_else(|| by_hand(text)),
         Cell::Number(value) => value,
+        Cell::Single(value) => value.into(),
         Cell::Whole(value) => value as f64,
         Cell::Missing | Cell::Other(_) => return None,
     };
@@ -138,6 +139,29 @@ pub fn is_open_ended(text: &str) -> bool {
     ["more", "ormore"].contains(&&*rest) || (resembles(text) && signs.contains(&&*rest))
 }
 
+/// The unit of a whole amount such as `72 kg` or `35k`. Only its column can tell it from a code.
+pub fn unit(text: &str) -> Option<String> {
+    let number = text.trim_start_matches(|c: char| !c.is_alphanumeric() && !"<>≤≥".contains(c));
+    let unit = number.trim_start_matches(|c: char| c.is_ascii_digit());
+    let is_amount = unit.len() < number.len()
+        && unit
+            .trim()
+            .starts_with(|c: char| c.is_alphabetic() || c == '°');
+    let unit = unit.trim().to_lowercase();
+    let is_ordinal = ["st", "nd", "rd", "th"].contains(&unit.split([' ', '-']).next()?);
+    let is_range = unit.contains(['-', '–']) || unit.starts_with("to ");
+    (is_amount && !is_ordinal && !is_range && !is_open_ended(text)).then_some(unit)
+}
+
+fn names_month(text: &str) -> bool {
+    const MONTHS: &str =
+        "january february march april may june july august september october november december";
+    let is_month = |word: &str| word.len() >= 3 && MONTHS.split(' ').any(|it| it.starts_with(word));
+    text.to_lowercase()
+        .split(|c: char| !c.is_alphabetic())
+        .any(is_month)
+}
+
 /// Whether text is one amount (`$5`, `12%`, `2.5 kg`), a date or a time. Ranges (`20-29`),
 /// bounds (`>50K`) and ordinals (`9th`) are not: they name categories.
 pub fn is_amount_or_date(text: &str) -> bool {
@@ -150,7 +174,7 @@ pub fn is_amount_or_date(text: &str) -> bool {
     let digits = text.trim_matches(|c: char| !c.is_ascii_digit());
     let has_letters = text.chars().any(char::is_alphabetic);
     if let Some(number) = parse(digits.as_bytes()) {
-        return !has_letters || number.mark.is_some();
+        return !has_letters || number.mark.is_some() || names_month(text);
     }
     let is_joined_by = |mark| {
         digits

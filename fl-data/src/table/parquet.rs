@@ -100,7 +100,9 @@ fn read(reader: &mut ColumnReader, column: &ColumnDescriptor, rows: usize) -> Re
             )),
             _ => whole(value),
         }),
-        ColumnReader::FloatColumnReader(it) => batch(it, rows, |value| number(value.into())),
+        ColumnReader::FloatColumnReader(it) => {
+            batch(it, rows, |value| Value::Fixed(Cell::Single(value)))
+        }
         ColumnReader::DoubleColumnReader(it) => batch(it, rows, number),
         ColumnReader::ByteArrayColumnReader(it) => batch(it, rows, |value| match unit {
             Some(unit) => decimal(value.data(), unit),

@@ -124,11 +124,12 @@ impl<'a> Tables<'a> {
             into.notes.add("Read a Parquet file.");
             return self.read_rows(file, Parquet::open(path)?, into);
         } else if workbook::suits(&start) {
-            let sheet = workbook::open(table, path, self.label_name(), &mut into.notes)?;
+            let sheet =
+                workbook::open(table, (path, file.part), self.label_name(), &mut into.notes)?;
             return self.read_rows(file, sheet, into);
         }
         let text = Sampled::open(path, table)?;
-        if libsvm::suits(&text) {
+        if libsvm::suits(table, path, &text) {
             let sparse = Sparse::read(path, text)?;
             let indices = self.sparse_indices(&sparse, file)?;
             let rows = sparse.with_columns(indices, &mut into.notes)?;
@@ -181,7 +182,12 @@ impl<'a> Tables<'a> {
                 }));
             }
         }
-        let located = layout.locate(form.header.take().as_deref(), form.columns, file.part);
+        let located = layout.locate(
+            form.header.take().as_deref(),
+            form.columns,
+            file.part,
+            into.may_lack_labels,
+        );
         let (located, is_headed) = (located.map_err(within)?, layout.named);
         (self.seen.tallies).resize_with(layout.columns.len(), Default::default);
         let (before, classes) = (into.len(), into.labels.names.list().len());
@@ -237,7 +243,15 @@ impl<'a> Tables<'a> {
 impl Reader for Tables<'_> {
     fn parts(&self, path: &Path, notes: &mut Notes) -> Result<Parts<Vec<PathBuf>>> {
         let first = (&self.table.revision, Parts::whole(path));
-        Parts::find(path, extensions(&[path.into()])?, first, notes)
+        let mut parts = Parts::find(path, &EXTENSIONS, first, notes)?;
+        if self.table.sheet.is_none() && parts.test.is_empty() && parts.validation.is_empty() {
+            for file in files::expand(&parts.train, extensions(&parts.train)?, notes)? {
+                for part in workbook::held_out(&file) {
+                    parts[part].push(file.clone());
+                }
+            }
+        }
+        Ok(parts)
     }
 
     fn read(&mut self, paths: &[PathBuf], part: Part, into: &mut Samples) -> Result<()> {

@@ -13,6 +13,8 @@ pub enum Cell<'a> {
     /// With no spaces around it. It may spell a number.
     Text(&'a [u8]),
     Number(f64),
+    /// Apart from `Number`, since 0.2 would be spelt 0.20000000298023224.
+    Single(f32),
     /// Apart from `Number`, since a long id has no exact float.
     Whole(i64),
     Missing,
@@ -26,6 +28,7 @@ impl<'a> Cell<'a> {
         match self {
             Self::Text(bytes) => decode::text(bytes),
             Self::Number(number) => number.to_string().into(),
+            Self::Single(number) => number.to_string().into(),
             Self::Whole(number) => number.to_string().into(),
             Self::Missing | Self::Other(_) => "".into(),
         }

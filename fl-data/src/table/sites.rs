@@ -73,7 +73,12 @@ impl Sites for Csv {
 /// Puts the features of `summary` in the order of `first`, and settles that one's unknown columns.
 fn align(first: &mut Layout, layout: &Layout, summary: &mut Summary) -> Result<()> {
     let names: Vec<_> = layout.columns.iter().map(|it| it.0.clone()).collect();
-    let located = first.locate(layout.named.then_some(&names), names.len(), Part::Train)?;
+    let located = first.locate(
+        layout.named.then_some(&names),
+        names.len(),
+        Part::Train,
+        false,
+    )?;
     let mut places = Vec::new();
     for ((name, theirs), column) in layout.columns.iter().zip(located) {
         let mut absent = Role::Ignored;

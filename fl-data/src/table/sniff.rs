@@ -124,6 +124,35 @@ fn is_axis(rows: &[Row]) -> bool {
     steps.len() > 1 && steps.iter().all(is_even) && first.iter().enumerate().any(heads_classes)
 }
 
+/// Whether the first of `rows` may be a header that is all numbers: its first or last cell is none
+/// of the few values below it, and its others rise, as those of no row below do, or evenly.
+fn may_be_axis(rows: &[Row]) -> bool {
+    let (first, rest) = (&rows[0], &rows[1..]);
+    let heads_classes = |&at: &usize| {
+        let below = BTreeSet::from_iter(rest.iter().filter_map(|row| row.get(at)));
+        is_number(&first[at]) && !below.contains(&first[at]) && rest.len() >= 5 * below.len().max(2)
+    };
+    [first.len() - 1, 0]
+        .into_iter()
+        .filter(heads_classes)
+        .any(|label| {
+            let steps = |row: &Row| -> Option<Vec<f64>> {
+                let cells = row.iter().enumerate().filter(|(at, _)| *at != label);
+                let values = cells.map(|(_, cell)| Some(number::parse(cell.as_bytes())?.value));
+                let values: Vec<f64> = values.collect::<Option<_>>()?;
+                let steps: Vec<_> = values.windows(2).map(|pair| pair[1] - pair[0]).collect();
+                (steps.len() > 1 && steps.iter().all(|&step| step > 0.0)).then_some(steps)
+            };
+            let is_even = |steps: &[f64]| {
+                steps
+                    .iter()
+                    .all(|it| (it - steps[0]).abs() < 1e-6 * steps[0])
+            };
+            let mut below = rest.iter().filter_map(steps);
+            steps(first).is_some_and(|top| below.all(|it| is_even(&top) && !is_even(&it)))
+        })
+}
+
 impl Table {
     /// Infers title and header from the first `rows`. `label` is the name of the label's column,
     /// if that is known, and `key` is the one to doubt if there is a single column.
@@ -163,6 +192,16 @@ impl Table {
                     || (is_axis(&rows[title..]) && self.revision.corrects(HEADER_MISSED, notes))
             }
         };
+        if !has_header
+            && self.header.is_none()
+            && may_be_axis(&rows[title..])
+            && self.revision.corrects(HEADER_MISSED, notes)
+        {
+            return Err(Error::input(
+                "its first row may be a header or data, as its numbers rise and no row below has \
+                 its label; set data.header",
+            ));
+        }
         if !has_header {
             // With no header to end the title, a short row that has numbers may be data.
             let is_words = |row: &&Row| !row.iter().any(|cell| is_number(cell));

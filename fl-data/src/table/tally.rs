@@ -114,7 +114,7 @@ impl Tally {
         let count = values.len();
         let numeric: Vec<_> = values.iter().filter(|it| number::resembles(it)).collect();
         let is_many = numeric.len() > 30 || numeric.len() > 8.max(self.texts.count / 2);
-        if is_many && 2 * numeric.len() > count && !self.overflowed {
+        if (is_many || are_amounts(&numeric)) && 2 * numeric.len() > count && !self.overflowed {
             return Some(format!(
                 "column {} has {count} different texts, such as {}, that look like amounts or \
                  dates; write them as plain numbers, or add it to data.categorical or data.ignore",
@@ -132,6 +132,15 @@ impl Tally {
             )
         })
     }
+}
+
+/// Whether over two of `texts` have one unit. One-hot loses nothing of two, and a few among ranges
+/// or bounds, as in `9 years` and `10+ years`, are the steps of a scale.
+fn are_amounts(texts: &[&String]) -> bool {
+    let mut units: Vec<_> = texts.iter().filter_map(|it| number::unit(it)).collect();
+    units.sort();
+    let most = units.chunk_by(|a, b| a == b).map(<[_]>::len).max();
+    most > Some(if units.len() < texts.len() { FEW } else { 2 })
 }
 
 /// Refuses all the faulty columns at once. With `settled`, the roles are an earlier run's or were

@@ -2,8 +2,9 @@
 
 use std::io::{Cursor, Read};
 use std::path::Path;
+use std::sync::Arc;
 
-use calamine::{Data, Range, Reader, SheetType, SheetVisible};
+use calamine::{Data, Range, Reader, SheetType, SheetVisible, Sheets};
 use fl_core::{Error, Result};
 
 use super::Table;
@@ -12,6 +13,7 @@ use super::rows::{Cell, Form, Row, Rows};
 use crate::files::{self, listed, quoted};
 use crate::limits;
 use crate::notes::Notes;
+use crate::parts::Part;
 
 /// Whether a file starts as a zip archive or an older Office file does.
 pub fn suits(start: &[u8]) -> bool {
@@ -27,8 +29,9 @@ pub struct Sheet {
     columns: usize,
 }
 
-/// The sheet of this name, or else the first that can be seen and has room for a table.
-fn find(path: &Path, wanted: Option<&str>, notes: &mut Notes) -> Result<(String, Range<Data>)> {
+type Book = Sheets<Cursor<Arc<[u8]>>>;
+
+fn load(path: &Path) -> Result<Book> {
     let mut bytes = Vec::new();
     let mut file = files::open(path)?.take(limits::WORKBOOK as u64 + 1);
     file.read_to_end(&mut bytes).map_err(files::damaged)?;
@@ -39,29 +42,77 @@ fn find(path: &Path, wanted: Option<&str>, notes: &mut Notes) -> Result<(String,
         );
         return Err(Error::input(cause));
     }
-    let mut book = calamine::open_workbook_auto_from_rs(Cursor::new(&bytes[..])).map_err(|_| {
+    calamine::open_workbook_auto_from_rs(Cursor::new(bytes.into())).map_err(|_| {
         Error::input(
             "it is a zip archive or an Office file, but no workbook, or one that is damaged or \
              has a password; unpack or export it",
         )
-    })?;
-    let mut sheets = book.sheets_metadata().to_vec();
-    sheets.retain(|sheet| sheet.typ == SheetType::WorkSheet);
-    let names = listed(sheets.iter().map(|sheet| &sheet.name));
-    for sheet in &sheets {
-        if wanted.map_or(sheet.visible == SheetVisible::Visible, |it| {
-            it == sheet.name
-        }) {
-            let cells = book.worksheet_range(&sheet.name).map_err(files::damaged)?;
-            if wanted.is_none() && cells.width() < 2 {
-                continue;
-            } else if wanted.is_none() && sheets.len() > 1 {
-                notes.add(format!(
-                    "The sheets are {names}; data.sheet chooses among them."
-                ));
-            }
-            return Ok((sheet.name.clone(), cells));
+    })
+}
+
+/// The sheets that can be seen, and the part that each is named for.
+fn visible(book: &Book) -> Vec<(String, Option<Part>)> {
+    let sheets = book.sheets_metadata().iter();
+    let sheets =
+        sheets.filter(|it| it.typ == SheetType::WorkSheet && it.visible == SheetVisible::Visible);
+    let names = sheets.map(|it| it.name.clone());
+    let parts = Part::of_names(names.clone().map(|name| (name, String::new())));
+    names.zip(parts).collect()
+}
+
+/// The parts that have a sheet of their own beside the one for training, if `path` is a workbook.
+/// A file that cannot be opened is refused when it is read.
+pub fn held_out(path: &Path) -> Vec<Part> {
+    let sheets = match files::start(path).is_ok_and(|it| suits(&it)) {
+        true => files::without_panic(|| Ok(visible(&load(path)?))).unwrap_or_default(),
+        false => Vec::new(),
+    };
+    let has = |part| sheets.iter().any(|it| it.1.unwrap_or(Part::Train) == part);
+    let parts = [Part::Validation, Part::Test].into_iter();
+    parts
+        .filter(|&part| has(part) && has(Part::Train))
+        .collect()
+}
+
+fn unreadable(sheet: &str, cause: calamine::Error) -> Error {
+    // Each format has an error of its own for this, but they share their words.
+    if !cause.to_string().to_lowercase().contains("limit exceeded") {
+        return files::damaged(cause);
+    }
+    Error::input(format!(
+        "the sheet {} passes the limit on cells ({cause}); delete any stray cell far from the table",
+        quoted(sheet)
+    ))
+}
+
+/// The sheet that is `wanted`; or else, of those that can be seen and have room for a table, the one
+/// that is named for `part`, or for training, or the first that is named for no part.
+fn find(
+    path: &Path,
+    wanted: Option<&str>,
+    part: Part,
+    notes: &mut Notes,
+) -> Result<(String, Range<Data>)> {
+    let mut book = load(path)?;
+    let (mut sheets, all) = (visible(&book), book.sheet_names());
+    sheets.sort_by_key(|(_, it)| (*it != Some(part), *it != Some(Part::Train), it.is_some()));
+    let names = listed(&all);
+    let candidates: Vec<_> = match wanted {
+        Some(wanted) => all.iter().filter(|it| *it == wanted).collect(),
+        None => sheets.iter().map(|(name, _)| name).collect(),
+    };
+    for name in candidates {
+        let cells = book
+            .worksheet_range(name)
+            .map_err(|cause| unreadable(name, cause))?;
+        if wanted.is_none() && cells.width() < 2 {
+            continue;
+        } else if wanted.is_none() && all.len() > 1 {
+            notes.add(format!(
+                "The sheets are {names}; data.sheet chooses among them."
+            ));
         }
+        return Ok((name.clone(), cells));
     }
     Err(Error::input(match wanted {
         Some(name) => format!(
@@ -101,11 +152,11 @@ fn is_blank(cells: &[Data]) -> bool {
 /// Opens the sheet, and infers its title and header as for delimited text.
 pub fn open(
     table: &Table,
-    path: &Path,
+    (path, part): (&Path, Part),
     label: Option<&str>,
     notes: &mut Notes,
 ) -> Result<(Form, Sheet)> {
-    let found = files::without_panic(|| find(path, table.sheet.as_deref(), notes));
+    let found = files::without_panic(|| find(path, table.sheet.as_deref(), part, notes));
     let (name, mut cells) = found.map_err(|cause| Error::reading(path, cause))?;
     let (height, width) = cells.get_size();
     (0..height * width).for_each(|at| spell(&mut cells[(at / width, at % width)]));

@@ -12,7 +12,7 @@ use std::io::BufRead;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use bag::{BUCKETS, count_words};
+pub use bag::{BUCKETS, count_words, is_unspaced};
 pub use bleu::bleu;
 pub use corpus::Corpus;
 use fl_core::data::{Artifacts, Data, Dataset, Disclosure, Sites, Source};
@@ -115,7 +115,7 @@ impl Source for Text {
     fn load(&self, _: &Stream) -> Result<Data> {
         let (path, mut notes) = (files::required(&self.path)?, Notes::default());
         let first = (&self.revision, Parts::whole(path));
-        let plan = (self.held_out).plan(Parts::find(path, EXTENSIONS, first, &mut notes)?)?;
+        let plan = (self.held_out).plan(Parts::find(path, &[EXTENSIONS], first, &mut notes)?)?;
         let read = |paths: &[_], into: &mut _| self.read(paths, paths == plan.files.train, into);
         let mut data = self.tokens.load(&plan, read)?;
         notes.pass_to(&mut data);

@@ -10,6 +10,7 @@ use fl_core::data::{Artifacts, Data, Dataset, Owners};
 use fl_core::{Error, Result};
 
 use super::corpus::Corpus;
+use super::is_unspaced;
 use super::vocabulary::{Tokenizer, Unit, Vocabulary};
 use super::windows::Windows;
 use crate::holdout::Plan;
@@ -83,8 +84,19 @@ impl Tokens {
         let corpus = Corpus::read(&plan.files.train, &mut read)?;
         let text = self.divide(&corpus, plan)?;
         let (kept, named) = (text.clients.len(), corpus.passages.len());
-        let (vocabulary, note) = self.fit(&text.counts());
+        let counts = text.counts();
+        let (vocabulary, note) = self.fit(&counts);
         let mut data = self.assemble(text, &vocabulary)?;
+        let clauses = counts
+            .iter()
+            .filter(|(it, _)| is_unspaced(it) && it.chars().count() > 6);
+        if 5 * clauses.map(|(_, count)| count).sum::<u64>() > counts.values().sum() {
+            data.warnings.push(
+                "this text has no spaces between its words, so whole clauses are tokens. Set \
+                 data.unit to \"characters\", or put spaces between the words."
+                    .into(),
+            );
+        }
         self.add_files(&mut data, plan, &vocabulary, &mut read)?;
         for (key, share, part) in [
             ("test", plan.test, &data.test),

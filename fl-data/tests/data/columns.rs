@@ -28,6 +28,10 @@ fn categories_may_have_digits() {
         &["1990-1999", "0.5-1.5", "1,000-1,999"],
         &["2", "3", "4", "5more"],
         &["more", "2", "4"],
+        &["4th", "5th", "6th", "7th"],
+        &["1A", "1B", "2A", "2B"],
+        &["36 months", "60 months"],
+        &["2 years", "3 years", "4 years", "10+ years"],
     ] {
         let rows = inputs(&cycle(cells).unwrap_or_else(|it| panic!("{it}")).train);
         assert_eq!(rows[0].len(), cells.len(), "{cells:?}");
@@ -50,6 +54,8 @@ fn amounts_and_dates_are_no_categories() {
         "31-Jan-24",
         "2024-01",
         "10:30",
+        "3-Jan",
+        "3rd March",
     ] {
         refused(cycle(&[cell]), &["a.csv:2:", "amount or a date"]);
     }
@@ -57,6 +63,12 @@ fn amounts_and_dates_are_no_categories() {
         column(|n| format!("{} kg", n % 40), ""),
         &["40 different", "amounts"],
     );
+    for unit in [" kg", "mg", "k", " °C", " km/h"] {
+        refused(
+            column(|n| format!("{}{unit}", 5 + n % 3), ""),
+            &["3 different", "amounts"],
+        );
+    }
     refused(
         cycle(&["1", "2", "n.a."]),
         &["a.csv:4:", "data.missing_values"],
@@ -138,6 +150,7 @@ fn a_repeated_name_is_numbered() {
     let text = "a,a,a.1,y\n1,2,3,0\n";
     let row = |keys| inputs(&read(text, keys).unwrap().train).concat();
     assert_eq!(row(""), [1., 2., 3.]);
+    assert_eq!(row("ignore = ['a']"), [3.]);
     assert_eq!(
         (row("ignore = [1]"), row("ignore = ['a.2']")),
         (vec![1., 3.], vec![1., 3.])
@@ -203,5 +216,39 @@ fn whole_numbers_that_are_measurements_give_a_warning() {
     );
     warned(&labels(300, |n| n % 30 * 5), "measurements");
     warned(&labels(50, |n| n), "measurements");
+    warned(
+        &labels(300, |n| n.isqrt() + n % 3 * (n % 17)),
+        "measurements",
+    );
     assert!(labels(500, |n| n % 100).warnings.is_empty());
+}
+
+#[test]
+fn each_letter_of_text_without_spaces_is_a_word() {
+    let sentence = |n: usize| format!("这部电影{}看{}", ["好", "难"][n % 2], "啊".repeat(n));
+    let bags = inputs(&column(sentence, "").unwrap().train);
+    let spaced = inputs(
+        &column(|_| "这 部 电 影 好 看".into(), "text = 'a'")
+            .unwrap()
+            .train,
+    );
+    assert_eq!((&bags[0], bags[3].iter().sum::<f32>()), (&spaced[0], 9.0));
+
+    let x = ["这部电影好看", "这部 电影 好看"];
+    let leaf = json!({"users": ["u"], "user_data": {"u": {"x": x, "y": [0, 1]}}});
+    let folder = Folder::new();
+    folder
+        .write("a.json", leaf.to_string())
+        .write("a.txt", "今天的天气非常好。".repeat(9));
+    for (keys, words) in [("", [6.0, 3.0]), ("as_release = 1", [1.0, 3.0])] {
+        let keys = format!("name = 'leaf'; path = 'a.json'; scale = 'none'; test = 0; {keys}");
+        let bags = inputs(&folder.load(&keys).unwrap().train);
+        assert_eq!([0, 1].map(|row| bags[row].iter().sum::<f32>()), words);
+    }
+    warned(
+        &folder
+            .load("name = 'text'; path = 'a.txt'; unit = 'words'")
+            .unwrap(),
+        "data.unit",
+    );
 }

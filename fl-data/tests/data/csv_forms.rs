@@ -243,6 +243,19 @@ fn data_encoding_names_any_other_encoding() {
         refused(read(&bytes, "encoding = 'utf-8'"), &["a.csv", "not utf-8"]);
     }
     noted(&read(b"a,y\n1,caf\xe9\n", "").unwrap(), "data.encoding");
+    for (label, bytes, class) in [
+        ("latin-1", &b"a,y\n1,\xe9\n"[..], "é"),
+        ("iso8859_15", b"a,y\n1,\xa4\n", "€"),
+        ("cp932", b"a,y\n1,\x92\x83\n", "茶"),
+        ("utf-8-sig", "\u{feff}a,y\n1,é\n".as_bytes(), "é"),
+    ] {
+        assert_eq!(
+            read(bytes, &format!("encoding = '{label}'"))
+                .unwrap()
+                .class_names,
+            [class]
+        );
+    }
     refused(read(PLAIN, "encoding = 'latin-99'"), &["data.encoding"]);
     refused(
         read(b"\xff\xfea\0,\0y\0\n\x001\0,\x001\x001", ""),
@@ -265,6 +278,15 @@ fn a_header_of_numbers_is_never_a_row() {
         read(format!("1,2,3,oak\n{rows}"), "").unwrap().train.len(),
         21
     );
+    let coded = rows.replace("oak", "0").replace("elm", "1");
+    for header in ["400,410,420,999", "1,2,3,4", "400.2,413,420,999"] {
+        let text = format!("{header}\n{coded}");
+        refused(read(&text, ""), &["data.header"]);
+        assert_eq!(read(&text, "as_release = 1").unwrap().train.len(), 21);
+    }
+    for row in ["1,2,3,0", "3,2,1,7"] {
+        assert_eq!(read(format!("{row}\n{coded}"), "").unwrap().train.len(), 21);
+    }
     for text in [even, uneven] {
         let first = read(text, "as_release = 1").unwrap();
         assert_eq!(first.class_names, ["class", "elm", "oak"]);

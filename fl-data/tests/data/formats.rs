@@ -1,7 +1,7 @@
 //! Tables that are not delimited text. `fixtures/make_tables.py` wrote the files.
 
 use crate::csv_forms::{RAW, read};
-use crate::support::{Folder, classes, gzip, inputs, noted, refused};
+use crate::support::{Folder, classes, gzip, inputs, noted, refused, sizes};
 
 pub const PARQUET: &[u8] = include_bytes!("fixtures/drinks.parquet");
 pub const XLSX: &[u8] = include_bytes!("fixtures/drinks.xlsx");
@@ -109,6 +109,7 @@ fn libsvm_rows_are_as_wide_as_the_widest_training_file() {
     refused(read("1 1:1\n0,2 1:1\n", ""), &["a.csv:2:", "one label"]);
     refused(read("1 1:1 1:2\n", ""), &["a.csv:1:", "twice"]);
     refused(read("1 4000000000:1\n", ""), &["must hold from 1"]);
+    refused(read("1 1:1\n0 100001:1\n", ""), &["a.csv:2:", "100000"]);
 }
 
 #[test]
@@ -119,4 +120,43 @@ fn a_format_that_is_not_read_is_named_with_a_way_to_convert_it() {
     assert_eq!(read(arff, "skip = 5").unwrap().train.len(), 3);
     refused(read("BZh91AY&SY", ""), &["bzip2", "unpack"]);
     refused(read(b"\x89HDF\r\n", ""), &["HDF5", "numpy.savez"]);
+}
+
+#[test]
+fn times_of_day_are_not_libsvm() {
+    let times = "0\t9:30\n1\t10:30\n";
+    let rows = inputs(
+        &read(times, "categorical = [1]; label = 0; header = false")
+            .unwrap()
+            .train,
+    );
+    assert_eq!(rows, [[0., 1.], [1., 0.]]);
+    refused(read(times, "label = 0"), &["amount or a date"]);
+    let stamped = read("a,y,t\n5,0,2024-01-31 9:30\n", "ignore = ['t']").unwrap();
+    assert_eq!(inputs(&stamped.train), [[5.]]);
+}
+
+#[test]
+fn a_32_bit_float_is_spelt_as_in_a_csv() {
+    let folder = Folder::new();
+    folder
+        .write("a", include_bytes!("fixtures/singles.parquet"))
+        .write("t", "a,label\n1,0.2\n");
+    let keys = "name = 'csv'; path = 'a'; test = 't'; missing = 'drop'; missing_values = ['-9.9']";
+    let data = folder.load(keys).unwrap();
+    assert_eq!(sizes(&data), [2, 0, 1]);
+    assert_eq!(data.class_names, ["0.1", "0.2"]);
+}
+
+#[test]
+fn sheets_that_are_named_for_parts_are_those_parts() {
+    let folder = Folder::new();
+    folder.write("a", include_bytes!("fixtures/parts.xlsx"));
+    let load = |keys| folder.load(&format!("name = 'csv'; path = 'a'; {keys}"));
+    assert_eq!(sizes(&load("").unwrap()), [10, 0, 5]);
+    assert_eq!(sizes(&load("sheet = 'test'").unwrap()), [4, 0, 1]);
+    refused(
+        load("sheet = 'far'"),
+        &["\"far\" passes the limit", "100000000"],
+    );
 }

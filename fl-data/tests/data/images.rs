@@ -98,12 +98,18 @@ fn the_parts_have_any_usual_spelling_at_any_level() {
         ["x/train/a", "y/train/b", "x/val/a", "y/test/b"],
         ["train/x/a", "train/y/b", "val/x/a", "test/y/b"],
         ["x/a", "y/b", "val/x/a", "test/y/b"],
+        ["x/a", "y/b", "global_val/a", "external_test/b"],
+        ["x_train/a", "y/b", "x_val/a", "x_test/b"],
     ] {
         let data = tree(&paths).load(KEYS).unwrap();
         assert_eq!(sizes(&data), [2, 1, 1], "{paths:?}");
         assert_eq!(data.class_names, ["a", "b"], "{paths:?}");
         assert_eq!(inputs(&data.test.unwrap())[0][0], 3.0 / 255.0, "{paths:?}");
     }
+    warned(
+        &tree(&["x/a", "blood_test/b"]).load(KEYS).unwrap(),
+        "\"blood_test\", though",
+    );
     let vehicles = tree(&["car", "train", "test_tube"]).load(&format!("{KEYS}; test = 0"));
     assert_eq!(vehicles.unwrap().class_names, ["car", "test_tube", "train"]);
 

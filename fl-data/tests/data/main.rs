@@ -13,6 +13,7 @@ mod named;
 mod npz;
 mod partitions;
 mod parts;
+mod server;
 mod sites;
 mod support;
 mod tasks;

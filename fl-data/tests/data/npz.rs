@@ -177,10 +177,12 @@ fn a_file_with_its_own_parts_opens_with_no_keys() {
         [5, 0, 5]
     );
     let unlabelled = ["x_train", "y_train", "a", "b", "x_test", "c"];
-    refused(
-        folder.write("a.npz", divided(unlabelled)).load(keys),
-        &["no array \"y_test\""],
-    );
+    folder.write("a.npz", divided(unlabelled));
+    for more in ["", "x = 'x_train'; y = 'y_train'"] {
+        let data = folder.load(&format!("{keys}; {more}")).unwrap();
+        assert_eq!(sizes(&data), [8, 0, 2]);
+        warned(&data, "left out the array \"x_test\"");
+    }
 }
 
 #[test]
@@ -229,4 +231,44 @@ fn the_sensors_of_a_window_are_scaled_apart_on_either_axis() {
     );
     assert_eq!(image.train.fingerprint(), released.train.fingerprint());
     warned(&released, "one scale");
+}
+
+#[test]
+fn sensors_are_told_from_pixels_by_their_values_in_any_shape() {
+    let load = |shape: &[usize], value: &dyn Fn(usize) -> f32, keys: &str| {
+        let file = archive(&[("x", shape), ("y", &[20])], |_, at| value(at));
+        let keys = format!("name = 'npz'; path = 'a.npz'; test = 0; {keys}");
+        Folder::new()
+            .write("a.npz", file)
+            .load(&keys)
+            .unwrap()
+            .train
+    };
+    let noise = |at: usize| (at * at % 101) as f32 / 101.0;
+    for (shape, sensors) in [
+        (&[20, 1, 50, 3][..], 3),
+        (&[20, 50, 3, 1], 3),
+        (&[20, 24, 16], 16),
+        (&[20, 2, 25, 6], 6),
+    ] {
+        let flat = [20, shape[1..].iter().product()];
+        for (times, plus) in [(60.0, 0.0), (1.0, 200.0)] {
+            let reading = |at| match at % sensors {
+                2 => noise(at) * times + plus,
+                _ => noise(at),
+            };
+            assert_eq!(
+                inputs(&load(shape, &reading, "")),
+                inputs(&load(&flat, &reading, "")),
+                "{shape:?}"
+            );
+            let [image, first] =
+                ["grid = 'image'", "as_release = 1"].map(|it| load(shape, &reading, it));
+            assert_eq!(image.fingerprint(), first.fingerprint());
+        }
+        // An image with a margin that is nearly blank.
+        let pixel = |at: usize| noise(at) * f32::from(at % sensors > 0 || at % 35 == 0);
+        let [inferred, image] = ["", "grid = 'image'"].map(|it| load(shape, &pixel, it));
+        assert_eq!(inferred.fingerprint(), image.fingerprint(), "{shape:?}");
+    }
 }

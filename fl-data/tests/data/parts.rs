@@ -40,6 +40,28 @@ fn files_and_folders_that_are_named_for_parts_are_those_parts() {
             &["Training/a.csv", "Training/b.csv", "Testing/a.csv"],
             [21, 0, 12],
         ),
+        (
+            &["client_1.csv", "client_2.csv", "global_test.csv"],
+            [21, 0, 12],
+        ),
+        (&["a.csv", "ServerVal.csv", "servertest.csv"], [10, 11, 12]),
+        (&["a.csv", "b.csv", "test_1.csv"], [21, 0, 12]),
+        (&["iristrain.csv", "iristest.csv"], [10, 0, 11]),
+        (&["train_dev1.csv", "test_dev1.csv"], [10, 0, 11]),
+        (
+            &["A_train.csv", "A_test.csv", "B.csv", "New_C.csv"],
+            [35, 0, 11],
+        ),
+        (
+            &["iris_train.csv", "iris_test.csv", "iris.csv", "full.csv"],
+            [10, 0, 11],
+        ),
+        (
+            &["train.parquet", "test.parquet", "sample_submission.csv"],
+            [10, 0, 11],
+        ),
+        (&["train.csv", "test.xlsx", "train.parquet"], [10, 0, 11]),
+        (&["dev1.csv", "dev2.csv", "gateway.csv"], [27, 0, 6]),
         // Clients, of which a fifth is held out.
         (
             &["blood_test.csv", "latest.csv", "val_de_marne.csv"],
@@ -143,4 +165,62 @@ fn uci_adult_opens_as_it_is_published() {
         );
         assert_eq!([test.class(0), test.class(1)], [1, 0]);
     }
+}
+
+#[test]
+fn the_folders_on_the_way_to_a_file_count_too() {
+    for names in [
+        ["train/A.csv", "train/B.csv", "test/A.csv"],
+        ["A/train.csv", "B/train.csv", "A/test.csv"],
+        ["A/train.csv", "B/data.csv", "A/test.csv"],
+        ["A/data.csv", "B/data.csv", "global_test/data.csv"],
+    ] {
+        for path in ["d/*/*.csv", "d/**/*.csv", "d"] {
+            let data = tables(&names).load(&format!("name = 'csv'; path = '{path}'"));
+            let data = data.unwrap_or_else(|it| panic!("{names:?} at {path}: {it}"));
+            assert_eq!(
+                (sizes(&data), data.warnings.len()),
+                ([21, 0, 12], 0),
+                "{names:?} at {path}"
+            );
+            let clients = data.owners.unwrap().names;
+            assert!(clients[0].starts_with('A') && clients[1].starts_with('B'));
+        }
+    }
+    let folder = tables(&["train/a.csv", "test/a.csv", "old/a.csv"]);
+    let load = |keys| folder.load(&format!("path = 'd/*/*.csv'; {keys}")).unwrap();
+    assert_eq!(sizes(&load("name = 'csv'")), [10, 0, 11]);
+    warned(&load("name = 'csv'"), "left out \"old/a.csv\"");
+    assert_eq!(sizes(&load("name = 'text'; length = 100")), [1, 0, 1]);
+    assert_eq!(sizes(&load("name = 'csv'; as_release = 1")), [27, 0, 6]);
+}
+
+#[test]
+fn a_training_file_whose_name_says_test_gives_a_warning() {
+    for (names, path) in [
+        (&["blood_test.csv", "a.csv"][..], "d"),
+        (&["iristest.csv", "a.csv"], "d"),
+        (&["test_1.csv", "test_2.csv"], "d/*"),
+        (&["lab_test/1.csv", "a/1.csv"], "d/*/*"),
+        (&["train/a_test.csv", "test/a.csv"], "d"),
+    ] {
+        let data = tables(names)
+            .load(&format!("name = 'csv'; path = '{path}'"))
+            .unwrap();
+        warned(&data, &format!("{}\"", names[0]));
+    }
+    let data = tables(&["latest.csv", "a.csv"]).load("name = 'csv'; path = 'd'");
+    assert!(data.unwrap().warnings.is_empty());
+}
+
+#[test]
+fn a_table_in_another_format_is_never_passed_over_in_silence() {
+    let load = |names: &[&str]| tables(names).load("name = 'csv'; path = 'd'").unwrap();
+    assert_eq!(
+        sizes(&load(&["train.parquet", "submission.csv"])),
+        [8, 0, 2]
+    );
+    warned(&load(&["a.csv", "b.xlsx"]), "\"b.xlsx\"");
+    warned(&load(&["a.csv", "b.xlsx", "test.csv"]), "\"b.xlsx\"");
+    assert!(load(&["a.csv", "a.xlsx"]).warnings.is_empty());
 }
