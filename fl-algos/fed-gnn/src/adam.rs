@@ -1,7 +1,10 @@
-use fl_core::Params;
+//! The moments of the server's optimiser, in the form in which a run stores them.
+
+use fl_core::{LocalConfig, Optimizer, OptimizerState, Params, Result};
 use serde::{Deserialize, Serialize};
 
-/// `torch.optim.Adam`, with its default β₁, β₂ and ε.
+use crate::config::FedGnn;
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Adam {
     m: Params,
@@ -15,11 +18,15 @@ impl Adam {
         Self { m, v, t: 0 }
     }
 
-    pub fn step(&mut self, x: &mut Params, g: &Params, lr: f64) {
+    pub fn step(&mut self, x: &mut Params, g: &Params, config: &FedGnn) -> Result<()> {
+        let mut rule = LocalConfig::default();
+        (rule.optimizer, rule.weight_decay) = (Optimizer::Adam, config.weight_decay);
+        let mut adam = OptimizerState::new(&rule, config.server_lr);
+        adam.steps = self.t.unsigned_abs();
+        adam.moments = [&mut self.m, &mut self.v].map(std::mem::take).into();
+        adam.step(x, g)?;
+        [self.m, self.v] = [0, 1].map(|index| adam.moments[index].clone());
         self.t += 1;
-        self.m = &self.m * 0.9 + g * 0.1;
-        self.v = &self.v * 0.999 + g * g * 0.001;
-        let scale = (&self.v / (1.0 - 0.999f64.powi(self.t))).sqrt() + 1e-8;
-        x.add_scaled(-lr / (1.0 - 0.9f64.powi(self.t)), &(&self.m / &scale));
+        Ok(())
     }
 }

@@ -1,15 +1,18 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use fl_core::Score;
+use fl_core::burn::tensor::Tensor;
 use fl_core::data::NodeRole;
-use fl_core::model::Propagation;
 use fl_core::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Exchange;
 use crate::matrix::Matrix;
 use crate::messages::*;
-use crate::subgraph::Subgraph;
-use crate::tape::{Tape, cross_entropy, dense, depth, out_of_step};
+use crate::plan::rule;
+use crate::subgraph::{Subgraph, graph_of};
+use crate::tape::{Nodes, Tape, is_of, out_of_step};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct GnnClient {
@@ -22,37 +25,28 @@ pub struct GnnClient {
 pub struct Settled {
     /// The layer being trained.
     layer: usize,
-    /// The output of the layer before it; `None` stands for the features.
+    /// The own rows that it aggregates; `None` stands for the first layer's.
     rows: Option<Arc<Matrix>>,
     /// Those rows, aggregated.
     input: Arc<Matrix>,
+    #[serde(default, deserialize_with = "fl_core::state::added")]
+    frozen: Option<Arc<Frozen>>,
 }
 
-/// The first layer's input, which lasts for a round.
-struct Input(Arc<Matrix>);
+/// What the earlier stages leave, which a skip connection may reach.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Frozen {
+    /// The output of each graph layer.
+    outputs: BTreeMap<usize, Matrix>,
+    /// The weights outside those layers.
+    weights: Params,
+}
+
+/// The input of the first layer that is trained, which lasts for a round.
+struct Input(Tensor<2>);
 
 /// Answers in the client's place after [`Action::StartAfresh`].
 struct StandIn(GnnClient);
-
-fn rule(context: &mut Context) -> Result<Propagation> {
-    context
-        .local()
-        .model()
-        .propagation()
-        .ok_or_else(out_of_step)
-}
-
-fn features(context: &mut Context) -> Arc<Matrix> {
-    let rows = context.local().rows();
-    let mut features = Matrix::zeros(rows.len(), rows.schema().input_len());
-    rows.gather(
-        0..rows.len(),
-        &mut features.values,
-        &mut vec![0; rows.len()],
-        None,
-    );
-    features.into()
-}
 
 impl GnnClient {
     /// Lets `work` use this client, or its stand-in if it has one.
@@ -69,68 +63,115 @@ impl GnnClient {
         result
     }
 
-    fn graph(&self, context: &mut Context) -> Result<Arc<Subgraph>> {
-        let (rule, cut_edges) = (rule(context)?, self.exchange != Exchange::None);
-        let graph = match context.take::<Arc<Subgraph>>() {
-            Some(graph) => graph,
-            None => Subgraph::new(context.local().rows(), rule, cut_edges)?.into(),
+    fn nodes(&self, context: &mut Context) -> Result<Arc<Nodes>> {
+        let nodes = match context.take::<Arc<Nodes>>() {
+            Some(nodes) => nodes,
+            None => {
+                let local = context.local();
+                let (model, rows) = (local.model().clone(), local.rows());
+                let graph = Subgraph::new(rows, rule(&model)?, self.exchange != Exchange::None)?;
+                let batch = model.node_batch(rows)?;
+                Arc::new(Nodes {
+                    model,
+                    batch,
+                    graph,
+                })
+            }
         };
-        context.keep(graph.clone());
-        Ok(graph)
-    }
-
-    /// The rows that the layer being trained aggregates.
-    fn rows(&self, context: &mut Context) -> Arc<Matrix> {
-        let settled = self
-            .settled
-            .as_ref()
-            .and_then(|settled| settled.rows.clone());
-        settled.unwrap_or_else(|| features(context))
-    }
-
-    /// Aggregates `rows` into the input of `layer`.
-    fn settle(
-        &mut self,
-        layer: usize,
-        rows: Arc<Matrix>,
-        imported: &[f32],
-        context: &mut Context,
-    ) -> Result<Arc<Matrix>> {
-        let graph = self.graph(context)?;
-        let input = Arc::new(graph.aggregate(&rows, imported)?);
-        context.local().meter_mut().work += graph.work(rows.width);
-        if self.exchange == Exchange::Lazy {
-            let (rows, input) = ((layer > 0).then_some(rows), input.clone());
-            self.settled = Some(Settled { layer, rows, input });
-        }
-        Ok(input)
+        context.keep(nodes.clone());
+        Ok(nodes)
     }
 
     fn layer(&self) -> usize {
         self.settled.as_ref().map_or(0, |settled| settled.layer)
     }
 
+    fn frozen(&self) -> Arc<Frozen> {
+        let frozen = self.settled.as_ref().and_then(|it| it.frozen.clone());
+        frozen.unwrap_or_default()
+    }
+
+    /// The own rows that the layer being trained aggregates.
+    fn rows(&self, context: &mut Context) -> Result<Arc<Matrix>> {
+        if let Some(rows) = self.settled.as_ref().and_then(|it| it.rows.clone()) {
+            return Ok(rows);
+        }
+        let (nodes, weights) = (self.nodes(context)?, context.initial().clone());
+        let mut tape = Tape::new(nodes, weights, Params::default(), Extent::default(), None)?;
+        tape.next_rows().map(Arc::new)
+    }
+
+    /// Aggregates `rows` into the input of `layer`, which comes after those that are `frozen`.
+    fn settle(
+        &mut self,
+        layer: usize,
+        frozen: Arc<Frozen>,
+        rows: Arc<Matrix>,
+        imported: &[f32],
+        context: &mut Context,
+    ) -> Result<()> {
+        let graph = &self.nodes(context)?.graph;
+        let input = graph.aggregate(&rows, imported)?;
+        context.local().meter_mut().work += graph.work(rows.width);
+        if self.exchange == Exchange::Lazy {
+            let (rows, input) = ((layer > 0).then_some(rows), input.clone().into());
+            self.settled = Some(Settled {
+                layer,
+                rows,
+                input,
+                frozen: Some(frozen),
+            });
+        }
+        context.keep(Input(input.into_tensor()));
+        Ok(())
+    }
+
     /// The input of the layer being trained; from own rows alone, if no others have come.
-    fn input(&mut self, context: &mut Context) -> Result<Arc<Matrix>> {
-        let input = match (&self.settled, context.take()) {
-            (Some(settled), _) => return Ok(settled.input.clone()),
-            (None, Some(Input(input))) => input,
-            (None, None) => self.settle(0, features(context), &[], context)?,
+    fn input(&mut self, context: &mut Context) -> Result<Tensor<2>> {
+        let input = match (context.take(), &self.settled) {
+            (Some(Input(input)), _) => input,
+            (None, Some(settled)) => Matrix::clone(&settled.input).into_tensor(),
+            (None, None) => {
+                self.settle(0, Arc::default(), self.rows(context)?, &[], context)?;
+                return self.input(context);
+            }
         };
         context.keep(Input(input.clone()));
         Ok(input)
     }
 
-    /// Applies the `frozen` layers that this client has not applied yet.
-    fn catch_up(&mut self, frozen: &Params, context: &mut Context) -> Result<()> {
-        for layer in self.layer()..depth(frozen) {
-            let input = self.input(context)?;
-            let mut rows = dense(frozen, layer, &input);
-            // Unlike `max`, this keeps a NaN.
-            let negative = rows.values.iter_mut().filter(|value| **value < 0.0);
-            negative.for_each(|value| *value = 0.0);
-            context.local().meter_mut().work += (rows.values.len() * input.width) as u64;
-            self.settle(layer + 1, rows.into(), &[], context)?;
+    /// A pass with the weights `x`, which has reached the layer being trained.
+    fn tape(
+        &mut self,
+        x: Params,
+        extent: Extent,
+        training: bool,
+        context: &mut Context,
+    ) -> Result<Tape> {
+        let (frozen, mut weights) = (self.frozen(), context.initial().clone());
+        weights.assign(&frozen.weights);
+        let draws = training.then(|| context.stream("dropout"));
+        let mut tape = Tape::new(self.nodes(context)?, weights, x, extent, draws)?;
+        for layer in 0..self.layer() {
+            let output = frozen.outputs.get(&layer).cloned();
+            tape.push(None, output.map(Matrix::into_tensor));
+        }
+        if !extent.learns_input {
+            tape.push(Some(self.input(context)?), None);
+        }
+        Ok(tape)
+    }
+
+    /// Applies the frozen layers in `step` that this client has not applied yet.
+    fn catch_up(&mut self, step: Step, context: &mut Context) -> Result<()> {
+        let x = step.model.unwrap_or_default();
+        for layer in self.layer()..step.extent.layers {
+            let mut tape = self.tape(x.clone(), step.extent, false, context)?;
+            let (rows, mut frozen) = (tape.next_rows()?, Frozen::clone(&self.frozen()));
+            context.local().meter_mut().work += tape.work;
+            frozen.weights = x.select(|entry| !is_of(entry, &tape.names));
+            frozen.outputs.insert(layer, tape.last_output()?);
+            self.settle(layer + 1, frozen.into(), rows.into(), &[], context)?;
         }
         Ok(())
     }
@@ -144,19 +185,18 @@ impl GnnClient {
                 Ok(Vec::new())
             }
             Action::Offer => {
-                self.catch_up(&step.model.unwrap_or_default(), context)?;
-                Ok(self.graph(context)?.export(&self.rows(context)))
+                self.catch_up(step, context)?;
+                Ok(self.nodes(context)?.graph.export(&*self.rows(context)?))
             }
             Action::Accept => {
                 if !step.embeddings.is_empty() {
-                    let input =
-                        self.settle(self.layer(), self.rows(context), &step.embeddings, context)?;
-                    context.keep(Input(input));
+                    let rows = self.rows(context)?;
+                    self.settle(self.layer(), self.frozen(), rows, &step.embeddings, context)?;
                 }
                 Ok(Vec::new())
             }
             Action::Advance { training } => {
-                self.pass(step, training, context, |tape, _| Ok(tape.advance()))
+                self.pass(step, training, context, |tape, _| tape.advance())
             }
         }
     }
@@ -170,16 +210,7 @@ impl GnnClient {
         work: impl FnOnce(&mut Tape, &mut Context) -> Result<T>,
     ) -> Result<T> {
         let mut tape = match step.model {
-            Some(x) => {
-                let graph = (self.exchange != Exchange::Lazy).then(|| self.graph(context));
-                let share = if training {
-                    rule(context)?.dropout
-                } else {
-                    0.0
-                };
-                let dropout = (share, context.stream("dropout"));
-                Tape::new(x, self.input(context)?, graph.transpose()?, dropout)
-            }
+            Some(x) => self.tape(x, step.extent, training, context)?,
             None => {
                 let mut tape: Tape = context.take().ok_or_else(out_of_step)?;
                 tape.resume(&step.embeddings)?;
@@ -199,8 +230,9 @@ impl Client for GnnClient {
 
     fn train(&mut self, step: Step, context: &mut Context) -> Result<Backward> {
         let pauses = self.exchange == Exchange::EveryRound;
+        let nodes = self.nodes(context)?.batch.count() as u64;
         self.pass(step, true, context, |tape, context| {
-            while let Some(embeddings) = tape.retreat(context.local().rows())? {
+            while let Some(embeddings) = tape.retreat()? {
                 if pauses {
                     return Ok(Backward {
                         embeddings,
@@ -210,8 +242,8 @@ impl Client for GnnClient {
                 }
             }
             let meter = context.local().meter_mut();
-            (meter.loss_sum, meter.loss_count) = (tape.trained.loss_sum, tape.trained.count);
-            let (gradient, nodes) = (Some(tape.gradient()?), tape.trained.count);
+            (meter.loss_sum, meter.loss_count) = (tape.loss, nodes);
+            let gradient = Some(std::mem::take(&mut tape.gradient));
             Ok(Backward {
                 embeddings: Vec::new(),
                 gradient,
@@ -231,7 +263,7 @@ impl Answer<Survey> for GnnClient {
     type Reply = Boundary;
 
     fn answer(&mut self, survey: Survey, context: &mut Context) -> Result<Boundary> {
-        let (graph, mut node_ids) = (self.graph(context)?, Vec::new());
+        let (graph, mut node_ids) = (&self.nodes(context)?.graph, Vec::new());
         if survey.wanted {
             let ids = context.local().rows().indices();
             node_ids.extend(graph.exports.iter().map(|&node| ids[node as usize]));
@@ -260,11 +292,19 @@ impl Answer<Validate> for GnnClient {
         let logits = self.acting(context, |client, context| {
             client.pass(step, false, context, |tape, _| tape.logits())
         })?;
-        let mut score =
-            |role| cross_entropy(&logits, context.local().rows(), role).map(|(score, _)| score);
-        Ok(Scores {
-            validation: score(NodeRole::Validation)?,
-            test: score(NodeRole::Test)?,
-        })
+        let (rows, mut scores) = (context.local().rows(), Scores::default());
+        let graph = graph_of(rows)?;
+        for (&node, number) in rows.indices().iter().zip(0..) {
+            let total = match graph.role(node) {
+                NodeRole::Validation => &mut scores.validation,
+                NodeRole::Test => &mut scores.test,
+                _ => continue,
+            };
+            *total += Score::of(
+                logits.row(number),
+                rows.dataset().class(node as usize) as usize,
+            );
+        }
+        Ok(scores)
     }
 }

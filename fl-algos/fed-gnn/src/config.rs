@@ -2,6 +2,7 @@ use fl_core::LocalConfig;
 use fl_core::prelude::*;
 
 use crate::client::GnnClient;
+use crate::plan::Plan;
 use crate::server::GnnServer;
 
 choice! {
@@ -49,7 +50,7 @@ impl Algorithm for FedGnn {
                  server_lr and weight_decay",
             ));
         }
-        Ok(GnnServer::new(self, setup))
+        GnnServer::new(self, setup)
     }
 
     fn client(&self, _: &Setup) -> Result<GnnClient> {
@@ -59,7 +60,8 @@ impl Algorithm for FedGnn {
 
     fn stages(&self, setup: &Setup) -> usize {
         match self.exchange {
-            Exchange::Lazy => crate::tape::depth(setup.initial()),
+            // `server` gives the reason if there is no plan.
+            Exchange::Lazy => Plan::of(setup.model(), true).map_or(1, |plan| plan.stages.len()),
             _ => 1,
         }
     }

@@ -17,8 +17,21 @@ fn to_bytes<S: Serializer>(values: &[f32], serializer: S) -> Result<S::Ok, S::Er
 }
 
 fn from_bytes<'a, D: Deserializer<'a>>(deserializer: D) -> Result<Vec<f32>, D::Error> {
-    let (numbers, _) = <&[u8]>::deserialize(deserializer)?.as_chunks();
-    Ok(numbers.iter().copied().map(f32::from_ne_bytes).collect())
+    struct Floats;
+
+    impl serde::de::Visitor<'_> for Floats {
+        type Value = Vec<f32>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("four bytes for each value of a matrix")
+        }
+
+        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Vec<f32>, E> {
+            let (numbers, _) = bytes.as_chunks();
+            Ok(numbers.iter().copied().map(f32::from_ne_bytes).collect())
+        }
+    }
+    deserializer.deserialize_bytes(Floats)
 }
 
 /// `to += factor · from`.
@@ -68,16 +81,20 @@ impl Matrix {
         Ok(())
     }
 
-    pub fn tensor(&self) -> Tensor<2> {
-        let data = TensorData::new(self.values.clone(), [self.rows(), self.width]);
-        Tensor::from_data(data, &Device::current().burn())
+    pub fn into_tensor(self) -> Tensor<2> {
+        let shape = [self.rows(), self.width];
+        Tensor::from_data(
+            TensorData::new(self.values, shape),
+            &Device::current().burn(),
+        )
     }
 }
 
 impl From<Tensor<2>> for Matrix {
     fn from(tensor: Tensor<2>) -> Self {
         let [_, width] = tensor.dims();
-        let values = tensor.into_data().iter().collect();
+        let values = tensor.without_autodiff().into_data().try_into_vec_as();
+        let values = values.expect("a tensor of floats converts to f32");
         Self { width, values }
     }
 }

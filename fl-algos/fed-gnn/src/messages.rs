@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 pub enum Action {
     /// Answer the rest of the round as a client with no frozen layers, and store nothing.
     StartAfresh,
-    /// Give the boundary rows of the features, once the frozen layers in `model` are applied.
+    /// Give the boundary rows that the layer after the frozen ones in `model` aggregates.
     Offer,
     /// Make the first trained layer's input from other clients' offers.
     Accept,
-    /// Compute the next hidden layer, with dropout if the pass is for training.
+    /// Give the next layer's boundary rows, with dropout if the pass is for training.
     Advance { training: bool },
 }
 
@@ -29,8 +29,12 @@ message! {
     /// The nodes that a client exports, and then those that it imports.
     pub struct Boundary { node_ids: Vec<u32>, exported: usize }
 
+    /// The graph layers that a pass goes through, and whether the first one's rows are learned.
+    #[derive(Copy, Default)]
+    pub struct Extent { layers: usize, learns_input: bool }
+
     /// Starts a pass with a model, or goes on with the rows that it paused for.
-    pub struct Step { model: Option<Params>, embeddings: Vec<f32> }
+    pub struct Step { model: Option<Params>, extent: Extent, embeddings: Vec<f32> }
 
     pub struct Embed { action: Action, step: Step }
 

@@ -1,8 +1,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use fl_core::Stream;
 use fl_core::prelude::*;
+use fl_core::{Layout, Stream};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::adam::Adam;
@@ -10,8 +10,8 @@ use crate::client::GnnClient;
 use crate::config::{Exchange, FedGnn};
 use crate::matrix::Matrix;
 use crate::messages::*;
+use crate::plan::{CLASSIFIER, Plan};
 use crate::routes::Routes;
-use crate::tape::depth;
 
 type Clients<'a> = Cohort<'a, GnnClient>;
 
@@ -20,12 +20,12 @@ pub struct GnnServer {
     config: FedGnn,
     /// The rounds of a stage.
     rounds: usize,
-    /// The width of the rows that each layer aggregates.
+    /// The width of the rows that each layer aggregates, and then the number of classes.
     widths: Vec<usize>,
     /// The weights with the best validation accuracy, and their scores in this stage.
     best: Params,
     scores: Option<Scores>,
-    /// The weights being trained: all, or in lazy training one layer and a classifier.
+    /// The weights being trained: all, or in lazy training one stage's and a classifier.
     x: Params,
     adam: Adam,
     routes: Arc<Routes>,
@@ -34,6 +34,9 @@ pub struct GnnServer {
     /// The fewest clients that have stayed to the end of any round.
     #[serde(deserialize_with = "or_zero")]
     fewest: usize,
+    /// It follows from the model, so a resumed run makes it again.
+    #[serde(skip)]
+    plan: Arc<Plan>,
 }
 
 /// The first release's states end before the field.
@@ -45,6 +48,7 @@ impl Server for GnnServer {
     type Client = GnnClient;
 
     fn round(&mut self, cohort: &mut Clients) -> Result<()> {
+        self.restore_plan(cohort)?;
         let index = cohort.round().index();
         match self.config.exchange {
             Exchange::EveryRound => self.supply(cohort, 0)?,
@@ -64,9 +68,8 @@ impl Server for GnnServer {
             }
             Exchange::None => {}
         }
-        if let Some(mut g) = self.gradient(cohort)? {
-            g.add_scaled(self.config.weight_decay, &self.x);
-            self.adam.step(&mut self.x, &g, self.config.server_lr);
+        if let Some(g) = self.gradient(cohort)? {
+            self.adam.step(&mut self.x, &g, &self.config)?;
             self.validate(cohort)?;
         }
         self.fewest = self.fewest.min(cohort.members().len());
@@ -78,6 +81,7 @@ impl Server for GnnServer {
     }
 
     fn evaluate(&mut self, everyone: &mut Clients) -> Result<Evaluation> {
+        self.restore_plan(everyone)?;
         // A round's own scores are the graph's only if no client has ever been missing.
         let scores = match self.fewest == everyone.members().len() {
             true => self.scores.clone(),
@@ -91,16 +95,13 @@ impl Server for GnnServer {
 }
 
 impl GnnServer {
-    pub fn new(config: &FedGnn, setup: &Setup) -> Self {
-        let x = setup.initial();
-        let outputs = x.entries().chunks(2).map(|layer| layer[0].shape()[0]);
-        Self {
+    pub fn new(config: &FedGnn, setup: &Setup) -> Result<Self> {
+        let (model, x) = (setup.model(), setup.initial());
+        let plan = Plan::of(model, config.exchange == Exchange::Lazy)?;
+        Ok(Self {
             config: config.clone(),
             rounds: setup.rounds(),
-            widths: [setup.model().schema().input_len()]
-                .into_iter()
-                .chain(outputs)
-                .collect(),
+            widths: [&plan.widths, &model.classes()[..1]].concat(),
             best: x.clone(),
             scores: None,
             x: x.clone(),
@@ -108,31 +109,45 @@ impl GnnServer {
             routes: Arc::default(),
             supplied: BTreeSet::new(),
             fewest: usize::MAX,
-        }
+            plan: plan.into(),
+        })
     }
 
-    /// The tensors of these layers of the best weights.
-    fn layers(&self, layers: std::ops::Range<usize>) -> Params {
-        let chosen = &self.best.entries()[2 * layers.start..2 * layers.end];
-        self.best
-            .select(|entry| chosen.iter().any(|it| it.name() == entry.name()))
+    fn restore_plan(&mut self, cohort: &Clients) -> Result<()> {
+        if self.plan.widths.is_empty() {
+            self.plan = Plan::of(cohort.model(), self.config.exchange == Exchange::Lazy)?.into();
+        }
+        Ok(())
+    }
+
+    /// The number of graph layers.
+    fn depth(&self) -> usize {
+        self.widths.len() - 1
+    }
+
+    /// The tensors of these stages of the best weights.
+    fn stages(&self, stages: std::ops::Range<usize>) -> Params {
+        let chosen = &self.plan.stages[stages];
+        (self.best).select(|entry| chosen.iter().any(|it| it.position(entry.name()).is_some()))
     }
 
     /// Freezes the layers before `layer` at their best. A hidden layer is trained under a temporary
     /// linear classifier, drawn as PyTorch would.
     fn begin_layer(&mut self, layer: usize, mut stream: Stream) {
-        self.x = self.layers(layer..layer + 1);
-        if layer + 1 < depth(&self.best) {
-            let (units, classes) = (self.widths[layer + 1], self.widths[depth(&self.best)]);
+        self.x = self.stages(layer..layer + 1);
+        if layer + 1 < self.depth() {
+            let shape @ [classes, units] = [self.widths[self.depth()], self.widths[layer + 1]];
             let draw = |_| ((2.0 * stream.uniform() - 1.0) / (units as f64).sqrt()) as f32;
             let drawn: Vec<f32> = (0..classes * (units + 1)).map(draw).collect();
-            let (own, values) = (self.x.entries(), [0, 1].map(|index| self.x.values(index)));
-            self.x = Params::from_named(&[
-                (own[0].name(), own[0].shape(), &values[0]),
-                (own[1].name(), own[1].shape(), &values[1]),
-                ("classifier.weight", &[classes, units], &drawn[classes..]),
-                ("classifier.bias", &[classes], &drawn[..classes]),
-            ]);
+            let entries = self.x.entries();
+            let values: Vec<_> = (0..entries.len()).map(|it| self.x.values(it)).collect();
+            let own = (entries.iter().zip(&values))
+                .map(|(it, values)| (it.name(), it.shape(), &values[..]));
+            let classifier = [
+                (CLASSIFIER[0], &shape[..], &drawn[classes..]),
+                (CLASSIFIER[1], &shape[..1], &drawn[..classes]),
+            ];
+            self.x = Params::from_named(&Vec::from_iter(own.chain(classifier)));
         }
         (self.adam, self.scores) = (Adam::new(&self.x), None);
         self.supplied.clear();
@@ -157,8 +172,12 @@ impl GnnServer {
                 },
             )?;
         }
-        let frozen = self.layers(0..layer);
-        let offers = self.embed(cohort, Action::Offer, layer, |_| start(&frozen))?;
+        if self.plan.learns_input {
+            // Such rows cross in each pass, as a hidden layer's do.
+            return Ok(());
+        }
+        let frozen = self.start(&self.stages(0..layer), layer);
+        let offers = self.embed(cohort, Action::Offer, layer, |_| frozen.clone())?;
         let request = |client: &Member| {
             let has = self.supplied.contains(&client.id());
             let rows = if has {
@@ -197,15 +216,35 @@ impl GnnServer {
     /// The layers before which a pass pauses, for boundary rows to cross.
     fn pauses(&self) -> std::ops::Range<usize> {
         match self.config.exchange {
-            Exchange::EveryRound => 1..depth(&self.x),
+            Exchange::EveryRound => usize::from(!self.plan.learns_input)..self.depth(),
             _ => 1..1,
         }
     }
 
-    /// The step that starts a pass, or that takes it on from `rows`.
+    /// The step that starts a pass through so many graph layers.
+    fn start(&self, model: &Params, layers: usize) -> Step {
+        let learns_input = self.plan.learns_input;
+        Step {
+            model: Some(model.clone()),
+            extent: Extent {
+                layers,
+                learns_input,
+            },
+            embeddings: Vec::new(),
+        }
+    }
+
+    /// The step that starts a pass of x, or that takes it on from `rows`.
     fn step(&self, rows: &Option<Matrix>, client: &Member) -> Step {
+        let is_trained = |stage: &Arc<Layout>| {
+            self.x
+                .layout()
+                .position(stage.entries()[0].name())
+                .is_some()
+        };
+        let stage = self.plan.stages.iter().rposition(is_trained);
         match rows {
-            None => start(&self.x),
+            None => self.start(&self.x, stage.map_or(self.depth(), |stage| stage + 1)),
             Some(table) => go_on(table, self.routes.imports(client)),
         }
     }
@@ -254,7 +293,7 @@ impl GnnServer {
     /// hidden layer is under its temporary classifier, or if a client cannot be reached.
     fn score_whole_graph(&self, everyone: &mut Clients) -> Result<Option<Scores>> {
         let stage = everyone.round().index() / self.rounds;
-        if self.config.exchange == Exchange::Lazy && stage + 1 < depth(&self.best) {
+        if self.config.exchange == Exchange::Lazy && stage + 1 < self.depth() {
             return Ok(None);
         }
         let (mut whole, clients) = (self.clone(), everyone.members().len());
@@ -263,7 +302,7 @@ impl GnnServer {
         whole.supplied.clear();
         let request = Embed {
             action: Action::StartAfresh,
-            step: start(&Params::default()),
+            step: self.start(&Params::default(), 0),
         };
         everyone.exchange(|_| request.clone(), |_, _| Ok(()))?;
         if whole.config.exchange != Exchange::None {
@@ -312,16 +351,10 @@ impl GnnServer {
     }
 }
 
-fn start(model: &Params) -> Step {
-    Step {
-        model: Some(model.clone()),
-        embeddings: Vec::new(),
-    }
-}
-
 fn go_on(table: &Matrix, rows: &[u32]) -> Step {
     Step {
         model: None,
+        extent: Extent::default(),
         embeddings: table.take(rows),
     }
 }

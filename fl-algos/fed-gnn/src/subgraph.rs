@@ -13,7 +13,7 @@ pub struct Subgraph {
     neighbours: Vec<Vec<u32>>,
     /// Each own node's factor as a sender, and as a receiver.
     factors: Vec<(f32, f32)>,
-    own: OwnRow,
+    pub rule: Propagation,
     /// The local numbers of the own nodes that have a neighbour elsewhere.
     pub exports: Vec<u32>,
     /// The ids of those neighbours.
@@ -47,7 +47,7 @@ impl Subgraph {
         let factors = |own: &Vec<u32>| ((rule.sender)(own.len()), (rule.receiver)(own.len()));
         Ok(Self {
             factors: neighbours.iter().map(factors).collect(),
-            own: rule.own,
+            rule,
             neighbours,
             exports,
             imports,
@@ -81,7 +81,7 @@ impl Subgraph {
     pub fn aggregate(&self, h: &Matrix, imported: &[f32]) -> Result<Matrix> {
         let (width, count) = (h.width, h.rows());
         check(imported, self.imports.len() * width)?;
-        let beside = self.own == OwnRow::Beside;
+        let beside = self.rule.own == OwnRow::Beside;
         let mut input = Matrix::zeros(count, width * (1 + usize::from(beside)));
         for (node, others, sender, receiver) in self.nodes() {
             let row = input.row_mut(node);
@@ -107,7 +107,7 @@ impl Subgraph {
     /// The transpose of [`aggregate`](Self::aggregate): from the gradient of a layer's input, those
     /// of the own rows and of the imported ones.
     pub fn spread(&self, gradient: &Matrix) -> (Matrix, Vec<f32>) {
-        let (beside, count) = (self.own == OwnRow::Beside, gradient.rows() as u32);
+        let (beside, count) = (self.rule.own == OwnRow::Beside, gradient.rows() as u32);
         let width = gradient.width / (1 + usize::from(beside));
         let mut own = Matrix::zeros(count as usize, width);
         let mut imported = Matrix::zeros(self.imports.len(), width);

@@ -2,6 +2,7 @@
 
 mod batches;
 mod cost;
+mod graph;
 mod network;
 mod propagation;
 mod scaler;
@@ -19,6 +20,7 @@ use burn::tensor::Tensor;
 
 pub use batches::Batches;
 use cost::Cost;
+pub use graph::GraphPass;
 use network::{Built, Erased};
 pub use network::{Network, Outputs};
 pub use propagation::{OwnRow, Propagation};
@@ -29,6 +31,7 @@ use survey::{Origin, Survey};
 use crate::Device;
 use crate::params::{Layout, Params, Part};
 use crate::pass::{Binding, Mode, Pass};
+pub use crate::pass::{Given, LayerCall};
 use fl_base::data::Schema;
 use fl_base::{Error, Result, Stream};
 

@@ -6,16 +6,17 @@
 pub enum OwnRow {
     /// Into the sum, as if by a self-loop.
     Summed,
-    /// Before the sum, unscaled, so that a layer's input is twice as wide.
+    /// Before the sum, unscaled, so that a layer's input is twice as wide. The network gives the
+    /// layer each row and then as many zeros.
     Beside,
 }
 
-/// The rule of a graph model, whose layers are `layers.I` and last `heads.0`.
+/// The rule of a graph model, whose graph layers are the [`Dense`](crate::nn::Dense) in each of
+/// `layers.I` and in `heads.0`. The rest of its network runs as written, on each node by itself.
 ///
-/// With d a node's degree, each layer gives node i the dense map of
-/// `receiver(dᵢ) · Σⱼ sender(dⱼ) · hⱼ` over its neighbours j, and of its own row. A hidden layer
-/// then applies ReLU and dropout. No node needs another's degree, so a client needs only the rows
-/// that it is sent.
+/// With d a node's degree and h the rows that the network gives a graph layer, that layer gives node
+/// i the dense map of `receiver(dᵢ) · Σⱼ sender(dⱼ) · hⱼ` over its neighbours j, and of its own row.
+/// No node needs another's degree, so a client needs only the rows that it is sent.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Propagation {
@@ -25,7 +26,8 @@ pub struct Propagation {
     pub receiver: fn(usize) -> f32,
     /// Where a node's own row goes.
     pub own: OwnRow,
-    /// The share of the hidden units that training drops.
+    /// The share that training drops of h, at each graph layer but the first. A network with
+    /// [`Dropout`](crate::nn::Dropout) of its own has that instead.
     pub dropout: f64,
 }
 

@@ -38,7 +38,9 @@ impl Dense {
             found, inputs,
             "a dense layer of {inputs} inputs was given {found}"
         );
-        pass.account(rows * inputs * outputs, rows * outputs);
-        Executor::of(pass.device()).dense(x, &self.weight, &self.bias, relu, pass)
+        pass.across_edges(&self.weight, x, |x, pass| {
+            pass.account(rows * inputs * outputs, rows * outputs);
+            Executor::of(pass.device()).dense(x, &self.weight, &self.bias, relu, pass)
+        })
     }
 }

@@ -31,6 +31,7 @@ impl Dropout {
         if !self.is_active(pass) {
             return x;
         }
+        pass.has_dropped = true;
         pass.account(0, x.shape().num_elements());
         let mask = Mask::new(self.share, [(); 2].map(|()| pass.stream().next_u32()));
         Executor::of(pass.device()).dropout(x, mask, pass)

@@ -1,6 +1,7 @@
 //! What a network runs with: the values of its weights, their gradients, and a batch.
 
 mod batch;
+mod graph;
 mod store;
 mod weight;
 
@@ -9,8 +10,10 @@ use std::sync::{Arc, MutexGuard};
 
 pub use batch::Batch;
 use burn::module::ParamId;
-use burn::tensor::Tensor;
+use burn::tensor::{Gradients, Tensor};
 use fl_base::Stream;
+pub(crate) use graph::GraphLayers;
+pub use graph::{Given, LayerCall};
 use store::SharedStore;
 pub(crate) use store::{Operand, Store};
 pub(crate) use weight::Role;
@@ -66,6 +69,10 @@ pub struct Pass {
     pub(crate) outputs: u64,
     /// Past this many, the pass unwinds with [`OverLimit`].
     pub(crate) output_limit: u64,
+    /// Whether a dropout layer has been active.
+    pub(crate) has_dropped: bool,
+    /// What stands in for the edges, in a pass over part of a graph.
+    pub(crate) graph: Option<GraphLayers>,
 }
 
 impl Pass {
@@ -95,6 +102,8 @@ impl Pass {
             counts_itself: false,
             outputs: 0,
             output_limit: u64::MAX,
+            has_dropped: false,
+            graph: None,
         }
     }
 
@@ -224,8 +233,8 @@ impl Pass {
         }
     }
 
-    /// Adds the gradients of `loss` to the store.
-    pub(crate) fn backward(&mut self, loss: Tensor<1>) {
+    /// Adds the gradients of `loss` to the store, and gives those of any other leaves.
+    pub(crate) fn backward(&mut self, loss: Tensor<1>) -> Option<Gradients> {
         let mut gradients = loss.is_tracked().then(|| loss.backward());
         self.store().slots.iter_mut().for_each(|slot| slot.uses = 0);
         for index in 0..self.leaves.len() {
@@ -236,5 +245,6 @@ impl Pass {
                 self.store().add_gradient(index, gradient);
             }
         }
+        gradients
     }
 }

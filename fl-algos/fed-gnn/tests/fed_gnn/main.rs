@@ -1,5 +1,7 @@
 //! Graph learning's claims. `fixtures/make.py` made the graph and PyTorch's answers.
 
+mod own_network;
+
 use std::path::Path;
 
 use fl_core::config::Config;
