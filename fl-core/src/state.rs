@@ -14,23 +14,40 @@ use crate::{Error, Result};
 
 /// What starts a state that has field names. Each state says so itself, since a resumed run keeps
 /// the old ones of the clients that it does not choose.
-const MAGIC: &[u8] = b"\xfffl-state";
+const BY_NAME: &[u8] = b"\xfffl-state";
+/// What starts the state of a type that borrows bytes or text while it is decoded. postbag cannot
+/// lend those, so such a state stays in postcard, and cannot grow.
+const BY_POSITION: &[u8] = b"\xfffl-fixed";
 
 thread_local! {
     static READS_FORMAT_1: Cell<bool> = const { Cell::new(false) };
 }
 
 /// The bytes that `state` is stored as.
-pub fn encode<T: Serialize>(state: &T) -> Result<Vec<u8>> {
-    let mut bytes = MAGIC.to_vec();
-    postbag::serialize_full(&mut bytes, state)
-        .map_err(|cause| Error::failed(format!("cannot encode {}: {cause}", type_name::<T>())))?;
-    Ok(bytes)
+pub fn encode<T: Serialize + DeserializeOwned>(state: &T) -> Result<Vec<u8>> {
+    encode_if_changed(state, &[]).map(Option::unwrap_or_default)
+}
+
+/// As [`encode`], unless those bytes are `before`.
+pub(crate) fn encode_if_changed<T: Serialize + DeserializeOwned>(
+    state: &T,
+    before: &[u8],
+) -> Result<Option<Vec<u8>>> {
+    let mut bytes = Vec::with_capacity(before.len());
+    bytes.extend(BY_NAME);
+    let is_encoded = postbag::serialize_full(&mut bytes, state).is_ok();
+    if !is_encoded || bytes != before && decode::<T>(&bytes).is_err() {
+        bytes = [BY_POSITION, &crate::runtime::encode(state)?].concat();
+    }
+    Ok((bytes != before).then_some(bytes))
 }
 
 /// The state that `bytes` hold, in any format.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    let Some(named) = bytes.strip_prefix(MAGIC) else {
+    if let Some(positional) = bytes.strip_prefix(BY_POSITION) {
+        return crate::runtime::decode(positional);
+    }
+    let Some(named) = bytes.strip_prefix(BY_NAME) else {
         READS_FORMAT_1.set(true);
         let state = crate::runtime::decode(bytes);
         READS_FORMAT_1.set(false);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::ErasedMessage;
 use crate::data::Rows;
-use crate::state::{decode, encode};
+use crate::state::{decode, encode, encode_if_changed};
 use crate::{Client, ClientId, Context, Exchanges, Local, Params, Result, Round, Stream};
 
 /// The name of the exchange that [`Client::train`] answers.
@@ -102,8 +102,7 @@ impl<C: Client> AnyClient for Clients<C> {
         let mut client: C = decode(before)?;
         let handler = self.exchanges.named(exchange)?.handler;
         let reply = handler(&mut client, request, &mut Context(env))?;
-        let after = encode(&client)?;
-        Ok((reply, (after != before).then_some(after)))
+        Ok((reply, encode_if_changed(&client, before)?))
     }
 
     fn personal_model(&self, state: Option<&[u8]>, global: &Params) -> Result<Params> {

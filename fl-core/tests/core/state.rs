@@ -120,3 +120,21 @@ fn every_value_that_format_1_could_hold_comes_back() {
         nan.to_bits()
     );
 }
+
+#[test]
+fn a_type_that_borrows_while_it_is_decoded_comes_back() {
+    #[derive(Debug, PartialEq, Serialize)]
+    struct Name(String);
+
+    impl<'de> Deserialize<'de> for Name {
+        fn deserialize<D: serde::Deserializer<'de>>(name: D) -> Result<Self, D::Error> {
+            <&str>::deserialize(name).map(|name| Self(name.into()))
+        }
+    }
+    for state in [None, Some(Name("a".into()))] {
+        assert_eq!(
+            decode::<Option<Name>>(&encode(&state).unwrap()).unwrap(),
+            state
+        );
+    }
+}

@@ -71,11 +71,8 @@ impl Step<'_> {
     /// pass whose loss is reported, and that moves the running statistics.
     pub fn gradient(&mut self) -> Result<Params> {
         self.backward()?;
-        let (g, y) = (
-            self.pass.store().take_gradients(&self.trained),
-            self.model(),
-        );
-        self.hooked(g, &y)
+        let g = self.pass.store().take_gradients(&self.trained);
+        self.hooked(g, &self.model())
     }
 
     /// As [`gradient`](Self::gradient), at other weights, and with no trace in the model or the logs.
