@@ -53,6 +53,13 @@ impl Algorithm for FedGnn {
         GnnServer::new(self, setup)
     }
 
+    fn corrected_since(&self, revision: u32, _: &Setup) -> Option<&'static str> {
+        (revision == 0).then_some(
+            "fed-gnn now scores the whole graph even where clients miss a round, and not only the \
+             cohort's nodes; and it trains a model of one's own as written, and not as a ReLU network",
+        )
+    }
+
     fn client(&self, _: &Setup) -> Result<GnnClient> {
         let (exchange, settled) = (self.exchange, None);
         Ok(GnnClient { exchange, settled })

@@ -72,6 +72,13 @@ impl Algorithm for HeteroWidth {
         })
     }
 
+    fn corrected_since(&self, revision: u32, setup: &Setup) -> Option<&'static str> {
+        (revision == 0 && !setup.initial().statistics().is_empty()).then_some(
+            "the passes that gather the narrow widths' norm statistics, only to score them, no \
+             longer count as traffic or simulated time",
+        )
+    }
+
     fn client(&self, _: &Setup) -> Result<WidthClient> {
         let mask_labels = self.options.mask_labels;
         Ok(WidthClient { mask_labels })

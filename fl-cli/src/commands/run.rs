@@ -64,9 +64,7 @@ impl Resume {
     pub fn execute(self, registry: &Registry) -> Result<()> {
         let (dir, rounds) = (&self.dir, self.rounds);
         launch(&self.hardware, registry, |options, interrupt, spread| {
-            if let Some(summary) = Run::finished(dir, registry)?
-                && rounds.is_none_or(|rounds| rounds == summary.rounds)
-            {
+            if let Some(summary) = Run::finished(dir, registry, rounds)? {
                 terminal::note("this run has finished; --rounds N extends it");
                 terminal::say(closing::describe(&summary, dir));
                 return Ok(());

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use fl_core::Stream;
 use fl_core::data::Rows;
 use fl_core::runtime::{AnyClient, ClientEnv, ErasedMessage, Scratch, TRAIN, decode, encode};
 use fl_core::{ClientId, Device, Error, Local, Model, Params, Result, Round, Score, Setup};
+use fl_core::{Stream, Trains};
 
 use crate::round::{GroupReply, GroupRequest, SCORE, ScoreRequest, score_alone, validated};
 use crate::trains::Models;
@@ -139,9 +139,20 @@ impl Host {
         Ok(self.local(rows, round, stream, &self.stop))
     }
 
-    /// Whether `global` is no trained model for `task`, since some of it stays with the clients.
+    /// Whether `global` is no trained model for `task`, since some of it stays with the clients, or
+    /// all of it is still as it was drawn.
     pub(crate) fn leaves_untrained(&self, global: &Params, task: usize) -> bool {
-        self.models.leave_untrained(global, &self.initial, task)
+        self.is_as_drawn(global) || self.models.leave_untrained(global, &self.initial, task)
+    }
+
+    /// Whether `global` has the random starting weights.
+    pub(crate) fn is_as_drawn(&self, global: &Params) -> bool {
+        self.experiment.start.init.is_none() && *global == self.initial
+    }
+
+    /// Whether the method's clients have models of their own.
+    pub(crate) fn has_personal_models(&self) -> bool {
+        !matches!(self.models, Models::Declared(Trains::Global))
     }
 
     /// The rounds of one task, over all the algorithm's stages.

@@ -3,6 +3,7 @@
 use fl_core::data::{Rows, Schema};
 use fl_core::{Device, Model, Params, Registry, Result, Setup, Spec, Trains};
 
+use crate::folder::manifest::REVISION;
 use crate::{Experiment, Machine, RunFolder, Summary};
 
 #[derive(Clone, Copy)]
@@ -57,22 +58,45 @@ impl Experiment {
     /// `heads` holds the classes of each task.
     #[doc(hidden)]
     pub fn trains(&self, schema: &Schema, heads: &[usize], clients: usize) -> Result<Trains> {
+        let trains = self.with_setup(schema, heads, clients, |setup| {
+            match Models::of(self, setup) {
+                Models::Declared(trains) => trains,
+                Models::PersonalAtLeast => Trains::GlobalAndPersonal,
+            }
+        });
+        Ok(trains?.unwrap_or(Trains::Global))
+    }
+
+    /// What `ask` makes of a set-up with no data; `None` for a model that no run would have room for.
+    fn with_setup<T>(
+        &self,
+        schema: &Schema,
+        heads: &[usize],
+        clients: usize,
+        ask: impl FnOnce(&Setup) -> T,
+    ) -> Result<Option<T>> {
         let model = self.model(&Spec::new(schema, heads, &Device::current()))?;
-        // Such a run will be refused, with the reason.
-        let available = Machine::this().memory_bytes.unwrap_or(u64::MAX);
-        if model.layout().bytes() > available / 8 {
-            return Ok(Trains::Global);
-        }
-        let weights = model.init(&self.stream("init"));
-        let setup = self.setup(&model, &weights, clients, None);
-        Ok(match Models::of(self, &setup) {
-            Models::Declared(trains) => trains,
-            Models::PersonalAtLeast => Trains::GlobalAndPersonal,
-        })
+        let fits = model.layout().bytes() <= Machine::this().memory_bytes.unwrap_or(u64::MAX) / 8;
+        Ok(
+            fits.then(|| {
+                ask(&self.setup(&model, &model.init(&self.stream("init")), clients, None))
+            }),
+        )
     }
 }
 
 impl RunFolder {
+    /// What its algorithm now computes differently from the release that began it.
+    #[doc(hidden)]
+    pub fn correction(&self, registry: &Registry) -> Option<&'static str> {
+        let manifest = self.manifest().ok()?.filter(|it| it.revision < REVISION)?;
+        let experiment = Experiment::new(&self.config().ok()?, registry).ok()?;
+        let ask = |setup: &Setup| experiment.algorithm.correction(manifest.revision, setup);
+        experiment
+            .with_setup(&manifest.schema, &manifest.heads, 2, ask)
+            .ok()??
+    }
+
     /// Whether the finished run with this `summary` left its global model untrained. The first
     /// release did not record that, so its algorithm is asked, if `registry` has it.
     #[doc(hidden)]

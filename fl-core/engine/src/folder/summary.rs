@@ -1,6 +1,6 @@
 //! `summary.json`, which is worked out from the logs and so is the same after any resume.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use fl_core::Result;
 use serde::{Deserialize, Serialize};
@@ -105,6 +105,9 @@ pub struct Summary {
     /// See [`RoundRecord::test_samples`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub test_samples: Option<u64>,
+    /// With personal models, how many of the clients that were scored last never trained theirs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub untrained_clients: Option<usize>,
     /// The latest value of each named figure.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub figures: BTreeMap<String, f64>,
@@ -150,7 +153,7 @@ pub struct Summary {
 
 impl Summary {
     /// Fills in all that the logs in `folder` say.
-    pub(crate) fn with_logs(mut self, folder: &RunFolder) -> Result<Self> {
+    pub(crate) fn with_logs(mut self, folder: &RunFolder, is_personal: bool) -> Result<Self> {
         let (mut rounds, mut clients) = (Samples::default(), Samples::default());
         let (mut matrix, mut tasks) = (Vec::new(), 0);
         folder.each_line(ROUNDS, |round: RoundRecord| {
@@ -162,7 +165,15 @@ impl Summary {
             }
             self.add(round);
         })?;
+        let mut trained = HashSet::new();
         folder.each_line(CLIENTS, |client: ClientRecord| {
+            if is_personal && !client.evaluation_only && client.dropped.is_none() {
+                trained.insert(client.client);
+            }
+            let is_scored_last = client.round == self.rounds && client.personal_accuracy.is_some();
+            if is_personal && is_scored_last && !trained.contains(&client.client) {
+                *self.untrained_clients.get_or_insert(0) += 1;
+            }
             clients.line(client.bytes_down, client.bytes_up, &client.seconds);
             if let Some(score) = client.contribution {
                 *self.contributions.entry(client.client).or_default() += score;

@@ -57,6 +57,7 @@ impl Exchange<'_> {
 
     fn accept(&mut self, member: &Member, reply: Received) -> Result<()> {
         let Received { mut answer, sizes } = reply;
+        self.participation.is_back(member.id());
         match self.measuring {
             true => (answer.report.steps, answer.report.loss) = Default::default(),
             false => self.recorder.received(member, &sizes),
@@ -90,7 +91,9 @@ impl Exchange<'_> {
     }
 
     fn drop_out(&mut self, member: &Member, reason: String) {
-        tracing::warn!("{}: {} is dropped: {reason}", self.call.round, member.id());
+        if self.participation.is_news(member.id(), &reason) {
+            tracing::warn!("{}: {} is dropped: {reason}", self.call.round, member.id());
+        }
         self.recorder.dropped(member, reason, self.training);
     }
 

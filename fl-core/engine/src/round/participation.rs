@@ -33,6 +33,8 @@ pub(crate) struct Participation {
     /// Clients whose replies the server could not fold in an earlier attempt, with the cause.
     barred: BTreeMap<ClientId, String>,
     suspect: Option<ClientId>,
+    /// Why each client was last dropped, over all rounds, unless it has replied since.
+    reported: BTreeMap<ClientId, String>,
 }
 
 impl Participation {
@@ -76,6 +78,19 @@ impl Participation {
         }
     }
 
+    /// Whether dropping `client` for `reason` is worth a warning. A node that is gone gets one.
+    pub fn is_news(&mut self, client: ClientId, reason: &str) -> bool {
+        !self.is_remote()
+            || self
+                .reported
+                .insert(client, reason.into())
+                .is_none_or(|it| it != reason)
+    }
+
+    pub fn is_back(&mut self, client: ClientId) {
+        self.reported.remove(&client);
+    }
+
     pub fn lost_in_training(&self) -> Vec<ClientId> {
         self.training.clients.iter().copied().collect()
     }
@@ -104,6 +119,7 @@ impl RoundRunner {
             self.participation = Participation {
                 availability: self.transport.availability(round, short)?,
                 barred,
+                reported: std::mem::take(&mut self.participation.reported),
                 ..Default::default()
             };
             let cause = match guarded(|| attempt(self)) {

@@ -171,8 +171,20 @@ impl Run {
             ..Default::default()
         };
         // One that is still here was written from whole logs, and only another file was lost.
-        let summary =
-            (self.folder.summary()?).map_or_else(|| summary.with_logs(&self.folder), Ok)?;
+        let host = &self.runner.host;
+        let from_logs = || summary.with_logs(&self.folder, host.has_personal_models());
+        let summary = self.folder.summary()?.map_or_else(from_logs, Ok)?;
+        if let Some(count) = summary.untrained_clients {
+            tracing::warn!(
+                "{count} of the clients in the accuracy by client never trained a model of their \
+                 own; choose more clients in a round, or run more rounds"
+            );
+        } else if !host.has_personal_models() && host.is_as_drawn(global) {
+            let dropped = summary.dropped;
+            tracing::warn!(
+                "the model still has its starting weights; {dropped} replies were dropped"
+            );
+        }
         self.folder.mark_finished(&artifacts, &summary)?;
         Ok(summary)
     }

@@ -102,15 +102,22 @@ impl Run {
         )
     }
 
-    /// The summary of the run in `path`, if it has finished and none of its results needs
+    /// The summary of the run in `path`, if it has finished after any `rounds` given, and none of its results needs
     /// [resuming](Self::resume) to be written again. Warns of what has been corrected since it began.
     #[doc(hidden)]
-    pub fn finished(path: &Path, registry: &Registry) -> Result<Option<Summary>> {
+    pub fn finished(
+        path: &Path,
+        registry: &Registry,
+        rounds: Option<usize>,
+    ) -> Result<Option<Summary>> {
         RunFolder::check_format(path)?;
         let Ok(folder) = RunFolder::open(path) else {
             return Ok(None);
         };
-        let Ok(Some(mut summary)) = folder.summary() else {
+        let summary = folder.summary().ok().flatten();
+        let Some(mut summary) =
+            summary.filter(|it| rounds.is_none_or(|rounds| rounds == it.rounds))
+        else {
             return Ok(None);
         };
         summary.global_untrained = Some(folder.is_global_untrained(&summary, registry));
@@ -139,6 +146,9 @@ impl Run {
             && let Ok(data) = experiment.source.load(&experiment.stream("data"))
         {
             data.warnings.iter().for_each(|it| tracing::warn!("{it}"));
+        }
+        if let Some(correction) = folder.correction(registry) {
+            tracing::warn!("{correction}");
         }
         Ok(Some(summary))
     }

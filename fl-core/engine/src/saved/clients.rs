@@ -69,10 +69,15 @@ impl SavedClients {
     /// model with each client.
     pub fn model(&self, client: ClientId) -> Result<Params> {
         self.check(client)?;
-        let (host, algorithm) = (&self.host, &self.host.experiment.algorithm);
-        if self.scoring.0 != EVALUATE && !algorithm.has_personal_models(&host.setup(host.initial()))
-        {
-            let name = host.experiment.name_of("algorithm");
+        let (host, experiment) = (&self.host, &self.host.experiment);
+        let setup = experiment.setup(
+            &host.model,
+            host.initial(),
+            host.federation.population(),
+            None,
+        );
+        if self.scoring.0 != EVALUATE && !experiment.algorithm.has_personal_models(&setup) {
+            let name = experiment.name_of("algorithm");
             return Err(Error::input(format!(
                 "the algorithm {name:?} scores each client by a rule of its own, and keeps no model with it"
             )));

@@ -159,3 +159,36 @@ fn personal_models_are_validated_on_rows_that_are_neither_trained_on_nor_held_ou
     assert_eq!(before.split(), now.split());
     (without.set(&["partition.validation=0.0001"])).assert_refused("no client a validation row");
 }
+
+#[test]
+fn a_model_that_no_reply_has_reached_is_not_taken_for_a_trained_one() {
+    let late = ["network.latency=1", "network.deadline_s=0.5"];
+    let diverging = ["local.lr=1e30", "local.on_non_finite=drop"];
+    for keys in [late, diverging] {
+        assert_eq!(
+            crate::fedavg().set(&keys).run().summary.global_untrained,
+            Some(true)
+        );
+    }
+    assert_eq!(crate::fedavg().run().summary.global_untrained, Some(false));
+}
+
+#[test]
+fn clients_that_are_scored_with_a_model_that_they_never_trained_are_counted() {
+    let keys = [
+        "rounds=1",
+        "partition.holdout=0.2",
+        "selection.name=uniform",
+        "selection.per_round=2",
+    ];
+    let keeping = Trial::new(|registry| registry.algorithms.add::<Keeping>("keeping"));
+    assert_eq!(keeping.set(&keys).run().summary.untrained_clients, Some(4));
+    assert_eq!(
+        keeping.set(&keys[..2]).run().summary.untrained_clients,
+        None
+    );
+    assert_eq!(
+        crate::fedavg().set(&keys).run().summary.untrained_clients,
+        None
+    );
+}
