@@ -164,7 +164,10 @@ fn the_core_the_engine_and_the_transports_name_no_algorithm_model_or_data_set() 
     let words: Vec<_> = names.flat_map(quoted).collect();
     let mut checked = 0;
     for member in crates() {
-        if member.folder.starts_with(root().join("fl-core")) {
+        if member
+            .folder
+            .starts_with(root().join("fl-core").canonicalize().unwrap())
+        {
             member.assert_never_says(&words);
             checked += 1;
         }

@@ -13,7 +13,7 @@ fn with_no_config_it_learns_the_digits_and_says_where_the_results_are() {
     );
     let summary = desk.json("runs/fedavg-digits-1/summary.json");
     assert!(summary["test_accuracy"].as_f64().unwrap() > 0.9);
-    assert_eq!(summary["format"], 1);
+    assert_eq!(summary["format"], 2);
     assert_eq!(desk.lines("runs/fedavg-digits-1/clients.jsonl").len(), 200);
     assert!(
         desk.fl("run --rounds 1")
@@ -74,7 +74,7 @@ fn a_run_does_not_go_on_with_another_config_other_data_or_a_newer_format() {
         ("data.csv", "2,1", "3,1", "have changed since the run began"),
         (
             "run/run.json",
-            "\"format\": 1",
+            "\"format\": 2",
             "\"format\": 99",
             "use a newer fl",
         ),

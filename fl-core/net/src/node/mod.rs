@@ -126,7 +126,7 @@ impl Role for Node<'_> {
         let row_counts = federation.row_counts(self.join.clients.iter());
         let row_counts = row_counts.map_err(|cause| cause.at("--clients"))?;
         let host = Host::serving(experiment.clone(), federation, self.options)?;
-        let store = NodeStates::open(&self.join.state.join(format!("{:012x}", info.run)))?;
+        let store = NodeStates::new(&self.join.state.join(format!("{:012x}", info.run)));
         let limit = message_limit(&host);
         self.ready = Some((host.into(), store.into()));
         Ok((row_counts, limit))

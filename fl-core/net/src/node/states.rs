@@ -29,10 +29,11 @@ pub struct NodeStates {
 }
 
 impl NodeStates {
-    pub fn open(folder: &Path) -> Result<Self> {
+    pub fn new(folder: &Path) -> Self {
         let files = StateFiles::new(folder);
-        let versions = Mutex::new(files.list()?.into_iter().collect());
-        Ok(Self { files, versions })
+        // A folder that cannot be used matters only once a client has a state.
+        let versions = Mutex::new(files.list().into_iter().flatten().collect());
+        Self { files, versions }
     }
 
     /// Checks that the state of a job in `round` is here. If the job is the client's first in that
@@ -112,7 +113,7 @@ mod tests {
     #[test]
     fn the_versions_of_two_checkpoints_are_kept_and_no_others() -> Result<()> {
         let folder = tempfile::tempdir().unwrap();
-        let (store, client) = (NodeStates::open(folder.path())?, ClientId::new(3));
+        let (store, client) = (NodeStates::new(folder.path()), ClientId::new(3));
         let job = |index, reference: Option<&Vec<u8>>, state: &str| {
             let round = Round::new(index, None);
             let before = store.resolve(client, round, reference.map(|it| &it[..]))?;
