@@ -1,7 +1,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fl_core::Score;
 use fl_core::burn::tensor::Tensor;
 use fl_core::data::NodeRole;
 use fl_core::prelude::*;
@@ -10,9 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::config::Exchange;
 use crate::matrix::Matrix;
 use crate::messages::*;
-use crate::plan::rule;
-use crate::subgraph::{Subgraph, graph_of};
-use crate::tape::{Nodes, Tape, is_of, out_of_step};
+use crate::nodes::Nodes;
+use crate::tape::{Tape, is_of, out_of_step};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct GnnClient {
@@ -66,17 +64,7 @@ impl GnnClient {
     fn nodes(&self, context: &mut Context) -> Result<Arc<Nodes>> {
         let nodes = match context.take::<Arc<Nodes>>() {
             Some(nodes) => nodes,
-            None => {
-                let local = context.local();
-                let (model, rows) = (local.model().clone(), local.rows());
-                let graph = Subgraph::new(rows, rule(&model)?, self.exchange != Exchange::None)?;
-                let batch = model.node_batch(rows)?;
-                Arc::new(Nodes {
-                    model,
-                    batch,
-                    graph,
-                })
-            }
+            None => Nodes::new(context.local(), self.exchange != Exchange::None)?.into(),
         };
         context.keep(nodes.clone());
         Ok(nodes)
@@ -230,7 +218,7 @@ impl Client for GnnClient {
 
     fn train(&mut self, step: Step, context: &mut Context) -> Result<Backward> {
         let pauses = self.exchange == Exchange::EveryRound;
-        let nodes = self.nodes(context)?.batch.count() as u64;
+        let nodes = self.nodes(context)?.training_count();
         self.pass(step, true, context, |tape, context| {
             while let Some(embeddings) = tape.retreat()? {
                 if pauses {
@@ -292,19 +280,10 @@ impl Answer<Validate> for GnnClient {
         let logits = self.acting(context, |client, context| {
             client.pass(step, false, context, |tape, _| tape.logits())
         })?;
-        let (rows, mut scores) = (context.local().rows(), Scores::default());
-        let graph = graph_of(rows)?;
-        for (&node, number) in rows.indices().iter().zip(0..) {
-            let total = match graph.role(node) {
-                NodeRole::Validation => &mut scores.validation,
-                NodeRole::Test => &mut scores.test,
-                _ => continue,
-            };
-            *total += Score::of(
-                logits.row(number),
-                rows.dataset().class(node as usize) as usize,
-            );
-        }
-        Ok(scores)
+        let nodes = self.nodes(context)?;
+        Ok(Scores {
+            validation: nodes.score(&logits, NodeRole::Validation)?,
+            test: nodes.score(&logits, NodeRole::Test)?,
+        })
     }
 }

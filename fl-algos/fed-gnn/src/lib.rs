@@ -8,6 +8,7 @@ mod client;
 mod config;
 mod matrix;
 mod messages;
+mod nodes;
 mod plan;
 mod routes;
 mod server;

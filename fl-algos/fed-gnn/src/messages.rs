@@ -29,9 +29,9 @@ message! {
     /// The nodes that a client exports, and then those that it imports.
     pub struct Boundary { node_ids: Vec<u32>, exported: usize }
 
-    /// The graph layers that a pass goes through, and whether the first one's rows are learned.
+    /// The graph layers that a pass goes through, and two facts of the server's `Plan`.
     #[derive(Copy, Default)]
-    pub struct Extent { layers: usize, learns_input: bool }
+    pub struct Extent { layers: usize, learns_input: bool, reads_once: bool }
 
     /// Starts a pass with a model, or goes on with the rows that it paused for.
     pub struct Step { model: Option<Params>, extent: Extent, embeddings: Vec<f32> }

@@ -21,6 +21,8 @@ pub struct Plan {
     pub widths: Vec<usize>,
     /// Whether the first layer's rows change with the weights or with random draws.
     pub learns_input: bool,
+    /// Whether the features go to that layer alone, so that a pass which has its input needs none.
+    pub reads_once: bool,
     /// In lazy training, the tensors of each stage: its layer, and all else up to the next one.
     pub stages: Vec<Arc<Layout>>,
 }
@@ -110,6 +112,20 @@ impl Plan {
             Ok::<_, Error>(pass.backward(rows.sum()).0.layout().clone())
         };
         learns_input |= !before(0)?.is_empty();
+        let outputs =
+            || Vec::from_iter(pass.calls.iter().map(|it| Given::Output(it.output.clone())));
+        let mut reads_once = !learns_input;
+        for draws in [None, Some(Stream::new(0))] {
+            let tracked = (all.clone() * 20.0 - 10.0).autodiff().require_grad();
+            let [zeros, real] = [all.zeros_like(), tracked].map(|nodes| {
+                let pass =
+                    model.graph_pass(&weights, nodes, outputs(), draws.clone(), |_| false)?;
+                let later = pass.calls.into_iter().skip(1).map(|call| call.own);
+                Ok::<_, Error>(Vec::from_iter(later.chain([pass.logits])))
+            });
+            let mut pairs = zeros?.into_iter().zip(real?);
+            reads_once &= !pairs.any(|(zeros, real)| real.is_tracked() || differ(&zeros, &real));
+        }
         let (mut stages, mut left) = (Vec::new(), model.layout().clone());
         for (layer, call) in pass.calls.iter().enumerate().filter(|_| lazy) {
             let is_last = layer + 1 == pass.calls.len();
@@ -140,6 +156,7 @@ impl Plan {
         Ok(Self {
             widths,
             learns_input,
+            reads_once,
             stages,
         })
     }

@@ -223,12 +223,17 @@ impl GnnServer {
 
     /// The step that starts a pass through so many graph layers.
     fn start(&self, model: &Params, layers: usize) -> Step {
-        let learns_input = self.plan.learns_input;
+        let Plan {
+            learns_input,
+            reads_once,
+            ..
+        } = *self.plan;
         Step {
             model: Some(model.clone()),
             extent: Extent {
                 layers,
                 learns_input,
+                reads_once,
             },
             embeddings: Vec::new(),
         }

@@ -8,20 +8,12 @@ use std::sync::Arc;
 
 use fl_core::burn::tensor::Tensor;
 use fl_core::model::{Given, GraphPass};
-use fl_core::nn::cross_entropy;
-use fl_core::{Batch, Entry, Error, Model, Params, Result, Stream};
+use fl_core::{Entry, Error, Params, Result, Stream};
 
 use crate::matrix::Matrix;
 use crate::messages::Extent;
+use crate::nodes::Nodes;
 use crate::plan::own_rows;
-use crate::subgraph::Subgraph;
-
-/// What all of a client's passes in a round share.
-pub struct Nodes {
-    pub model: Model,
-    pub batch: Batch,
-    pub graph: Subgraph,
-}
 
 struct Layer {
     /// Its aggregated input, unless it is frozen or the backward pass has been through it.
@@ -103,9 +95,12 @@ impl Tape {
             given[layer] = Given::Input(input);
             layer
         });
-        let Nodes { model, batch, .. } = &*self.nodes;
+        let (model, features) = (
+            &self.nodes.model,
+            self.nodes.features(self.extent.reads_once)?,
+        );
         let draws = self.draws.as_ref().map(|draws| draws.purpose("layers"));
-        let pass = model.graph_pass(&self.weights, batch.inputs(), given, draws, trained)?;
+        let pass = model.graph_pass(&self.weights, features, given, draws, trained)?;
         if let Some(layer) = layer {
             let call = pass.calls.get(layer).ok_or_else(out_of_step)?;
             self.layers[layer].output = Some(call.output.clone().without_autodiff());
@@ -223,8 +218,7 @@ impl Tape {
         let track = |tensor: Tensor<1>| tensor.autodiff().require_grad();
         let leaves: Vec<_> = tensors(&classifier).into_iter().map(track).collect();
         let nodes = self.nodes.clone();
-        let mean = cross_entropy(self.classify(&pass, &leaves)?, &nodes.batch);
-        let mut objective = mean * nodes.batch.count() as f32;
+        let mut objective = nodes.loss_sum(self.classify(&pass, &leaves)?);
         self.loss = Matrix::from(objective.clone().unsqueeze()).values[0].into();
         for index in 0..self.upstream.len() {
             let layer = self.upstream[index].0;
