@@ -141,6 +141,8 @@ pub fn every_algorithm() -> Vec<(String, String)> {
             "fedbn" => "--model convnet --set model.channels=[4] --set model.norm=batch",
             "heterofl" => "--model convnet --set model.channels=[4] --set model.norm=static",
             "fedavg" => "--set compression.name=top-k",
+            "feddf" => "--set data.server=0.1 --set algorithm.steps=3",
+            "fedproto" | "ifca" => "--set partition.holdout=0.2",
             "fed-gnn" => GRAPH,
             _ => "",
         };
