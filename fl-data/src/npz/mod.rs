@@ -13,7 +13,6 @@ use arrays::Arrays;
 use fl_core::data::{Artifacts, Data, Dataset, Disclosure, Sites, Source};
 use fl_core::{ClientId, Error, Result, Stream};
 use npy::Array;
-pub use npy::half;
 
 use crate::dense::{self, Augment, Dense, Reader, Samples, Summary};
 use crate::files::{self, quoted};
@@ -34,7 +33,7 @@ fl_core::choice! {
 }
 
 fl_core::choice! {
-    /// What a row with two axes is.
+    /// What a row with two or three axes is.
     pub enum Grid {
         /// A grey image, whose values share one scale.
         Image = "image",
@@ -58,8 +57,9 @@ fl_core::settings! {
         /// Where the channels of images are. By default last if that axis has 1, 3 or 4 entries
         /// and the first has more than 4.
         channels: Option<Channels> = None;
-        /// What a row with two axes is. By default a window if it is not 8-bit, and one axis is
-        /// at least twice as long as the other.
+        /// What a row of an array with three or four axes is. By default a window if it is neither
+        /// 8-bit nor augmented, and either has two axes, one at least twice as long as the other,
+        /// or has neighbouring lines or columns that differ tenfold in spread or level.
         grid: Option<Grid> = None;
         /// How training images are varied.
         augment: Augment = Augment::None;

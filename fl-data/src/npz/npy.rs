@@ -3,6 +3,7 @@
 use std::io::Read;
 
 use fl_core::{Error, Result};
+use half::f16;
 
 use crate::files::{expect_end, quoted, read_claimed};
 use crate::limits;
@@ -60,22 +61,6 @@ fn element(descr: &str) -> Option<(Kind, usize)> {
         ("U", 1..LONGEST) => Some((Kind::Unicode, 4 * size)),
         ("S", 1..LONGEST) => Some((Kind::Ascii, size)),
         _ => None,
-    }
-}
-
-/// The value of a 16-bit float.
-pub fn half(bits: u64) -> f64 {
-    let (exponent, fraction) = ((bits >> 10 & 31) as i32, (bits & 1023) as f64 / 1024.0);
-    let magnitude = match exponent {
-        0 => fraction * 2f64.powi(-14),
-        31 if fraction == 0.0 => f64::INFINITY,
-        31 => f64::NAN,
-        _ => (1.0 + fraction) * 2f64.powi(exponent - 15),
-    };
-    if bits >> 15 == 1 {
-        -magnitude
-    } else {
-        magnitude
     }
 }
 
@@ -148,7 +133,7 @@ impl<R: Read> Array<R> {
 
     fn number(&self, bytes: &[u8]) -> f64 {
         match (self.kind, self.size) {
-            (Kind::Float, 2) => half(self.bits(bytes)),
+            (Kind::Float, 2) => f16::from_bits(self.bits(bytes) as u16).into(),
             (Kind::Float, 4) => f32::from_bits(self.bits(bytes) as u32).into(),
             (Kind::Float, _) => f64::from_bits(self.bits(bytes)),
             (Kind::Signed, _) => self.signed(bytes) as f64,

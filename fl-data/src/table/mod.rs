@@ -110,7 +110,8 @@ fl_core::settings! {
             ["", "?", "NA", "N/A", "#N/A", "NaN", "null"].map(Into::into).into();
         /// The encoding of a text file. By default UTF-8 or UTF-16, or else Windows-1252.
         encoding: Option<Encoding> = None;
-        /// The sheet of a workbook. By default the first.
+        /// The sheet of a workbook. By default those named for training, validation and testing,
+        /// or else the first that is visible and has more than one column.
         sheet: Option<String> = None;
         /// What sets fields apart. Inferred by default.
         delimiter: Option<Delimiter> = None;

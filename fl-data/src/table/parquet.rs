@@ -13,7 +13,7 @@ use parquet::schema::types::ColumnDescriptor;
 use super::records::SAMPLE_LINES;
 use super::rows::{Cell, Form, Rows};
 use crate::files::{self, damaged};
-use crate::{limits, npz};
+use crate::limits;
 
 /// The cells in a batch, which then stays in the cache while it is read across its columns.
 const BATCH: usize = 1 << 15;
@@ -111,7 +111,7 @@ fn read(reader: &mut ColumnReader, column: &ColumnDescriptor, rows: usize) -> Re
         ColumnReader::FixedLenByteArrayColumnReader(it) => {
             batch(it, rows, |value| match (unit, value.data()) {
                 (Some(unit), bytes) => decimal(bytes, unit),
-                (None, &[low, high]) => number(npz::half(u16::from_le_bytes([low, high]).into())),
+                (None, &[low, high]) => number(half::f16::from_le_bytes([low, high]).into()),
                 (None, _) => Value::Fixed(Cell::Other("binary")),
             })
         }
