@@ -15,7 +15,7 @@ pub struct Join {
     /// A client's own file, under `fl serve --sites`; one for each client, in order
     #[arg(long, value_name = "PATH")]
     file: Vec<PathBuf>,
-    /// Let this column's values leave the site, though they look like names or ids; can be repeated
+    /// Let this column, or what else a refusal names, leave the site; can be repeated
     #[arg(long, value_name = "NAME", requires = "file")]
     allow_column: Vec<String>,
     /// Print what the files' summaries would hold under the coordinator's config, and do not join

@@ -1,14 +1,48 @@
 //! What a client's summary tells those who receive it.
 
 use fl_core::data::Disclosure;
+use serde::{Deserialize, Serialize};
 
-use super::Summary;
+use super::{Samples, Summary};
 use crate::files::in_full;
+
+/// A summary of fewer rows all but spells them out.
+const FEWEST_ROWS: f64 = 10.0;
+
+/// What a client saw in its file that the rest of its summary does not show.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Doubts {
+    /// The features whose categories look like names or ids, with the held-out rows counted.
+    pub features: Vec<usize>,
+    /// Whether the config has the table begin elsewhere than it seems to.
+    pub header: bool,
+}
+
+impl Doubts {
+    pub fn is_empty(&self) -> bool {
+        self.features.is_empty() && !self.header
+    }
+}
 
 /// Whether `distinct` values in `rows` rows are so many that each may stand for a person.
 fn is_identifying(distinct: usize, rows: f64) -> bool {
     let rows_each = rows / distinct as f64;
-    distinct > 100 || (distinct > 20 && rows_each < 20.0) || (distinct > 2 && rows_each < 2.0)
+    distinct > 100 || (distinct > 20 && rows_each < 20.0) || rows_each < 2.0
+}
+
+/// See [`Doubts::features`].
+pub(super) fn identifying_features(samples: &Samples) -> Vec<usize> {
+    let all = Vec::from_iter(0..samples.len() as u32);
+    let identifies = |&index: &usize| {
+        samples.columns[index]
+            .categories
+            .as_ref()
+            .is_some_and(|names| {
+                let rows = samples.column(&all, index).count();
+                is_identifying(names.list().len(), rows as f64)
+            })
+    };
+    (0..samples.columns.len()).filter(identifies).collect()
 }
 
 impl Summary {
@@ -32,12 +66,13 @@ impl Summary {
         {
             identifying.push(label.to_owned());
         }
-        for (feature, name) in self.features.iter().zip(inputs) {
+        for (index, (feature, name)) in self.features.iter().zip(inputs).enumerate() {
             if let Some(categories) = &feature.categories {
                 let (count, names) = (categories.len(), in_full(categories));
                 lines.push(format!("The {count} categories of {name:?}: {names}."));
-                identifying
-                    .extend(is_identifying(count, feature.count).then(|| (*name).to_owned()));
+                if is_identifying(count, feature.count) || self.doubts.features.contains(&index) {
+                    identifying.push((*name).to_owned());
+                }
             }
         }
         let numeric =
@@ -54,6 +89,12 @@ impl Summary {
             ));
         }
         lines.push(format!("The shape of a row: {:?}.", self.shape));
+        if let Some(rows) = rows.filter(|&rows| rows < FEWEST_ROWS) {
+            lines.push(format!(
+                "It is of only {rows} \"rows\", whose values it all but gives."
+            ));
+            identifying.push("rows".into());
+        }
         Disclosure::new(lines, identifying)
     }
 }

@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 pub use dataset::Augment;
 use dataset::Store;
+pub use disclosure::Doubts;
 use fit::Fitted;
 pub use fit::{Missing, Scale};
 use fl_core::data::{Artifacts, Data, Dataset, Owners, PADDING};
@@ -277,7 +278,14 @@ impl Dense {
         let rows = self.read_site(reader, site, &mut samples, stream)?;
         let mut summary = Summary::new(&samples, &rows.train, self.scale(&samples));
         summary.add_labels(&samples);
+        summary.doubts.features = disclosure::identifying_features(&samples);
         Ok(summary)
+    }
+
+    /// Whether over half of a client's rows are held out.
+    pub fn holds_out_most(&self) -> Result<bool> {
+        let plan = self.held_out.plan(Parts::default())?;
+        Ok(plan.test + plan.validation > 0.5)
     }
 
     /// See [`Sites::agree`](fl_core::data::Sites::agree).

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use fl_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::Scale;
 use super::samples::{Samples, Values};
+use super::{Doubts, Scale};
 use crate::limits;
 
 /// One column of a table, or one channel of an image.
@@ -51,6 +51,8 @@ pub struct Summary {
     /// For each class, whether a training row has it.
     pub classes: BTreeMap<String, bool>,
     pub features: Vec<Statistics>,
+    #[serde(default, skip_serializing_if = "Doubts::is_empty")]
+    pub doubts: Doubts,
 }
 
 impl Summary {
@@ -89,6 +91,7 @@ impl Summary {
             eight_bit: matches!(samples.values, Values::Bytes(_)),
             classes: trained.iter().map(name).collect(),
             features,
+            doubts: Doubts::default(),
         }
     }
 

@@ -91,7 +91,7 @@ pub struct Layout {
 }
 
 /// What pandas calls the row numbers that it saves, before and after it reads them back.
-fn is_unnamed(name: &str) -> bool {
+pub fn is_unnamed(name: &str) -> bool {
     name.is_empty() || name.starts_with("Unnamed: ") || name.starts_with("__index_level_")
 }
 

@@ -12,7 +12,7 @@ use super::libsvm::{self, Sparse};
 use super::number::Decimal;
 use super::parquet::{self, Parquet};
 use super::records::Sampled;
-use super::rows::{Form, Rows};
+use super::rows::{Form, Row, Rows};
 use super::sniff::HEADER_MISSED;
 use super::{NodeColumns, Table, delimited, tally, workbook};
 use crate::dense::{Column, Missing, Reader, Samples};
@@ -62,6 +62,8 @@ pub struct Tables<'a> {
     /// Whether the layout was settled elsewhere: by a finished run, or among clients.
     restored: bool,
     pub seen: Seen,
+    /// The first file that was read.
+    pub first: Option<PathBuf>,
 }
 
 impl<'a> Tables<'a> {
@@ -73,6 +75,7 @@ impl<'a> Tables<'a> {
             restored: layout.is_some(),
             layout,
             seen: Seen::default(),
+            first: None,
         }
     }
 
@@ -115,6 +118,21 @@ impl<'a> Tables<'a> {
             (None, Some(ColumnKey::Name(name))) => Some(name),
             (None, _) => Some("label"),
         }
+    }
+
+    /// The header and the first row of a delimited file or a workbook, where they can be found.
+    pub fn top(&self, path: &Path) -> Option<(Option<Row>, Option<Row>)> {
+        let (table, label, notes) = (self.table, self.label_name(), &mut Notes::default());
+        let start = files::start(path).ok().filter(|it| !parquet::suits(it))?;
+        let form = if workbook::suits(&start) {
+            workbook::open(table, (path, Part::Train), label, notes)
+                .ok()?
+                .0
+        } else {
+            let text = Sampled::open(path, table).ok()?;
+            delimited::open(table, (path, text), label, notes).ok()?.0
+        };
+        Some((form.header, form.preview.into_iter().next()))
     }
 
     /// Reads a file in the format that its content shows.
@@ -264,6 +282,7 @@ impl Reader for Tables<'_> {
                 owner: (paths.len() > 1).then_some(name),
                 siblings: &paths,
             };
+            self.first.get_or_insert_with(|| path.clone());
             self.read_file(file, into)?;
             into.end_file(path)?;
         }

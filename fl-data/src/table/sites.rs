@@ -6,40 +6,94 @@ use std::path::Path;
 use fl_core::data::{Artifacts, Data, Disclosure, Sites};
 use fl_core::{ClientId, Error, Result, Stream};
 
-use super::Csv;
-use super::layout::{Layout, Role};
-use crate::dense::Summary;
+use super::layout::{Layout, Role, is_unnamed};
+use super::reader::Tables;
+use super::{Csv, Table, number};
+use crate::dense::{Doubts, Summary};
 use crate::files::{in_full, quoted};
 use crate::parts::Part;
 use crate::{json, names};
 
+impl Csv {
+    /// Whether the config gives the table at `path` a header, or has it skip to a row, other than
+    /// the one that is inferred. Any key that inference heeds could turn a row into names.
+    fn moves_top(&self, path: &Path) -> bool {
+        let unled = Table {
+            encoding: self.table.encoding.clone(),
+            sheet: self.table.sheet.clone(),
+            ..Table::default()
+        };
+        let [asked, inferred] =
+            [&self.table, &unled].map(|it| Tables::new(it, None).top(path).unwrap_or_default());
+        (asked.0.is_some() && asked.0 != inferred.0)
+            || (self.table.skip > Some(0) && (asked.1.is_none() || asked.1 != inferred.1))
+    }
+
+    /// The first release's summaries have no room for doubts, so all that is possible is doubted.
+    fn possible_doubts(&self, layout: &Layout) -> Result<Doubts> {
+        let is_number = |name: &String| number::parse(name.as_bytes()).is_some();
+        let is_row = layout.named && layout.columns.iter().any(|it| is_number(&it.0));
+        let is_sample = self.dense.holds_out_most()?;
+        Ok(Doubts {
+            features: (0..layout.inputs()).filter(|_| is_sample).collect(),
+            header: is_row || self.table.skip > Some(0) || self.table.header == Some(true),
+        })
+    }
+}
+
 impl Sites for Csv {
     fn summarise(&self, path: &Path, client: ClientId, stream: &Stream) -> Result<Vec<u8>> {
         let mut tables = self.reader(None);
-        let summary = self.dense.summarise(&mut tables, (path, client), stream)?;
-        // A run that the first release began knows its clients by summaries with all their names.
-        if !self.table.revision.is_first() {
+        let mut summary = self.dense.summarise(&mut tables, (path, client), stream)?;
+        // A run that the first release began knows its clients by the bytes of their summaries.
+        if self.table.revision.is_first() {
+            summary.doubts = Doubts::default();
+        } else {
+            summary.doubts.header = tables.first.is_some_and(|it| self.moves_top(&it));
             tables.layout.iter_mut().for_each(Layout::hide_ignored);
         }
         json::encode(&(tables.layout, summary))
     }
 
     fn disclosure(&self, summary: &[u8]) -> Result<Disclosure> {
-        let (layout, summary): (Layout, Summary) = json::summary(summary)?;
+        let (layout, mut summary): (Layout, Summary) = json::summary(summary)?;
+        if self.table.revision.is_first() {
+            summary.doubts = self.possible_doubts(&layout)?;
+        }
         let names = layout.columns.iter().filter(|it| it.1 != Role::Private);
         let inputs = (layout.columns.iter()).flat_map(|(name, role)| vec![&**name; role.inputs()]);
         let label = layout
             .having(&[Role::Label])
             .next()
             .map_or("", String::as_str);
-        let mut disclosure = summary.disclosure(label, &inputs.collect::<Vec<_>>());
+        let mut told = summary.disclosure(label, &inputs.collect::<Vec<_>>());
         if layout.named {
             let names = in_full(names.map(|(name, _)| name));
-            disclosure
-                .lines
-                .insert(0, format!("The names of the columns: {names}."));
+            (told.lines).insert(0, format!("The names of the columns: {names}."));
         }
-        Ok(disclosure)
+        let mut flag = |name: String, line: String| {
+            told.lines.push(line);
+            told.identifying.push(name);
+        };
+        for name in layout.having(&[Role::Words]) {
+            let line = format!(
+                "How often the words of {name:?} occur, by hashes that a guessed word can be \
+                 checked against."
+            );
+            flag(name.clone(), line);
+        }
+        // Leave for a column's name is no leave for its values.
+        let ignored = layout.having(&[Role::Ignored]);
+        for name in ignored.filter(|it| layout.named && !is_unnamed(it)) {
+            let line = format!("The name of the ignored column {name:?}, as data.as_release asks.");
+            flag(format!("name of {name}"), line);
+        }
+        if summary.doubts.header {
+            let line = "The config says where the \"header\" or the first row is, and the file \
+                        may not bear that out: a row may pass for the columns' names.";
+            flag("header".into(), line.into());
+        }
+        Ok(told)
     }
 
     fn agree(&self, summaries: &[Vec<u8>], _: &Stream) -> Result<Data> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fl_core::data::{Data, Dataset};
+use fl_core::data::{Data, Dataset, Disclosure};
 use fl_core::{ClientId, ErrorKind, Result, Stream};
 
 use crate::npz::{ARRAYS, KERAS, divided};
@@ -212,7 +212,7 @@ fn a_summary_says_what_it_holds_and_which_columns_identify_people() {
         ),
         ("ignore = ['note']; label = 'name'", &["name"]),
         ("ignore = ['name', 'note']; label = 'number'", &["number"]),
-        ("ignore = ['name']; text = 'note'", &[]),
+        ("ignore = ['name']; text = 'note'", &["note"]),
     ] {
         let (folder, keys) = (patients(), format!("name = 'csv'; {keys}"));
         let summary = &summaries(&folder, &keys, &TABLES[..1]).unwrap()[0];
@@ -249,4 +249,95 @@ fn the_names_of_ignored_columns_stay_with_the_client() {
         rows(Some(&site.unwrap().train)),
         rows(Some(&whole.train))[..32]
     );
+}
+
+fn disclosure(table: &str, keys: &str) -> Disclosure {
+    let (folder, keys) = (Folder::new(), format!("name = 'csv'; {keys}"));
+    let summary = &summaries(folder.write("a.csv", table), &keys, &["a.csv"]).unwrap()[0];
+    let source = folder.source(&keys).unwrap();
+    source.sites().unwrap().disclosure(summary).unwrap()
+}
+
+/// `count` rows without a header, in which `people` names take turns.
+fn visits(count: usize, people: usize) -> String {
+    let row = |n: usize| {
+        let (name, test) = (n % people, ["pos", "neg"][n % 2]);
+        format!("Patient{name},{test},{},{}\n", 20 + n * 7 % 31, n / 2 % 2)
+    };
+    (0..count).map(row).collect()
+}
+
+#[test]
+fn no_key_makes_a_row_pass_for_a_header_without_leave() {
+    let bare = visits(40, 40);
+    let headed = format!("name,test,age,label\n{bare}");
+    let titled = format!("Ward 7\n{headed}");
+    for (table, keys, is_flagged) in [
+        (&headed, "header = true; skip = 5", true),
+        (&headed, "skip = 5", true),
+        (&bare, "header = true", true),
+        (&bare, "label = 'pos'", true),
+        (&bare, "header = false", false),
+        (&headed, "header = true; skip = 0; label = 'test'", false),
+        (&titled, "header = true; skip = 1", false),
+    ] {
+        for release in ["", "; as_release = 1"]
+            .into_iter()
+            .take(1 + usize::from(is_flagged))
+        {
+            let told = disclosure(table, &format!("ignore = [0]; {keys}{release}"));
+            let has = told.identifying.contains(&"header".into());
+            assert_eq!(has, is_flagged, "{keys}{release}: {told:?}");
+        }
+    }
+}
+
+#[test]
+fn holding_rows_out_hides_no_column_of_names_and_few_rows_need_leave() {
+    for (table, keys, identifying) in [
+        (
+            visits(40, 40),
+            "test = 0.95; categorical = [0]",
+            &["0", "rows"][..],
+        ),
+        (visits(399, 21), "test = 0.9; categorical = [0]", &["0"]),
+        (
+            visits(399, 21),
+            "test = 0.9; categorical = [0]; as_release = 1",
+            &["0"],
+        ),
+        (visits(9, 9), "test = 0; ignore = [0]", &["rows"]),
+        (visits(10, 10), "test = 0; ignore = [0]", &[]),
+    ] {
+        let mut told = disclosure(&table, keys).identifying;
+        // Which of its values the few rows have is a matter of chance.
+        told.retain(|name| name != "1" && name != "3");
+        assert_eq!(told, identifying, "{keys}");
+    }
+    let sparse = format!(
+        "name,age,label\nAda,1,0\nBo,2,1\n{}",
+        "?,3,0\n?,4,1\n".repeat(9)
+    );
+    assert_eq!(
+        disclosure(&sparse, "test = 0; categorical = [0]").identifying,
+        ["name"]
+    );
+}
+
+#[test]
+fn a_column_of_words_has_a_line_of_its_own() {
+    let table = format!("name,test,age,label\n{}", visits(40, 40));
+    let told = disclosure(&table, "text = 'name'");
+    assert!(told.lines.concat().contains("the words of \"name\""));
+    assert_eq!(told.identifying, ["name"]);
+}
+
+#[test]
+fn the_first_releases_summary_keeps_its_form_and_its_ignored_names_need_leave() {
+    let table = format!("name,test,age,label\n{}", visits(40, 40));
+    let told = disclosure(&table, "ignore = [0, 1]; as_release = 1");
+    assert_eq!(told.identifying, ["name of name", "name of test"]);
+    let keys = "name = 'csv'; categorical = [0]; skip = 3; as_release = 1";
+    let sent = summaries(Folder::new().write("a.csv", table), keys, &["a.csv"]).unwrap();
+    assert!(!String::from_utf8_lossy(&sent[0]).contains("doubts"));
 }

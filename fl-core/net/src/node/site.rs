@@ -67,8 +67,8 @@ pub fn summaries(
     }
     let names = Vec::from_iter(refused.iter().map(|name| format!("{name:?}")));
     Err(Error::input(format!(
-        "the coordinator's config asks for the values of {}, which may be names or ids, so no \
-         summary was sent. Have its config leave them out, or let them go with --allow-column {}",
+        "the coordinator's config asks for {}, which may identify people, so no summary was \
+         sent. Have its config changed, or let what is listed go with --allow-column {}",
         names.join(" and "),
         names.join(" --allow-column ")
     )))
