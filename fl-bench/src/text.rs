@@ -82,6 +82,7 @@ pub fn latex(text: &str) -> String {
             '|' => r"\textbar{}",
             '±' => r"$\pm$",
             '†' => r"\dag{}",
+            '‡' => r"\ddag{}",
             '–' => "--",
             _ => return None,
         };

@@ -133,8 +133,10 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
 fn partial_scores(summary: &Summary) -> Option<String> {
     let ids = summary.unscored_clients.iter();
     let clients: fl_net::Clients = ids.map(|&id| fl_core::ClientId::new(id)).collect();
-    let samples = summary.test_samples.unwrap_or(0);
-    let words = format!("on {samples} test samples, without those of clients {clients}");
+    let words = match summary.test_samples {
+        Some(samples) => format!("on {samples} test samples, without those of clients {clients}"),
+        None => format!("only those that nodes take, which lack clients {clients}"),
+    };
     (!clients.is_empty()).then_some(words)
 }
 

@@ -1,5 +1,6 @@
 //! Results on stdout; progress and logs on stderr.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -65,11 +66,26 @@ pub fn start_logging() {
     let _ = logger.with_writer(|| Notes).try_init();
 }
 
+/// The lines that have been logged, once repeats are unwanted.
+static LOGGED: Mutex<Option<BTreeSet<String>>> = Mutex::new(None);
+
+/// From now on a logged line, unless it is a warning, is shown only the first time.
+pub fn hide_repeats() {
+    *LOGGED.lock().unwrap_or_else(PoisonError::into_inner) = Some(BTreeSet::new());
+}
+
+const WARNING: &str = "warning: ";
+
 struct Notes;
 
 impl Write for Notes {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        note(String::from_utf8_lossy(line));
+        let text = String::from_utf8_lossy(line);
+        let mut logged = LOGGED.lock().unwrap_or_else(PoisonError::into_inner);
+        if text.starts_with(WARNING) || logged.as_mut().is_none_or(|it| it.insert(text.to_string()))
+        {
+            note(text);
+        }
         Ok(line.len())
     }
 
@@ -93,7 +109,7 @@ where
         event: &Event,
     ) -> fmt::Result {
         if *event.metadata().level() <= Level::WARN {
-            out.write_str("warning: ")?;
+            out.write_str(WARNING)?;
         }
         context.format_fields(out, event)
     }

@@ -13,7 +13,7 @@ use fl_engine::{Observer, Options, RunFolder};
 
 use session::Session;
 pub use shard::Shard;
-use store::{State, Store};
+use store::{Root, State, Store};
 
 use crate::index::{self, Index};
 use crate::study::{Cell, Job, Plan, unknown};
@@ -188,7 +188,8 @@ impl<'a> Comparison<'a> {
         Pool::new(options.workers, &options.device)?;
         let shares = self.shares();
         let count = |share: &Share| share.cell.candidates.len() + share.seeds.len() - 1;
-        let mut session = Session::new(self, options, progress, shares.iter().map(count).sum());
+        let (root, total) = (Root::hold(&self.folder)?, shares.iter().map(count).sum());
+        let mut session = Session::new(self, &root, options, progress, total);
         if Index::is_in(&self.folder)
             && let Err(cause) = Index::load(&self.folder)
         {
@@ -222,13 +223,15 @@ impl<'a> Comparison<'a> {
         let report = match refusal {
             _ if self.shard.is_some() => None,
             Some(cause) if columns.iter().all(|it| it.cells.is_empty()) => return Err(cause),
-            _ => Some(self.publish(Index::new(columns, notes))?),
+            _ => Some(self.publish(&root, Index::new(columns, notes))?),
         };
         Ok(Outcome { report, failure })
     }
 
-    fn publish(&self, index: Index) -> Result<Report> {
+    fn publish(&self, root: &Root, index: Index) -> Result<Report> {
+        root.check()?;
         let _lock = Report::lock(&self.folder)?;
+        root.check()?;
         index.save(&self.folder)?;
         let mut choices = toml::Table::new();
         for column in &index.columns {
@@ -247,6 +250,7 @@ impl<'a> Comparison<'a> {
             fs::remove_file(&path).map_err(|cause| Error::writing(&path, cause))?;
         }
         let report = Report::of_index(index, &self.folder, self.registry)?;
+        root.check()?;
         report.write_files(&self.folder)?;
         Ok(report)
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use fl_core::{Error, ErrorKind, Result};
 use fl_engine::Options;
 
-use super::store::{State, Store};
+use super::store::{Root, State, Store};
 use super::{Comparison, Progress, label};
 use crate::index::{self, Entry, Trial};
 use crate::results::Trace;
@@ -28,12 +28,15 @@ pub(super) struct Session<'a> {
 impl<'a> Session<'a> {
     pub fn new(
         comparison: &'a Comparison,
+        root: &'a Root,
         options: &'a Options,
         progress: &'a mut dyn Progress,
         total: usize,
     ) -> Self {
+        let mut store = Store::new(&comparison.folder, comparison.registry);
+        store.held = Some(root);
         Self {
-            store: Store::new(&comparison.folder, comparison.registry),
+            store,
             made: HashSet::new(),
             done: 0,
             comparison,

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use fl_core::{Error, ErrorKind, Registry, Result};
 use fl_engine::{Observer, Options, Run, RunFolder, build_id};
+use same_file::Handle;
 
 use crate::files;
 use crate::index::Entry;
@@ -31,8 +32,36 @@ pub(super) enum State {
     Ended(Entry),
 }
 
+/// The folder that a comparison began in, which its path may cease to mean.
+pub(super) struct Root<'a>(&'a Path, Handle);
+
+impl<'a> Root<'a> {
+    pub fn hold(path: &'a Path) -> Result<Self> {
+        files::create_folder(path)?;
+        let handle = Handle::from_path(path).map_err(|cause| Error::writing(path, cause))?;
+        Ok(Self(path, handle))
+    }
+
+    /// Fails if the path no longer leads to the folder.
+    pub fn check(&self) -> Result<()> {
+        match Handle::from_path(self.0) {
+            Ok(found) if found == self.1 => Ok(()),
+            Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => {
+                Err(Error::writing(self.0, cause))
+            }
+            _ => Err(Error::failed(format!(
+                "{} was removed, moved or replaced, so the comparison stops; a moved one goes on \
+                 with its new path as --out",
+                self.0.display()
+            ))),
+        }
+    }
+}
+
 pub(super) struct Store<'a> {
     root: &'a Path,
+    /// Checked before each change. A dry run makes none.
+    pub held: Option<&'a Root<'a>>,
     registry: &'a Registry,
     /// Data fingerprints, by all the keys that could change one.
     fingerprints: HashMap<String, String>,
@@ -46,11 +75,16 @@ impl<'a> Store<'a> {
     pub fn new(root: &'a Path, registry: &'a Registry) -> Self {
         Self {
             root,
+            held: None,
             registry,
             fingerprints: HashMap::new(),
             ended: HashMap::new(),
             told: HashSet::new(),
         }
+    }
+
+    fn check_root(&self) -> Result<()> {
+        self.held.map_or(Ok(()), Root::check)
     }
 
     fn path(&self, job: &Job) -> PathBuf {
@@ -87,7 +121,7 @@ impl<'a> Store<'a> {
     /// Checks a run that is in the folder, unless another process is at work on it.
     pub fn survey(&mut self, job: &Job) -> Result<()> {
         if self.path(job).exists() {
-            let file = files::lock_file(&self.lock_path(job))?;
+            let file = self.lock_file(job)?;
             if !matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
                 self.check(job)?;
             }
@@ -95,8 +129,9 @@ impl<'a> Store<'a> {
         Ok(())
     }
 
-    fn lock_path(&self, job: &Job) -> PathBuf {
-        self.root.join(RUNS).join(".locks").join(&job.name)
+    fn lock_file(&self, job: &Job) -> Result<File> {
+        self.check_root()?;
+        files::lock_file(&self.root.join(RUNS).join(".locks").join(&job.name))
     }
 
     fn fingerprint(&mut self, job: &Job) -> Result<String> {
@@ -112,7 +147,7 @@ impl<'a> Store<'a> {
 
     /// Waits until no other shard is at work on `job`, and keeps them out while the file is open.
     pub fn lock(&self, job: &Job, options: &Options) -> Result<File> {
-        let file = files::lock_file(&self.lock_path(job))?;
+        let file = self.lock_file(job)?;
         let mut waiting = false;
         loop {
             if options.stop.load(Ordering::Relaxed) {
@@ -120,7 +155,7 @@ impl<'a> Store<'a> {
             }
             // Some cluster file systems have no locks, and comparisons must still work there.
             if !matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
-                return Ok(file);
+                return self.check_root().map(|()| file);
             }
             if !std::mem::replace(&mut waiting, true) {
                 tracing::warn!("waiting for another process to finish {}", job.name);
@@ -131,6 +166,7 @@ impl<'a> Store<'a> {
 
     /// Moves the job's folder out of the way.
     pub fn set_aside(&mut self, job: &Job) -> Result<()> {
+        self.check_root()?;
         self.ended.remove(&job.name);
         let folder = self.root.join(REPLACED);
         files::create_folder(&folder)?;
@@ -142,12 +178,14 @@ impl<'a> Store<'a> {
     /// Runs `job` to its end, from its checkpoint if it has one. A run that cannot end is an entry
     /// with an error; only an interrupt, or a fault in the comparison's folder, is an `Err`.
     pub fn run(&self, job: &Job, options: &Options, observer: &mut dyn Observer) -> Result<Entry> {
+        self.check_root()?;
         let path = self.path(job);
         let run = match RunFolder::is_taken(&path) {
             true => Run::resume(&path, self.registry, None, options),
             false => Run::create(job.experiment.clone(), &path, options),
         };
         let error = run.and_then(|run| run.finish(observer)).err();
+        self.check_root()?;
         match &error {
             Some(error) if error.kind() == ErrorKind::Interrupted => return Err(error.clone()),
             Some(error) if error.kind() == ErrorKind::Diverged && path.exists() => {

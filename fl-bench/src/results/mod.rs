@@ -155,11 +155,11 @@ impl Row {
         self.statistics.get(key).copied()
     }
 
-    /// A mean over only the seeds that went well does not compete.
+    /// A mean over only the seeds that went well, or only some clients' rows, does not compete.
     fn whole_mean(&self, key: &str) -> Option<f64> {
         let whole = self
             .statistic(key)
-            .filter(|it| it.count == self.cell.runs.len());
+            .filter(|it| it.count == self.cell.runs.len() && !self.ends_partial());
         whole.map(|it| it.mean)
     }
 
@@ -187,12 +187,23 @@ impl Row {
         self.cell.entries().any(Entry::is_by_another_build)
     }
 
+    /// The rounds of all its runs that were scored without some clients.
+    pub fn partial_rounds(&self) -> usize {
+        self.runs.iter().map(|run| run.partial_rounds).sum()
+    }
+
+    /// Whether the last round of any run is among those.
+    pub fn ends_partial(&self) -> bool {
+        (self.runs.iter()).any(|run| !run.summary.unscored_clients.is_empty())
+    }
+
     /// What follows the row's name, or its number, wherever that is shown.
     pub fn flag(&self) -> &'static str {
-        if self.is_by_another_build() {
-            " †"
-        } else {
-            ""
+        match (self.is_by_another_build(), self.partial_rounds() > 0) {
+            (true, true) => " †‡",
+            (true, false) => " †",
+            (false, true) => " ‡",
+            (false, false) => "",
         }
     }
 }

@@ -16,7 +16,9 @@ pub struct Trace {
     pub summary: Summary,
     pub is_untrained: bool,
     has_tasks: bool,
-    /// The rounds that were evaluated.
+    /// The rounds that were scored without some clients.
+    pub partial_rounds: usize,
+    /// The rounds that were evaluated, without the scores that lack some clients' rows.
     pub points: Vec<Point>,
 }
 
@@ -80,9 +82,13 @@ impl Trace {
             ) = Default::default();
             (summary.validation_accuracy, summary.continual) = Default::default();
         }
-        let of_global = |score: Option<f64>| score.filter(|_| !is_untrained);
-        let (mut points, mut last) = (Vec::new(), Point::default());
+        let (mut points, mut last, mut partial_rounds) = (Vec::new(), Point::default(), 0);
         for round in rounds_of(&folder, &summary)? {
+            let is_partial = !round.unscored_clients.is_empty();
+            partial_rounds += usize::from(is_partial);
+            let is_sound = !is_untrained && round.test_samples.is_none();
+            let of_global = |score: Option<f64>| score.filter(|_| is_sound);
+            let of_clients = |score: Option<f64>| score.filter(|_| !is_partial);
             let cloud = [round.cloud_bytes_down, round.cloud_bytes_up];
             let bytes = [round.bytes_down, round.bytes_up].into_iter();
             let bytes = bytes.chain(cloud.into_iter().flatten());
@@ -91,10 +97,10 @@ impl Trace {
             last = Point {
                 round: round.round as f64,
                 test_accuracy: of_global(round.test_accuracy),
-                personal_accuracy: round.personal.map(|personal| personal.mean),
+                personal_accuracy: of_clients(round.personal.map(|personal| personal.mean)),
                 validation_accuracy: of_global(tasks.or(round.validation_accuracy)),
                 validation_loss: round.validation_loss,
-                personal_validation_accuracy: round.personal_validation_accuracy,
+                personal_validation_accuracy: of_clients(round.personal_validation_accuracy),
                 personal_validation_loss: round.personal_validation_loss,
                 bytes: last.bytes + bytes.map(|bytes| bytes as f64).sum::<f64>(),
                 seconds: last.seconds + round.seconds,
@@ -116,6 +122,7 @@ impl Trace {
             summary,
             is_untrained,
             has_tasks,
+            partial_rounds,
             points,
         }))
     }

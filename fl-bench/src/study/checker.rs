@@ -99,13 +99,23 @@ impl<'a> Checker<'a> {
         share(config, "validation") == Some(0.0)
     }
 
-    /// Gives each client validation rows, unless `config` has the key. Says whether it did.
-    pub fn add_client_validation(&mut self, config: &mut Config) -> Result<bool> {
-        let is_added = share(config, "validation").is_none();
-        if is_added {
-            Layer::one("partition.validation", VALIDATION.into(), "compare").apply(config);
-            self.outline(&Experiment::new(config, self.registry)?)?;
-        }
-        Ok(is_added)
+    /// Whether `config` says nothing of its clients' validation rows.
+    pub fn lacks_client_validation(config: &Config) -> bool {
+        share(config, "validation").is_none()
+    }
+
+    /// Gives the clients of all `configs` validation rows, by the least share that leaves each
+    /// config some. If none does, nothing is changed.
+    pub fn add_client_validation(&mut self, configs: &mut [&mut Config]) -> Option<f64> {
+        let layer = |share: f64| Layer::one("partition.validation", share.into(), "compare");
+        let share = [VALIDATION, 0.2, 0.3, 0.5].into_iter().find(|&share| {
+            configs.iter().all(|config| {
+                let mut config = Config::clone(config);
+                layer(share).apply(&mut config);
+                Experiment::new(&config, self.registry).is_ok_and(|it| self.outline(&it).is_ok())
+            })
+        })?;
+        configs.iter_mut().for_each(|it| layer(share).apply(it));
+        Some(share)
     }
 }

@@ -9,7 +9,7 @@ use super::checker::{Checker, VALIDATION};
 use super::layer::{Assignment, Layer};
 use super::{Expectation, Method, Seeds, Setting, Study, unknown};
 use crate::expected::Expected;
-use crate::text::{describe, heading, slug};
+use crate::text::{describe, heading, plain, slug};
 
 /// The most runs in a study, counting every tuning candidate under every seed.
 const MAX_RUNS: usize = 100_000;
@@ -72,6 +72,39 @@ impl Candidate {
     }
 }
 
+/// Where a method of a column is tuned by its personal models, gives the clients rows to judge those
+/// on, or else leaves it untuned. Says what it did.
+fn prepare_personal_tuning(cells: &mut [Cell], checker: &mut Checker) -> Vec<String> {
+    let lacks = |it: &Candidate| Checker::lacks_client_validation(&it.config);
+    let is_wanted = cells.iter().any(|cell| cell.by_personal);
+    // All methods give up the same rows, so that they still share a split.
+    let candidates = cells.iter_mut().flat_map(|cell| &mut cell.candidates);
+    let mut configs = Vec::from_iter(candidates.filter(|it| lacks(it)).map(|it| &mut it.config));
+    if !is_wanted || configs.is_empty() {
+        return Vec::new();
+    } else if let Some(share) = checker.add_client_validation(&mut configs) {
+        return vec![format!(
+            "partition.validation = {share} of each client's rows is held out from training, to \
+             tune personal models on."
+        )];
+    }
+    let mut notes = Vec::new();
+    for cell in cells {
+        if cell.by_personal && cell.candidates.iter().any(lacks) {
+            cell.candidates.truncate(1);
+            let first = describe(&std::mem::take(&mut cell.candidates[0].tuned));
+            let note = format!(
+                "{} is not tuned, and runs with {first}, as its clients can spare no validation rows.",
+                cell.method
+            );
+            tracing::warn!("{}", plain(&note));
+            notes.push(note);
+            cell.by_personal = false;
+        }
+    }
+    notes
+}
+
 impl Study {
     pub(crate) fn plan(&self, registry: &Registry) -> Result<Plan> {
         let is_survey = self.methods.is_empty();
@@ -112,20 +145,8 @@ impl Study {
                     }
                     plan.notes.push(Plan::left_out(&name, method, &cause));
                 }
-                // All methods give up the same rows, so that they still share a split.
-                let mut is_added = false;
-                if cells.iter().any(|cell| cell.by_personal) {
-                    for candidate in cells.iter_mut().flat_map(|cell| &mut cell.candidates) {
-                        is_added |= checker.add_client_validation(&mut candidate.config)?;
-                    }
-                }
-                if is_added {
-                    let note = format!(
-                        "partition.validation = {VALIDATION} of each client's rows is held out from \
-                         training, to tune personal models on."
-                    );
-                    plan.notes.push(heading(&name, &note));
-                }
+                let notes = prepare_personal_tuning(&mut cells, &mut checker);
+                (plan.notes).extend(notes.iter().map(|note| heading(&name, note)));
                 plan.columns.push(Column {
                     name,
                     target: setting.target.or(self.target),

@@ -8,7 +8,8 @@ use crate::text::{describe, spreadsheet};
 /// A line for each method in each column, and the mean, deviation and count of each measure.
 pub fn csv(results: &Results) -> Result<String> {
     let measures = measures_of(results.columns.iter().flat_map(|column| &column.rows));
-    let labels = "setting method tuned seeds finished diverged another_build target";
+    let labels = "setting method tuned seeds finished diverged another_build target \
+                  partial_rounds ends_partial";
     let mut header: Vec<String> = labels.split(' ').map(Into::into).collect();
     for measure in &measures {
         header.extend(["", "_sd", "_n"].map(|end| spreadsheet(&format!("{}{end}", measure.key))));
@@ -28,6 +29,8 @@ pub fn csv(results: &Results) -> Result<String> {
                 row.diverged().to_string(),
                 row.is_by_another_build().to_string(),
                 number(column.target),
+                row.partial_rounds().to_string(),
+                row.ends_partial().to_string(),
             ];
             for measure in &measures {
                 let statistic = row.statistic(&measure.key);

@@ -225,11 +225,28 @@ pub fn notes(results: &Results) -> Vec<String> {
                     .iter()
                     .map(|it| column.heading(it)),
             );
+            notes.extend(row.runs.iter().filter_map(|run| {
+                let (method, seed, summary) = (&row.cell.method, run.seed, &run.summary);
+                let count = Some(summary.unscored_clients.len()).filter(|&it| it > 0)?;
+                let scores = match summary.test_samples {
+                    Some(samples) => format!("final scores, on {samples} test samples,"),
+                    None => "final scores by client".into(),
+                };
+                let note = format!("{method}, seed {seed}: the {scores} lack {count} client(s).");
+                Some(column.heading(&note))
+            }));
             let mut runs = row.cell.runs.iter();
             if let Some((seed, error)) = runs.find_map(|it| Some((it.seed, it.error.as_ref()?))) {
                 notes.push(column.heading(&format!("{}, seed {seed}: {error}", row.cell.method)));
             }
         }
+    }
+    if rows().any(|row| row.partial_rounds() > 0) {
+        notes.push(
+            "‡ Some rounds were scored without some clients' rows. Such scores are left out of \
+             Best, of the cost to the target and of the curves."
+                .into(),
+        );
     }
     if rows().any(Row::is_by_another_build) {
         notes.push(

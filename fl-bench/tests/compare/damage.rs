@@ -168,3 +168,42 @@ fn comparisons_at_once_share_the_runs_and_each_writes_the_report() {
     });
     assert_eq!(trained.iter().sum::<usize>(), 3);
 }
+
+/// Moves the folder after so many runs have started or ended, and may put another in its place.
+struct Mover<'a>(&'a Desk, usize, bool);
+
+impl fl_engine::Observer for Mover<'_> {}
+
+impl fl_bench::Progress for Mover<'_> {
+    fn run_starts(&mut self, _: &str) {
+        self.1 = self.1.wrapping_sub(1);
+        if self.1 == 0 {
+            fs::rename(self.0.path("out"), self.0.path("moved")).unwrap();
+            if self.2 {
+                fs::create_dir(self.0.path("out")).unwrap();
+            }
+        }
+    }
+
+    fn run_ends(&mut self, label: &str, _: &str) {
+        self.run_starts(label);
+    }
+}
+
+#[test]
+fn a_comparison_whose_folder_is_moved_stops_and_writes_nothing_in_its_place() {
+    for (events, is_replaced) in (1..=4).flat_map(|it| [(it, false), (it, true)]) {
+        let desk = Desk::new("seeds = [0, 1]\nmethods.A = {}");
+        let (comparison, mut mover) = (
+            desk.comparison().unwrap(),
+            Mover(&desk, events, is_replaced),
+        );
+        let error = comparison
+            .run(&Default::default(), &mut mover)
+            .err()
+            .unwrap();
+        assert!(error.to_string().contains("moved or replaced"), "{error}");
+        let left = fs::read_dir(desk.path("out")).ok().map(Iterator::count);
+        assert_eq!(left, is_replaced.then_some(0), "{events}");
+    }
+}

@@ -175,3 +175,46 @@ fn a_report_on_many_runs_names_each_by_just_what_sets_it_apart() {
         assert_eq!(line["seeds"], "2");
     }
 }
+
+#[test]
+fn partial_scores_are_marked_and_are_neither_best_nor_reach_the_target() {
+    let desk =
+        Desk::new("seeds = [0]\ntarget = 0.6\nmethods.A = {}\nmethods.B.set.local.lr = 0.001");
+    desk.run();
+    let run = desk.runs(0).remove(0);
+    for (samples, best, rounds) in [(json!(215), "0.7", "3"), (json!(null), "0.9", "2")] {
+        let lose_clients = |record: &mut serde_json::Value| {
+            record["unscored_clients"] = json!([4, 5]);
+            record["test_samples"] = samples.clone();
+        };
+        let mut scores = [0.2, 0.9, 0.7, 0.8].into_iter();
+        edit(&run, "rounds.jsonl", |round| {
+            let score = scores.next().unwrap();
+            (round["test_accuracy"], round["validation_accuracy"]) = (json!(score), json!(score));
+            if score > 0.7 {
+                lose_clients(round);
+            }
+        });
+        edit(&run, "summary.json", lose_clients);
+        let (text, _) = desk.run();
+        for words in [
+            "A ‡",
+            "‡ Some rounds",
+            "A, seed 0: the final",
+            "lack 2 client(s)",
+        ] {
+            assert!(text.contains(words), "{text}");
+        }
+        assert!(!text.contains("B ‡") && !desk.read("out/table.md").contains("‡ | **"));
+        assert!(desk.read("out/table.tex").contains(r"A \ddag"));
+        let lines = desk.csv();
+        let keys = [
+            "partial_rounds",
+            "ends_partial",
+            "best_accuracy",
+            "rounds_to_target",
+        ];
+        assert_eq!(keys.map(|key| &*lines[0][key]), ["2", "true", best, rounds]);
+        assert_eq!(lines[1]["partial_rounds"], "0");
+    }
+}

@@ -77,6 +77,7 @@ impl Compare {
             return Ok(());
         }
         interrupt.defer();
+        terminal::hide_repeats();
         let outcome = comparison.run(&options, &mut Lines::default());
         let outcome = outcome.inspect_err(|error| {
             if error.kind() == ErrorKind::Interrupted {

@@ -177,3 +177,47 @@ fn eval_says_where_a_graph_runs_score_is() {
     desk.fl("eval run")
         .ends(2, &["summary.json has the test accuracy"]);
 }
+
+#[test]
+fn tuning_personal_models_makes_do_with_small_clients_and_rows_are_counted_once() {
+    let desk = Desk::new();
+    desk.write(
+        "base.toml",
+        "rounds = 1\nmodel.name = 'linear'\npartition.name = 'iid'",
+    );
+    let study = "base = 'base.toml'\nseeds = [0, 1]\n[methods.Local]\n\
+                 set.algorithm.name = 'local'\ntune.local.lr = [0.01, 0.1]";
+    desk.write("study.toml", study);
+    for (clients, note) in [
+        (400, "partition.validation = 0.2 of"),
+        (700, "partition.validation = 0.3 of"),
+    ] {
+        let flags = format!("--set partition.clients={clients} --out {clients}");
+        let ended = desk.fl(&format!("compare study.toml {flags}")).ok();
+        assert!(ended.stdout.contains(note), "{}", ended.stdout);
+        assert_eq!(
+            ended.stderr.matches("Rows: ").count(),
+            1,
+            "{}",
+            ended.stderr
+        );
+    }
+    desk.write(
+        "one.csv",
+        format!(
+            "client,x,label\n{}",
+            String::from_iter((0..20).map(|n| format!("c{n},{n},{}\n", n % 2)))
+        ),
+    );
+    let flags = "--data csv --set data.path=one.csv --set partition.name=natural --out one";
+    let note = "Local is not tuned, and runs with local.lr = 0.01";
+    let ended = desk
+        .fl(&format!("compare study.toml {flags}"))
+        .ends(0, &[note]);
+    assert!(ended.stdout.contains(note), "{}", ended.stdout);
+    assert!(
+        ended.stderr.contains("[2/2] Local, seed 1"),
+        "{}",
+        ended.stderr
+    );
+}
