@@ -14,7 +14,7 @@ pub struct Interrupt {
     has_no_work: Arc<AtomicBool>,
 }
 
-/// Whether this process was started with hang-ups ignored, as by `nohup`.
+/// Whether hang-ups are ignored, as under `nohup`.
 #[cfg(unix)]
 #[allow(unsafe_code)]
 fn ignores_hang_ups() -> bool {
@@ -23,6 +23,32 @@ fn ignores_hang_ups() -> bool {
         let mut action: libc::sigaction = std::mem::zeroed();
         libc::sigaction(libc::SIGHUP, std::ptr::null(), &raw mut action) == 0
             && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// UCX, which MPI loads, takes over SIGHUP before `main`, even where it was ignored.
+#[cfg(all(feature = "mpi", target_os = "linux"))]
+#[allow(unsafe_code)]
+mod before_libraries {
+    use super::{AtomicBool, SeqCst, ignores_hang_ups};
+
+    static WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+
+    extern "C" fn record() {
+        WAS_IGNORED.store(ignores_hang_ups(), SeqCst);
+    }
+
+    // SAFETY: the loader calls these before any library's constructor, and `record` needs none.
+    #[used]
+    #[unsafe(link_section = ".preinit_array")]
+    static RECORD: extern "C" fn() = record;
+
+    /// Ignores hang-ups again, if the process was started so.
+    pub fn restore() {
+        if WAS_IGNORED.load(SeqCst) {
+            // SAFETY: this installs no handler.
+            unsafe { libc::signal(libc::SIGHUP, libc::SIG_IGN) };
+        }
     }
 }
 
@@ -38,6 +64,8 @@ impl Interrupt {
         };
         watch(SIGINT, &at_once)?;
         watch(SIGTERM, &at_once)?;
+        #[cfg(all(feature = "mpi", target_os = "linux"))]
+        before_libraries::restore();
         #[cfg(unix)]
         if !ignores_hang_ups() {
             watch(libc::SIGHUP, &has_no_work)?;
