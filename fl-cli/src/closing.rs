@@ -40,6 +40,9 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
     add(
         "global model",
         is_untrained.then(|| match summary.personal {
+            _ if summary.train_loss.is_none() && summary.dropped > 0 => {
+                "not trained; the replies were dropped".into()
+            }
             Some(_) => "not trained; go by the accuracy by client".into(),
             None => "not trained; set partition.holdout to test the clients' own models".into(),
         }),

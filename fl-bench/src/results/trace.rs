@@ -15,6 +15,8 @@ pub struct Trace {
     /// Here and in `points`, an untrained global model has no scores.
     pub summary: Summary,
     pub is_untrained: bool,
+    /// What its algorithm has computed differently since the release that made it.
+    pub correction: Option<&'static str>,
     has_tasks: bool,
     /// The rounds that were scored without some clients.
     pub partial_rounds: usize,
@@ -118,6 +120,7 @@ impl Trace {
         }
         Ok(Some(Self {
             seed: entry.seed,
+            correction: folder.correction(registry),
             folder,
             summary,
             is_untrained,

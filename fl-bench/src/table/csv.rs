@@ -8,13 +8,12 @@ use crate::text::{describe, spreadsheet};
 /// A line for each method in each column, and the mean, deviation and count of each measure.
 pub fn csv(results: &Results) -> Result<String> {
     let measures = measures_of(results.columns.iter().flat_map(|column| &column.rows));
-    let labels = "setting method tuned seeds finished diverged another_build target \
-                  partial_rounds ends_partial";
+    let labels = "setting method tuned seeds finished diverged another_build target";
     let mut header: Vec<String> = labels.split(' ').map(Into::into).collect();
     for measure in &measures {
         header.extend(["", "_sd", "_n"].map(|end| spreadsheet(&format!("{}{end}", measure.key))));
     }
-    header.push("tried".into());
+    header.extend(["tried", "partial_rounds", "ends_partial"].map(Into::into));
     let number = |value: Option<f64>| value.map_or(String::new(), |value| value.to_string());
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(header).map_err(Error::failed)?;
@@ -29,8 +28,6 @@ pub fn csv(results: &Results) -> Result<String> {
                 row.diverged().to_string(),
                 row.is_by_another_build().to_string(),
                 number(column.target),
-                row.partial_rounds().to_string(),
-                row.ends_partial().to_string(),
             ];
             for measure in &measures {
                 let statistic = row.statistic(&measure.key);
@@ -39,6 +36,10 @@ pub fn csv(results: &Results) -> Result<String> {
                 line.push(statistic.map_or(0, |it| it.count).to_string());
             }
             line.push(spreadsheet(&crate::tuning::tried(&row.cell)));
+            line.extend([
+                row.partial_rounds().to_string(),
+                row.ends_partial().to_string(),
+            ]);
             writer.write_record(line).map_err(Error::failed)?;
         }
     }

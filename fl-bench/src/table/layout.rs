@@ -235,6 +235,22 @@ pub fn notes(results: &Results) -> Vec<String> {
                 let note = format!("{method}, seed {seed}: the {scores} lack {count} client(s).");
                 Some(column.heading(&note))
             }));
+            let method = &row.cell.method;
+            if let Some(count) = row
+                .runs
+                .iter()
+                .filter_map(|it| it.summary.untrained_clients)
+                .max()
+            {
+                let note =
+                    format!("{method}: up to {count} scored client(s) never trained their model.");
+                notes.push(column.heading(&note));
+            }
+            if let Some(correction) = row.runs.iter().find_map(|it| it.correction) {
+                notes.push(
+                    column.heading(&format!("{method} ran before a correction: {correction}.")),
+                );
+            }
             let mut runs = row.cell.runs.iter();
             if let Some((seed, error)) = runs.find_map(|it| Some((it.seed, it.error.as_ref()?))) {
                 notes.push(column.heading(&format!("{}, seed {seed}: {error}", row.cell.method)));

@@ -196,12 +196,16 @@ fn partial_scores_are_marked_and_are_neither_best_nor_reach_the_target() {
             }
         });
         edit(&run, "summary.json", lose_clients);
+        edit(&run, "summary.json", |it| {
+            it["untrained_clients"] = json!(3)
+        });
         let (text, _) = desk.run();
         for words in [
             "A ‡",
             "‡ Some rounds",
             "A, seed 0: the final",
             "lack 2 client(s)",
+            "A: up to 3 scored client(s) never trained",
         ] {
             assert!(text.contains(words), "{text}");
         }

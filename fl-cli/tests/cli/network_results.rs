@@ -63,3 +63,19 @@ fn a_served_run_in_which_training_diverges_fails() {
     let _node = Process::join(&desk, &url, "0-9");
     serve.wait().ends(1, &["round 1: training has diverged"]);
 }
+
+#[test]
+fn a_test_score_that_the_coordinator_takes_is_not_called_partial() {
+    let desk = Desk::new();
+    let config = "rounds = 1\nmodel.name = 'linear'\n\
+                  partition = { name = 'iid', clients = 2, holdout = 0.2 }\n\
+                  network = { heartbeat_s = 0.1, timeout_s = 4 }";
+    desk.write("run.toml", config);
+    let (serve, url) = Process::listening(&desk, "serve run.toml --out served");
+    let node = Process::join(&desk, &url, "0");
+    let closing = serve.wait().ok().stdout;
+    node.wait().ok();
+    let words = "only those that nodes take, which lack clients 1";
+    assert!(closing.contains(words), "{closing}");
+    assert!(desk.json("served/summary.json")["test_samples"].is_null());
+}

@@ -103,6 +103,25 @@ fn a_stored_comparison_gives_its_table_and_its_models_their_scores() {
 }
 
 #[test]
+fn a_correction_is_named_wherever_a_run_from_before_it_is_shown() {
+    let (desk, words) = (stored(1), ["fed-gnn now scores the whole graph"]);
+    // It is resumed, then found finished.
+    for _ in 0..2 {
+        desk.fl("resume runs/fed-gnn").ends(0, &words);
+    }
+    assert!(
+        desk.fl("report runs/fed-gnn")
+            .ok()
+            .stdout
+            .contains("before a correction")
+    );
+    assert_eq!(
+        desk.json("runs/fed-gnn/run.json")["format"],
+        fl_engine::FORMAT
+    );
+}
+
+#[test]
 fn a_stored_split_gives_each_client_the_same_rows() {
     for desk in every_format() {
         let split = "--set partition.name=file --set partition.path=split.json";

@@ -137,7 +137,7 @@ pub struct RoundRecord {
     /// The clients that were dropped from the evaluation, whose rows the scores leave out.
     #[serde(skip_serializing_if = "is_default")]
     pub unscored_clients: Vec<usize>,
-    /// Where there are such clients, the number of samples behind the test scores.
+    /// Where such clients take the test scores, the number of samples behind those.
     #[serde(skip_serializing_if = "is_default")]
     pub test_samples: Option<u64>,
     /// What the server recorded, and the mean of each figure that clients did.

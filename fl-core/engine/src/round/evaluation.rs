@@ -128,6 +128,7 @@ pub(super) fn evaluate(
     let mut on = |params: &Params, set, task| score_eval_set(runner, recorder, params, set, task);
     let mut unless =
         |own: Option<Score>, set| own.map_or_else(|| on(global, set, now), |_| Ok(own));
+    let is_by_clients = own.test.is_some() || tasks[now].test.is_none();
     let test = unless(own.test, EvalSet::Test)?;
     let validation = unless(own.validation, EvalSet::Validation)?;
     let mut variants = Vec::new();
@@ -151,7 +152,7 @@ pub(super) fn evaluate(
     let record = &mut recorder.record;
     record.test_loss = test.map(|score| score.loss());
     record.test_accuracy = test.map(|score| score.accuracy());
-    record.test_samples = test.map(|score| score.count);
+    record.test_samples = test.filter(|_| is_by_clients).map(|score| score.count);
     record.validation_loss = validation.map(|score| score.loss());
     record.validation_accuracy = validation.map(|score| score.accuracy());
     if let Input::Tokens(_) = host.federation.data().train.schema().input {
