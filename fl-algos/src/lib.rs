@@ -18,4 +18,10 @@ pub fn register(registry: &mut Registry) {
     fl_robust::register(registry);
     fl_fed_gnn::register(registry);
     fl_compression::register(registry);
+    fl_fedsam::register(registry);
+    fl_feddyn::register(registry);
+    fl_fedrep::register(registry);
+    fl_fedproto::register(registry);
+    fl_ifca::register(registry);
+    fl_feddf::register(registry);
 }

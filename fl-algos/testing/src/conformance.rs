@@ -2,7 +2,7 @@
 
 use fl_core::config::Config;
 use fl_core::data::{Partitioner, Pool};
-use fl_core::{Registry, Result, Stream, settings};
+use fl_core::{Registry, Result, Stream, Trains, settings};
 
 use crate::Trial;
 
@@ -23,20 +23,36 @@ impl Partitioner for Awkward {
 /// for any number of workers, after a resume, and with its messages encoded; and that it copes with
 /// tiny, empty and dropped clients, with tasks, and with text.
 ///
+/// It is judged by each model that it [trains](fl_core::Algorithm::trains), and gets a fifth of the
+/// rows as `data.server` if it needs some.
+///
 /// `keys` override each run's config, as in `&["algorithm.mu=0.1"]`. If they name a model, the run
 /// on text is left out.
 pub fn conformance(register: impl FnOnce(&mut Registry), name: &str, keys: &[&str]) {
     let base = Trial::new(register)
         .register(|registry| registry.partitions.add::<Awkward>("awkward"))
         .set(&[&format!("algorithm.name={name}"), "partition.holdout=0.2"]);
+    let base = match base.set(keys).needs_server_data() {
+        true => base.set(&["data.server=0.2"]),
+        false => base,
+    };
     let with = |ours: &[&str]| base.set(ours).set(keys);
 
-    let learnt = with(&["rounds=20", "eval.every=20", "local.batch_size=10"])
-        .run()
-        .summary;
-    let accuracies = [learnt.test_accuracy, learnt.personal.map(|it| it.weighted)];
-    let best = accuracies.into_iter().flatten().fold(0.0, f64::max);
-    assert!(best > 0.6, "{name} learns the digits only to {best}");
+    let trial = with(&["rounds=20", "eval.every=20", "local.batch_size=10"]);
+    let learnt = trial.run();
+    let (trains, summary) = (trial.trains(&learnt), &learnt.summary);
+    let (global, personal) = (
+        summary.test_accuracy,
+        summary.personal.map(|it| it.weighted),
+    );
+    assert!(
+        trains == Trains::Personal || global > Some(0.6),
+        "{name}'s global model learns the digits only to {global:?}"
+    );
+    assert!(
+        trains == Trains::Global || personal > Some(0.6),
+        "{name}'s personal models learn the digits only to {personal:?}"
+    );
 
     let awkward = [
         "model.name=convnet",
@@ -110,7 +126,12 @@ fn is_reproducible(trial: &Trial) {
         [5, 0, 3, 0, 3],
         "a client with no rows sits out"
     );
-    let same = |trial: Trial, claim| reference.assert_same(&trial.run(), claim);
+    let same = |trial: Trial, claim| {
+        let other = trial.run();
+        reference.assert_same(&other, claim);
+        let is_same = reference.artifacts() == other.artifacts();
+        assert!(is_same, "{claim}: the saved tensors differ");
+    };
     same(trial.workers(2), "2 workers give what 1 does");
     same(trial.workers(5), "5 workers give what 1 does");
     same(trial.interrupted_after(&[1, 3]), "it resumes exactly");
@@ -123,6 +144,10 @@ fn is_reproducible(trial: &Trial) {
 
     let silent = trial.set(&["network.dropout=1"]).run();
     let idle = trial.set(&["selection.cohorts=[[]]", "rounds=1"]).run();
+    if trial.trains(&reference) == Trains::Personal {
+        let claim = "a round with no replies changes the clients' scores";
+        assert_eq!(silent.summary.personal, idle.summary.personal, "{claim}");
+    }
     let (silent, idle) = (silent.model().parameters(), idle.model().parameters());
     assert!(silent == idle, "a round with no replies changes the model");
 }

@@ -1,9 +1,11 @@
 //! What a trial came to, and the claims that can be made of it.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::Path;
 
-use fl_core::{ClientId, Params};
+use fl_core::data::Rows;
+use fl_core::{ClientId, Params, Score};
 use fl_engine::{ClientRecord, RoundRecord, SavedRun, Summary};
 use tempfile::TempDir;
 
@@ -29,7 +31,7 @@ impl Finished {
         self.scratch.path()
     }
 
-    /// The global model.
+    /// The global model; or the starting weights, if the method has none.
     pub fn model(&self) -> &Params {
         self.saved.global()
     }
@@ -38,6 +40,29 @@ impl Finished {
     #[track_caller]
     pub fn personal_model(&self, client: usize) -> Params {
         ok(self.saved.personal_model(ClientId::new(client)))
+    }
+
+    /// The score that a client gives all the training rows, by its method's rule.
+    #[track_caller]
+    pub fn score(&self, client: usize) -> Score {
+        let clients = ok(self.saved.clients());
+        let rows = Rows::all(clients.federation().data().train.clone());
+        ok(clients.score(ClientId::new(client), &rows, 0))
+    }
+
+    /// Checks each client's [`score`](Self::score) against a known answer, within 2e-5. `json` lists
+    /// one object, with the clients' values of `loss` and of `accuracy`.
+    #[track_caller]
+    pub fn assert_scores(&self, json: &str) {
+        let [known]: [BTreeMap<String, Vec<f64>>; 1] = serde_json::from_str(json).expect("scores");
+        assert!(!known["loss"].is_empty(), "there is no score to match");
+        for (client, loss) in known["loss"].iter().enumerate() {
+            let (found, accuracy) = (self.score(client), known["accuracy"][client]);
+            assert!(
+                (found.loss() - loss).abs() < 2e-5 && (found.accuracy() - accuracy).abs() < 2e-5,
+                "client {client} has {found:?}, not a loss of {loss} and an accuracy of {accuracy}"
+            );
+        }
     }
 
     /// The largest difference between an entry of its global model and of `other`'s.
@@ -84,6 +109,20 @@ impl Finished {
             "{claim}: the models differ by {distance}"
         );
         assert_eq!(self.untimed(), other.untimed(), "{claim}");
+    }
+
+    /// The files of tensors in its folder, by name.
+    pub(crate) fn artifacts(&self) -> BTreeMap<OsString, Vec<u8>> {
+        let files = std::fs::read_dir(self.path()).expect("the run's folder");
+        (files.flatten())
+            .filter(|file| file.path().extension() == Some("safetensors".as_ref()))
+            .map(|file| {
+                (
+                    file.file_name(),
+                    std::fs::read(file.path()).expect("a file"),
+                )
+            })
+            .collect()
     }
 
     fn untimed(&self) -> (Vec<RoundRecord>, Vec<ClientRecord>) {

@@ -1,11 +1,11 @@
 //! A small run in a temporary folder.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fl_core::config::Config;
-use fl_core::{Error, ErrorKind, Registry, Result};
+use fl_core::{Error, ErrorKind, Registry, Result, Setup, Stream, Trains};
 use fl_engine::SavedRun;
 use fl_engine::{Experiment, Observer, Options, RoundRecord, Run, RunFolder};
 use tempfile::TempDir;
@@ -39,6 +39,17 @@ pub(crate) fn ok<T>(result: Result<T>) -> T {
         Ok(value) => value,
         Err(error) => panic!("{error}"),
     }
+}
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("fixtures")
+        .join(name)
+}
+
+fl_core::settings! {
+    /// No keys beside the algorithm's own.
+    struct NoKeys {}
 }
 
 impl Trial {
@@ -92,13 +103,8 @@ impl Trial {
     /// answers for [`Finished::assert_matches`]: three clients and a convnet of 54 values.
     #[must_use]
     pub fn tiny(&self) -> Self {
-        let file = |name| {
-            Path::new(env!("CARGO_MANIFEST_DIR"))
-                .join("fixtures")
-                .join(name)
-        };
-        let data = format!("data.path={}", file("rows.npz").display());
-        let start = format!("model.init={}", file("start.safetensors").display());
+        let data = format!("data.path={}", fixture("rows.npz").display());
+        let start = format!("model.init={}", fixture("start.safetensors").display());
         let rows = [
             "data.name=npz",
             &data,
@@ -112,6 +118,33 @@ impl Trial {
             .set(&["partition.name=natural"])
             .set(&model)
             .set(&local)
+    }
+
+    /// With the unlabelled rows of `fixtures/make.py` as `data.server`, for a [`tiny`](Self::tiny) trial.
+    #[must_use]
+    pub fn with_tiny_server_data(&self) -> Self {
+        self.set(&[&format!("data.server={}", fixture("server.npz").display())])
+    }
+
+    /// Whether its algorithm needs `data.server`.
+    pub(crate) fn needs_server_data(&self) -> bool {
+        let (algorithm, NoKeys {}, _) = ok(self.registry.algorithms.select(&self.config));
+        algorithm.declared().server_data
+    }
+
+    /// The models that its `run` is judged by: as the algorithm declares, or else as it behaved.
+    pub(crate) fn trains(&self, run: &Finished) -> Trains {
+        let (algorithm, NoKeys {}, _) = ok(self.registry.algorithms.select(&self.config));
+        let (local, stream) = (ok(self.config.section("local").read()), Stream::new(0));
+        let counts = [ok(run.saved.federation()).population(), run.rounds.len()];
+        let model = run.saved.model();
+        let setup = Setup::new(model, run.model(), &local, counts, &stream, None);
+        match algorithm.declared_models(&setup) {
+            Some(declared) => declared,
+            None if !algorithm.has_personal_models(&setup) => Trains::Global,
+            None if run.summary.global_untrained == Some(true) => Trains::Personal,
+            None => Trains::GlobalAndPersonal,
+        }
     }
 
     /// On this many workers.

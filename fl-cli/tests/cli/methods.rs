@@ -247,3 +247,22 @@ fn a_client_of_a_large_cohort_takes_less_than_a_kilobyte() {
     assert!(all < few + 20_000 * 1000, "{few} and {all} bytes");
     assert_eq!(desk.lines("all/clients.jsonl").len(), 20_000);
 }
+
+#[test]
+fn a_method_with_no_global_model_is_scored_by_its_own_rule_after_the_run_too() {
+    let desk = Desk::new();
+    desk.write("skewed.toml", SKEWED);
+    for name in ["fedproto", "ifca"] {
+        let run = format!("run skewed.toml --rounds 2 --algorithm {name} --out {name}");
+        assert!(!desk.fl(&run).ok().stdout.contains("test accuracy"));
+        let scores = desk.fl(&format!("eval {name} --by-client --json")).ok();
+        let scores: Value = serde_json::from_str(&scores.stdout).unwrap();
+        let summary = desk.json(&format!("{name}/summary.json"));
+        assert_eq!(scores["mean"], summary["personal"]["mean"]);
+        for flags in ["", "--width 0.5 --by-client"] {
+            let eval = desk.fl(&format!("eval {name} {flags}"));
+            eval.ends(0, &["its scores mean nothing"]);
+        }
+        desk.fl(&format!("report {name}")).ok();
+    }
+}

@@ -70,8 +70,9 @@ impl Eval {
             return Err(Error::input(cause).at("--task"));
         }
         let folder = RunFolder::open(&self.dir)?;
-        if let (None, false, Ok(Some(summary))) =
-            (self.which.client, self.by_client, folder.summary())
+        let is_personal =
+            self.which.client.is_some() || self.by_client && self.which.width.is_none();
+        if let (false, Ok(Some(summary))) = (is_personal, folder.summary())
             && folder.is_global_untrained(&summary, registry)
         {
             tracing::warn!(
@@ -79,8 +80,6 @@ impl Eval {
                  clients' own with --by-client or --client N"
             );
         }
-        let is_personal =
-            self.which.client.is_some() || self.by_client && self.which.width.is_none();
         let scored = match is_personal {
             true => Scored::Clients(saved.clients()?),
             false => Scored::Weights(self.which.weights(&saved)?),

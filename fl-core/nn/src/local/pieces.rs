@@ -6,7 +6,7 @@ use burn::tensor::Tensor;
 use fl_base::Result;
 
 use super::hooks::Hooks;
-use super::losses::Losses;
+use super::losses::{Losses, terms};
 use super::{Batch, Batches, Local, OptimizerState};
 use crate::model::Outputs;
 use crate::params::Params;
@@ -77,13 +77,18 @@ impl Local {
     pub fn log_step(&mut self, batch: &Batch, loss: f64) {
         self.meter.steps += 1;
         self.meter.samples += batch.rows();
-        self.meter.loss_sum += loss * batch.count() as f64;
-        self.meter.loss_count += batch.count() as u64;
+        self.meter.loss_sum += loss * terms(batch) as f64;
+        self.meter.loss_count += terms(batch) as u64;
     }
 
     /// As [`Model::features`](crate::model::Model::features) on all the rows, which counts as work.
     pub fn features(&mut self, y: &Params) -> Result<Vec<Vec<f32>>> {
         self.evaluating(y, |local| local.model.features(y, &local.rows, local.task))
+    }
+
+    /// As [`features`](Self::features), each with its label, and without the padding.
+    pub fn labelled_features(&mut self, y: &Params) -> Result<Vec<(Vec<f32>, usize)>> {
+        self.evaluating(y, |it| it.model.labelled_features(y, &it.rows, it.task))
     }
 
     /// As [`Model::score`](crate::model::Model::score) on all the rows, which counts as work.
@@ -116,7 +121,8 @@ impl Local {
         pass.train(|entry| entry.serves(task));
         losses.add(
             hooks.backward(&self.model, &mut pass, batch, &Default::default())?,
-            batch,
+            0,
+            terms(batch),
         );
         losses.settle()?;
         self.account(3 * pass.work, 0.0, begun);

@@ -183,6 +183,23 @@ impl Model {
         Ok(all)
     }
 
+    /// As [`features`](Self::features), each with its label, and without the padding.
+    pub fn labelled_features(
+        &self,
+        params: &Params,
+        rows: &Rows,
+        task: usize,
+    ) -> Result<Vec<(Vec<f32>, usize)>> {
+        let labels = rows.indices().iter().flat_map(|&row| {
+            let mut labels = vec![0; rows.schema().label_len()];
+            rows.dataset().labels(row as usize, &mut labels);
+            labels
+        });
+        let all = self.features(params, rows, task)?.into_iter().zip(labels);
+        let labelled = all.filter(|(_, label)| *label != PADDING);
+        Ok(labelled.map(|(z, label)| (z, label as usize)).collect())
+    }
+
     /// All of `rows` in order, in batches whose size suits evaluation with `params`.
     pub fn batches(&self, params: &Params, rows: &Rows) -> Batches {
         let size =

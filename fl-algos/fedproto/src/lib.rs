@@ -1,0 +1,147 @@
+//! FedProto: Tan et al., *FedProto: Federated Prototype Learning across Heterogeneous Clients*, 2022.
+//!
+//! Clients keep their models, and exchange prototypes: each class's mean features. With z a row's
+//! features and C its class's global prototype, the loss gains λ times the mean of (z − C)², over
+//! rows and features. A row is classified by the nearest C. The one option is `lambda` (1).
+
+use std::iter::zip;
+
+use fl_core::burn::tensor::{Tensor, TensorData};
+use fl_core::prelude::*;
+use fl_core::{Forward, Score, Scoring, Trains};
+use serde::{Deserialize, Serialize};
+
+/// Registers `fedproto`.
+pub fn register(registry: &mut Registry) {
+    registry.algorithms.add::<FedProto>("fedproto");
+}
+
+settings! {
+    /// Clients keep their models, and exchange each class's mean features (Tan et al., 2022).
+    struct FedProto {
+        /// λ, the weight of the distance to the prototypes.
+        lambda: f64 = 1.0, at_least(0);
+    }
+}
+
+impl Algorithm for FedProto {
+    type Server = Global;
+
+    fn server(&self, setup: &Setup) -> Result<Global> {
+        let unknown = |&classes: &usize| vec![Prototype::default(); classes];
+        let tasks = setup.model().classes().iter().map(unknown).collect();
+        Ok(Global { tasks })
+    }
+
+    fn client(&self, setup: &Setup) -> Result<ProtoClient> {
+        let (lambda, y) = (self.lambda, setup.initial().clone());
+        Ok(ProtoClient { lambda, y })
+    }
+
+    fn trains(&self, _: &Setup) -> Option<Trains> {
+        Some(Trains::Personal)
+    }
+}
+
+message! {
+    /// The mean features of `count` rows of a class. It is empty while there are none.
+    #[derive(Default)]
+    struct Prototype { count: usize, prototype: Vec<f32> }
+
+    /// The server's state: the prototype of each class of each task.
+    struct Global { tasks: Vec<Vec<Prototype>> }
+}
+
+impl Prototype {
+    fn add(&mut self, z: &[f32], count: usize) {
+        self.count = self.count.saturating_add(count);
+        let share = count as f32 / self.count.max(1) as f32;
+        self.prototype
+            .resize(z.len().max(self.prototype.len()), 0.0);
+        zip(&mut self.prototype, z).for_each(|(c, z)| *c += share * (z - *c));
+    }
+}
+
+impl Server for Global {
+    type Client = ProtoClient;
+
+    fn round(&mut self, cohort: &mut Cohort<ProtoClient>) -> Result<()> {
+        let global = &mut self.tasks[cohort.round().task()];
+        let mut means = vec![Prototype::default(); global.len()];
+        let aggregate = |_: &Member, own: Vec<Prototype>| {
+            zip(&mut means, own).for_each(|(mean, own)| mean.add(&own.prototype, own.count));
+            Ok(())
+        };
+        cohort.train(|_| global.clone(), aggregate)?;
+        let held = zip(global, means).filter(|(_, mean)| mean.count > 0);
+        held.for_each(|(c, mean)| *c = mean);
+        Ok(())
+    }
+
+    fn scoring(&self) -> Scoring<ProtoClient> {
+        Scoring::by(self.clone())
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct ProtoClient {
+    lambda: f64,
+    y: Params,
+}
+
+impl Client for ProtoClient {
+    type Request = Vec<Prototype>;
+    type Reply = Vec<Prototype>;
+
+    fn train(&mut self, global: Vec<Prototype>, context: &mut Context) -> Result<Vec<Prototype>> {
+        let local = context.local();
+        let loss = |it: &Forward| Ok(it.loss.clone() + distance(it, &global) * self.lambda);
+        self.y = local.train(&self.y).loss(loss).run()?.model;
+        let mut own = vec![Prototype::default(); local.rows().schema().classes];
+        for (z, label) in local.labelled_features(&self.y)? {
+            own[label].add(&z, 1);
+        }
+        Ok(own)
+    }
+
+    fn exchanges(exchanges: &mut Exchanges<Self>) {
+        exchanges.add::<Global>("score");
+    }
+
+    fn personal_model(&self, _: &Params) -> Params {
+        self.y.clone()
+    }
+}
+
+/// The batch's mean of (z − C)². A row whose class has no prototype yet adds nothing.
+fn distance(forward: &Forward, global: &[Prototype]) -> Tensor<1> {
+    let (z, [rows, width]) = (forward.features.clone(), forward.features.dims());
+    let mut targets = vec![f32::NAN; rows * width];
+    for (row, &label) in zip(targets.chunks_mut(width), forward.batch.labels()) {
+        let c = global.get(label as usize).map(|c| &c.prototype);
+        zip(row, c.into_iter().flatten()).for_each(|(target, c)| *target = *c);
+    }
+    let c = Tensor::from_data(TensorData::new(targets, [rows, width]), &z.device());
+    let differences = (z - c.clone()).mask_fill(c.is_nan(), 0.0);
+    differences.square().sum() / (forward.batch.count().max(1) * width) as f64
+}
+
+impl Answer<Global> for ProtoClient {
+    type Reply = Score;
+
+    /// The logits are −‖z − C‖². A class with no prototype is wrong, at a uniform guess's loss.
+    fn answer(&mut self, global: Global, context: &mut Context) -> Result<Score> {
+        let (model, task) = (context.local().model().clone(), context.round().task());
+        let global = global.tasks.into_iter().nth(task).unwrap_or_default();
+        let logit = |z: &[f32], c: &Prototype| match c.count {
+            0 => f32::NEG_INFINITY,
+            _ => zip(z, &c.prototype).map(|(z, c)| -(z - c).powi(2)).sum(),
+        };
+        let score = |(z, label): (Vec<f32>, usize)| match global.get(label).map(|c| c.count) {
+            Some(1..) => Score::of(&Vec::from_iter(global.iter().map(|c| logit(&z, c))), label),
+            _ => Score::new((model.classes()[task] as f64).ln(), 0, 1),
+        };
+        let rows = model.labelled_features(&self.y, context.holdout(), task)?;
+        Ok(rows.into_iter().map(score).sum())
+    }
+}
