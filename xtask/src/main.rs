@@ -7,6 +7,7 @@ mod dist;
 mod libtorch;
 mod lint;
 mod new_algo;
+mod new_model;
 mod peers;
 mod process;
 mod reproduce;
@@ -33,6 +34,7 @@ Usage: cargo xtask CHORE [ARGS]
   dist             pack fl with its libtorch into an archive under target/dist
   lint             rustfmt, clippy and rustdoc, with warnings denied
   new-algo NAME    make fl-algos/NAME, and register it
+  new-model NAME   make a network in fl-models, and register it
 
 With --mpi, test, build and lint include MPI, which needs mpicc and libclang.
 A chore that compiles first finds libtorch 2.9, or installs it in your cache folder.
@@ -53,6 +55,7 @@ fn main() -> ExitCode {
         ("build", _) if at_most_mpi => build(rest),
         ("lint", _) if at_most_mpi => lint::run(rest),
         ("new-algo", [name]) => new_algo::run(&name.to_string_lossy()),
+        ("new-model", [name]) => new_model::run(&name.to_string_lossy()),
         ("help" | "--help" | "-h", _) => {
             print!("{USAGE}");
             Ok(())

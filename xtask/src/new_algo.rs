@@ -51,18 +51,7 @@ pub fn run(name: &str) -> Result {
         }
         files.push((root.join(file), text));
     }
-    for (path, text) in &files {
-        let made = fs::create_dir_all(path.parent().unwrap_or(&root));
-        made.and_then(|()| fs::write(path, text))
-            .map_err(unwritable(path))?;
-    }
-    // Where lines break depends on the name's length. The crate is as good without rustfmt.
-    let sources = files[1..FILES.len()].iter().map(|(path, _)| path);
-    process::output(
-        Command::new("rustfmt")
-            .args(["--edition", "2024"])
-            .args(sources),
-    );
+    write(&files, &files[1..FILES.len()])?;
     println!(
         "Made {folder}, which starts as FedAvg. Edit its src/, then:
   cargo xtask test {snake}
@@ -71,12 +60,28 @@ pub fn run(name: &str) -> Result {
     Ok(())
 }
 
-fn read(path: &Path) -> Result<String> {
+/// Writes `files`, and formats the `sources` among them.
+pub fn write(files: &[(PathBuf, String)], sources: &[(PathBuf, String)]) -> Result {
+    for (path, text) in files {
+        let made = path.parent().map_or(Ok(()), fs::create_dir_all);
+        made.and_then(|()| fs::write(path, text))
+            .map_err(unwritable(path))?;
+    }
+    // Where lines break depends on the name's length. The code is as good without rustfmt.
+    process::output(
+        Command::new("rustfmt")
+            .args(["--edition", "2024"])
+            .args(sources.iter().map(|(path, _)| path)),
+    );
+    Ok(())
+}
+
+pub fn read(path: &Path) -> Result<String> {
     let text = fs::read_to_string(path);
     text.map_err(|cause| format!("cannot read {}: {cause}", path.display()))
 }
 
-fn check(name: &str, root: &Path) -> Result {
+pub fn check_spelling(name: &str) -> Result {
     let is_word = |word: &str| {
         !word.is_empty()
             && word
@@ -87,9 +92,14 @@ fn check(name: &str, root: &Path) -> Result {
     if !starts_well || !name.split('-').all(is_word) || name.len() > 40 {
         return Err(format!(
             "{name:?} will not do as a name: use up to 40 lower-case letters, digits and hyphens, \
-             starting with a letter, as in fed-dyn"
+             starting with a letter, as in my-idea"
         ));
     }
+    Ok(())
+}
+
+fn check(name: &str, root: &Path) -> Result {
+    check_spelling(name)?;
     let algorithms = root.join("fl-algos");
     let is_package = read(&root.join("Cargo.lock"))?.contains(&format!("\"fl-{name}\""));
     if is_package || algorithms.join(name).exists() {
@@ -112,7 +122,7 @@ fn check(name: &str, root: &Path) -> Result {
 }
 
 /// Puts `name` for each `template`, in the form that Rust wants there.
-fn rename(text: &str, name: &str) -> String {
+pub fn rename(text: &str, name: &str) -> String {
     let capital = |word: &str| word[..1].to_uppercase() + &word[1..];
     let camel: String = name.split('-').map(capital).collect();
     let mut pieces = text.split("template");
@@ -128,7 +138,7 @@ fn rename(text: &str, name: &str) -> String {
 }
 
 /// Adds `line` after the first run of lines that start with `stem`.
-fn insert(text: &str, stem: &str, line: &str) -> Option<String> {
+pub fn insert(text: &str, stem: &str, line: &str) -> Option<String> {
     let mut lines: Vec<&str> = text.split_inclusive('\n').collect();
     let is_like = |line: &&str| line.trim_start().starts_with(stem);
     let first = lines.iter().position(is_like)?;

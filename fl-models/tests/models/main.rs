@@ -4,6 +4,12 @@ mod devices;
 mod pytorch;
 mod shapes;
 
+// What `cargo xtask new-model` copies is compiled and tested here.
+#[path = "../../../xtask/template/model/network.rs"]
+mod new_model_network;
+#[path = "../../../xtask/template/model/test.rs"]
+mod new_model_test;
+
 use std::sync::Arc;
 
 use fl_core::config::Config;
@@ -24,6 +30,7 @@ fn config(section: &str, keys: &str) -> Config {
 fn build(name: &str, keys: &str, schema: &Schema, device: &Device) -> Result<Model> {
     device.enter();
     let mut registry = Registry::default();
+    new_model_network::register(&mut registry);
     fl_models::register(&mut registry);
     let (architecture, Shared {}, _) = registry
         .models

@@ -6,4 +6,5 @@ mod flags;
 mod libtorch;
 mod machine;
 mod new_algo;
+mod new_model;
 mod reproduce;

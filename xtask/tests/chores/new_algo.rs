@@ -7,14 +7,14 @@ use crate::machine::Machine;
 
 const EDITED: [&str; 3] = ["Cargo.toml", "fl-algos/Cargo.toml", "fl-algos/src/lib.rs"];
 
-fn clone() -> Machine {
+pub fn clone_with(edited: &[&str]) -> Machine {
     let machine = Machine::new();
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let mut copy = std::process::Command::new("cp");
     copy.current_dir(root)
         .args(["-r", "--parents", "xtask/template", "Cargo.lock"]);
     assert!(
-        copy.args(EDITED)
+        copy.args(edited)
             .arg(machine.home.join("clone"))
             .status()
             .unwrap()
@@ -23,13 +23,13 @@ fn clone() -> Machine {
     machine
 }
 
-fn read(machine: &Machine, file: &str) -> String {
+pub fn read(machine: &Machine, file: &str) -> String {
     fs::read_to_string(machine.home.join("clone").join(file)).unwrap()
 }
 
 #[test]
 fn a_new_crate_is_renamed_and_registered_after_the_default() {
-    let machine = clone();
+    let machine = clone_with(&EDITED);
     assert_eq!(machine.xtask(&["new-algo", "trial-2x"], &[]).code, Some(0));
     for (file, expected) in [
         ("Cargo.toml", "\n    \"fl-algos/trial-2x\",\n"),
@@ -65,7 +65,7 @@ fn a_new_crate_is_renamed_and_registered_after_the_default() {
 
 #[test]
 fn a_name_that_is_taken_or_unfit_changes_nothing() {
-    let machine = clone();
+    let machine = clone_with(&EDITED);
     machine.write("clone/fl-algos/family/src/lib.rs", "add(\"cousin\")");
     let before = EDITED.map(|file| read(&machine, file));
     for name in [
