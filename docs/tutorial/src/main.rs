@@ -1,11 +1,11 @@
 //! `fl`, with an algorithm and a model of our own.
 
-mod feddyn;
+mod fedspeed;
 mod gated;
 
 fn main() -> std::process::ExitCode {
     let mut registry = fl_cli::registry();
-    feddyn::register(&mut registry);
+    fedspeed::register(&mut registry);
     gated::register(&mut registry);
     fl_cli::main(registry)
 }

@@ -5,6 +5,7 @@ mod cases;
 mod crashes;
 mod damage;
 mod downloads;
+mod first_tutorial;
 mod inputs;
 mod manual;
 mod methods;

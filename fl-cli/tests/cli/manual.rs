@@ -9,10 +9,12 @@ use crate::support::{Desk, files_under, root};
 
 // The tutorial's crate stands outside the workspace. Its code and tests are compiled here, where
 // that does not mean compiling burn again.
-#[path = "../../../docs/tutorial/src/feddyn.rs"]
-mod feddyn;
+#[path = "../../../docs/tutorial/src/fedspeed.rs"]
+mod fedspeed;
 #[path = "../../../docs/tutorial/src/gated.rs"]
 mod gated;
+#[path = "../../../docs/pieces.rs"]
+mod pieces;
 
 fn read(path: &str) -> String {
     std::fs::read_to_string(root().join(path)).unwrap()
@@ -32,9 +34,17 @@ fn blocks(page: &str, language: &str) -> Vec<String> {
 #[test]
 fn the_tutorial_quotes_the_code_that_is_tested() {
     let code =
-        ["main", "feddyn", "gated"].map(|name| read(&format!("docs/tutorial/src/{name}.rs")));
+        ["main", "fedspeed", "gated"].map(|name| read(&format!("docs/tutorial/src/{name}.rs")));
     for block in blocks("docs/adding-an-algorithm.md", "rust") {
         assert!(code.iter().any(|code| code.contains(&block)), "{block}");
+    }
+}
+
+#[test]
+fn the_page_on_the_pieces_quotes_the_code_that_is_tested() {
+    let code = read("docs/pieces.rs");
+    for block in blocks("docs/pieces.md", "rust") {
+        assert!(code.contains(&block), "{block}");
     }
 }
 
