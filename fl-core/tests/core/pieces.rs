@@ -1,7 +1,9 @@
 //! The parts of the training loop, one by one, on both executors.
 
-use fl_core::nn::{Dense, Norm, NormKind, cross_entropy};
-use fl_core::{Device, Error, Local, Model, OptimizerState, Params, Stream};
+use fl_core::data::{InMemory, Rows};
+use fl_core::local::Training;
+use fl_core::nn::{Dense, Dropout, Norm, NormKind, cross_entropy};
+use fl_core::{Device, Error, ErrorKind, Local, Model, OptimizerState, Params, Stream};
 
 use crate::networks::{Net, assert_near, config, local, model_on, rows};
 
@@ -186,4 +188,115 @@ fn features_are_what_the_head_is_given() {
             .unwrap();
         assert_eq!(features, [[0.0, 1.0], [1.0, 0.0], [2.0, -1.0]]);
     }
+}
+
+#[test]
+fn all_passes_of_a_step_share_their_dropout_and_later_training_is_unmoved() {
+    for device in [Device::default(), Device::composed()] {
+        let net = |_: &_| Net {
+            dropout: Some(Dropout::new(0.5)),
+            ..Net::default()
+        };
+        let model = model_on(&device, 2, net).unwrap();
+        let x = model.init(&Stream::new(0));
+        let [mut usual, mut looking] = [(); 2].map(|()| client(&model, "epochs = 2"));
+        let training = looking
+            .train(&x)
+            .step(|step| step.gradient_at(&step.model()).and_then(|g| step.apply(&g)));
+        assert_close(
+            &training.run().unwrap().model,
+            &usual.train(&x).run().unwrap().model,
+        );
+        assert_eq!(
+            looking.train(&x).run().unwrap().model,
+            usual.train(&x).run().unwrap().model
+        );
+    }
+}
+
+#[test]
+fn what_does_not_fit_a_step_is_an_error() {
+    for (model, x) in models() {
+        let mut local = client(&model, "momentum = 0.5");
+        let narrow = Params::from_named(&[("norm.weight", &[1], &[1.0])]);
+        let training = local
+            .train(&x)
+            .step(|step| step.gradient_at(&narrow).map(drop));
+        assert!(
+            training
+                .run()
+                .unwrap_err()
+                .to_string()
+                .contains("has shape")
+        );
+
+        let nan = x.full_like(f64::NAN);
+        let error = local
+            .train(&x)
+            .step(|step| step.gradient_at(&nan).map(drop))
+            .run()
+            .unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Diverged);
+
+        let other = local
+            .train(&x)
+            .only(|entry| entry.name().starts_with("heads"))
+            .run()
+            .unwrap()
+            .optimizer;
+        let training = local.train(&x).step(|step| {
+            *step.optimizer() = other.clone();
+            step.gradient().and_then(|g| step.apply(&g))
+        });
+        assert!(
+            training
+                .run()
+                .unwrap_err()
+                .to_string()
+                .contains("same tensors")
+        );
+
+        let inputs = fl_core::burn::tensor::Tensor::zeros([1, 3], &model.device().burn());
+        assert!(
+            model
+                .outputs(&x, inputs, 0)
+                .unwrap_err()
+                .to_string()
+                .contains("not 3")
+        );
+    }
+}
+
+#[test]
+fn a_given_optimiser_outlasts_a_config() {
+    let (model, x) = models().next().unwrap();
+    let (keys, mut local) = (config("").unwrap(), client(&model, ""));
+    let training = local.train(&x).optimizer(OptimizerState::new(&keys, 0.0));
+    assert_eq!(
+        training.config(&keys).run().unwrap().model.parameters(),
+        x.parameters()
+    );
+}
+
+#[test]
+fn a_training_that_is_passed_on_takes_hooks_that_borrow() {
+    fn finish(training: Training<'_>) -> usize {
+        let mut steps = 0;
+        training.after_step(|_| steps += 1).run().unwrap();
+        steps
+    }
+    let (model, x) = models().next().unwrap();
+    assert_eq!(finish(client(&model, "").train(&x)), 3);
+}
+
+#[test]
+fn rows_with_no_labels_count_in_an_objective_of_ones_own() {
+    let (model, x) = models().next().unwrap();
+    let data = InMemory::unlabelled(model.schema().clone(), vec![0.0, 1.0, 2.0, 0.5]).unwrap();
+    let mut local = local(&model, "", &Rows::all(std::sync::Arc::new(data)));
+    let training = local
+        .train(&x)
+        .objective(|it, _| Ok(it.logits.clone().square().mean()));
+    assert!(training.run().unwrap().loss > 0.0);
+    assert_eq!(local.meter().loss_count, 2);
 }

@@ -138,3 +138,13 @@ fn a_type_that_borrows_while_it_is_decoded_comes_back() {
         );
     }
 }
+
+#[test]
+fn a_struct_with_no_fields_can_gain_one() {
+    #[derive(Serialize, Deserialize)]
+    struct Empty {}
+    assert_eq!(
+        decode::<Keys>(&encode(&Empty {}).unwrap()).unwrap().mu,
+        0.01
+    );
+}

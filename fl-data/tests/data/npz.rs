@@ -267,7 +267,8 @@ fn sensors_are_told_from_pixels_by_their_values_in_any_shape() {
             assert_eq!(image.fingerprint(), first.fingerprint());
         }
         // An image with a margin that is nearly blank.
-        let pixel = |at: usize| noise(at) * f32::from(at % sensors > 0 || at % 35 == 0);
+        let pixel =
+            |at: usize| noise(at) * f32::from(!at.is_multiple_of(sensors) || at.is_multiple_of(35));
         let [inferred, image] = ["", "grid = 'image'"].map(|it| load(shape, &pixel, it));
         assert_eq!(inferred.fingerprint(), image.fingerprint(), "{shape:?}");
     }

@@ -164,6 +164,14 @@ impl InMemory {
             labels,
         })
     }
+
+    /// Rows with no labels, for [a server](super::Source::load_for_server).
+    pub fn unlabelled(schema: Schema, inputs: Vec<f32>) -> Result<Self> {
+        let count = inputs.len() / schema.input_len().max(1) * schema.label_len();
+        let mut rows = Self::new(schema, inputs, vec![0; count])?;
+        rows.labels.fill(PADDING);
+        Ok(rows)
+    }
 }
 
 impl Dataset for InMemory {

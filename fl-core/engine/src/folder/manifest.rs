@@ -80,6 +80,9 @@ impl Manifest {
                 "its data, split or starting weights have changed since the run began, or \
                      its clients brought files of their own"
             }
+            false if federation.server_rows(0).is_some() => {
+                "its data, split, starting weights or data.server have changed since the run began"
+            }
             false => "its data, split or starting weights have changed since the run began",
         };
         match self.data == federation.fingerprint() {

@@ -52,7 +52,7 @@ fn set_up(
             experiment.name_of("algorithm"),
         );
         tracing::warn!(
-            "{place}: the algorithm {name:?} does not ask for these rows, and no client gets them"
+            "{place}: the algorithm {name:?} does not ask for these rows, so nothing trains on them"
         );
     }
     let progress = Progress {

@@ -10,28 +10,29 @@ use fl_base::{Error, Result};
 pub(super) struct Losses {
     pub(super) sum: f64,
     pub(super) labels: u64,
-    steps: usize,
     pending: Vec<Tensor<1>>,
     /// For each pending loss, its step and the labels that it is a mean over.
     sources: Vec<(usize, usize)>,
 }
 
+/// What the loss of `batch` is a mean over: its labels, or its rows if none has one.
+pub(super) fn terms(batch: &Batch) -> usize {
+    match batch.count() {
+        0 => batch.rows(),
+        labels => labels,
+    }
+}
+
 impl Losses {
-    /// What a loss hook gave is checked, but counts for no label.
-    pub(super) fn add(&mut self, measured: Measured, batch: &Batch) {
-        // An objective of one's own can give a loss to rows that have no label.
-        let labels = if batch.count() == 0 {
-            batch.rows()
-        } else {
-            batch.count()
-        };
-        self.steps += 1;
+    /// Notes a loss of the step `index`, which counts for `labels`. What a loss hook gave is
+    /// checked, but counts for none.
+    pub(super) fn add(&mut self, measured: Measured, index: usize, labels: usize) {
         self.labels += labels as u64;
         self.pending.push(measured.objective);
-        self.sources.push((self.steps, labels));
+        self.sources.push((index + 1, labels));
         if let Some(hooked) = measured.hooked {
             self.pending.push(hooked);
-            self.sources.push((self.steps, 0));
+            self.sources.push((index + 1, 0));
         }
     }
 

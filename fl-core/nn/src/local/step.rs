@@ -3,10 +3,10 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use fl_base::{Error, Result};
+use fl_base::{Error, Result, Stream};
 
 use super::hooks::Hooks;
-use super::losses::Losses;
+use super::losses::{Losses, terms};
 use super::{Local, OptimizerState};
 use crate::executor::Executor;
 use crate::params::{Layout, Params};
@@ -18,6 +18,8 @@ pub struct Step<'a> {
     pub(super) local: &'a mut Local,
     pub(super) hooks: Hooks<'a>,
     pub(super) pass: Pass,
+    /// What the layers draw from in this step, so that all its passes have one dropout mask.
+    pub(super) draws: Stream,
     pub(super) optimizer: OptimizerState,
     /// The tensors that are trained, and their indices in the model.
     pub(super) trained: Arc<Layout>,
@@ -70,17 +72,24 @@ impl Step<'_> {
     /// g, the batch's gradient at y for the trained parameters, with the hooks applied. This is the
     /// pass whose loss is reported, and that moves the running statistics.
     pub fn gradient(&mut self) -> Result<Params> {
+        self.pass.stream().clone_from(&self.draws);
         self.backward()?;
         let g = self.pass.store().take_gradients(&self.trained);
         self.hooked(g, &self.model())
     }
 
-    /// As [`gradient`](Self::gradient), at other weights, and with no trace in the model or the logs.
+    /// As [`gradient`](Self::gradient), with the same dropout masks, at other weights of the same
+    /// shapes. The model and the reported loss stay as they are.
     pub fn gradient_at(&mut self, y: &Params) -> Result<Params> {
-        let mut pass = self.local.pass(y, self.local.task, Mode::Train)?;
+        y.layout().locate_all(&self.trained)?;
+        let (model, task) = (&self.local.model, self.local.task);
+        let mut pass = model.pass(y, task, Mode::Train, self.draws.clone())?;
         pass.train(|entry| self.trained.position(entry.name()).is_some());
         pass.scale = self.pass.scale;
-        (self.hooks).backward(&self.local.model, &mut pass, &self.batch, &self.other_work)?;
+        let measured = (self.hooks).backward(model, &mut pass, &self.batch, &self.other_work)?;
+        self.losses.add(measured, self.index, 0);
+        self.settle()?;
+        self.pass.stream().clone_from(pass.stream());
         *self.other_work.get_mut() += 3 * pass.work;
         let g = pass.store().take_gradients(&self.trained);
         self.hooked(g, y)
@@ -89,6 +98,7 @@ impl Step<'_> {
     /// Clips `g`, and steps with it by the optimiser. The shift and the `after_step` hook follow.
     pub fn apply(&mut self, g: &Params) -> Result<()> {
         unchanged(g, &self.trained, "step")?;
+        self.optimizer.check(&self.trained)?;
         for (&index, gradient) in self.indices.iter().zip(g.buffers()) {
             let gradient = gradient.to_device(self.local.model.device());
             self.pass.store().add_gradient(index, gradient);
@@ -108,8 +118,12 @@ impl Step<'_> {
         let model = &self.local.model;
         let measured =
             (self.hooks).backward(model, &mut self.pass, &self.batch, &self.other_work)?;
-        self.losses.add(measured, &self.batch);
-        match Executor::of(model.device()).is_synchronous() {
+        self.losses.add(measured, self.index, terms(&self.batch));
+        self.settle()
+    }
+
+    fn settle(&mut self) -> Result<()> {
+        match Executor::of(self.local.model.device()).is_synchronous() {
             true => self.losses.settle(),
             false => Ok(()),
         }

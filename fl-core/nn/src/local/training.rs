@@ -11,7 +11,7 @@ use crate::model::Outputs;
 use crate::params::{Entry, Params};
 use crate::pass::Mode;
 
-type OwnStep<'a> = dyn FnMut(&mut Step<'a>) -> Result<()> + 'a;
+type OwnStep<'a> = dyn FnMut(&mut Step<'_>) -> Result<()> + 'a;
 type Filter<'a> = dyn Fn(&Entry) -> bool + 'a;
 
 /// Local training that is yet to [`run`](Self::run), and its hooks.
@@ -26,6 +26,7 @@ pub struct Training<'a> {
     local: &'a mut Local,
     start: Params,
     config: LocalConfig,
+    lr: f64,
     optimizer: Option<OptimizerState>,
     hooks: Hooks<'a>,
     own_step: Option<Box<OwnStep<'a>>>,
@@ -54,6 +55,7 @@ impl<'a> Training<'a> {
     pub(super) fn new(local: &'a mut Local, x: &Params) -> Self {
         Self {
             config: local.config.clone(),
+            lr: local.lr,
             local,
             start: x.clone(),
             optimizer: None,
@@ -75,8 +77,8 @@ impl<'a> Training<'a> {
 
     /// Trains as `config` says, at its own `lr`, in place of `[local]`.
     pub fn config(mut self, config: &LocalConfig) -> Self {
-        self.config = config.clone();
-        self.optimizer(OptimizerState::new(config, config.lr))
+        (self.config, self.lr) = (config.clone(), config.lr);
+        self
     }
 
     /// Steps by this optimiser, with its rate and its moments, in place of a fresh one.
@@ -164,7 +166,7 @@ impl<'a> Training<'a> {
     ///     Ok(training.run()?.model)
     /// }
     /// ```
-    pub fn step(mut self, step: impl FnMut(&mut Step<'a>) -> Result<()> + 'a) -> Self {
+    pub fn step(mut self, step: impl FnMut(&mut Step<'_>) -> Result<()> + 'a) -> Self {
         self.own_step = Some(Box::new(step));
         self
     }
@@ -215,7 +217,7 @@ impl<'a> Training<'a> {
         pass.scale = (1.0 / self.width) as f32;
         let trained = layout.select(|entry| changes(entry) && !entry.is_statistic());
         let optimizer =
-            (self.optimizer).unwrap_or_else(|| OptimizerState::new(&self.config, local.lr));
+            (self.optimizer).unwrap_or_else(|| OptimizerState::new(&self.config, self.lr));
         optimizer.check(&trained)?;
         let by_index = |values: &Option<Params>, name: &str| -> Result<Vec<_>> {
             let values = values.clone().unwrap_or_default();
@@ -251,6 +253,7 @@ impl<'a> Training<'a> {
             indices: layout.locate_all(&trained)?,
             local,
             hooks: self.hooks,
+            draws: pass.stream().clone(),
             pass,
             optimizer,
             trained,
@@ -268,6 +271,7 @@ impl<'a> Training<'a> {
             step.local.meter.samples += step.batch.rows();
             let Some(batch) = batches.next() else { break };
             (step.batch, step.index) = (batch, step.index + 1);
+            step.draws.clone_from(step.pass.stream());
         }
 
         let Step {

@@ -149,6 +149,12 @@ impl Model {
     /// What the weights `params`, of any width, give `inputs` in evaluation mode. The weights take
     /// no gradient, but inputs that are tracked do.
     pub fn outputs(&self, params: &Params, inputs: Tensor<2>, task: usize) -> Result<Outputs> {
+        let ([_, found], due) = (inputs.dims(), self.schema().input_len());
+        if found != due {
+            return Err(Error::failed(format!(
+                "the model takes rows of {due} values, not {found}"
+            )));
+        }
         Ok(self.forward(inputs, &mut self.evaluation(params, task)?))
     }
 
