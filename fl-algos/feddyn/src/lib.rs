@@ -63,7 +63,9 @@ impl Server for DynServer {
             // Those that did not reply have left the cohort.
             let share = cohort.members().len() as f64 / self.clients as f64;
             self.h.add_scaled(-self.alpha * share, &delta);
-            self.x += delta - &self.h / self.alpha;
+            // The heads of other tasks stay as they are.
+            let h = self.h.select(|entry| entry.serves(cohort.round().task()));
+            self.x += delta - h / self.alpha;
         }
         cohort.record("h_norm", self.h.norm());
         Ok(())

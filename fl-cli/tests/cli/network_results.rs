@@ -73,7 +73,7 @@ fn a_test_score_that_the_coordinator_takes_is_not_called_partial() {
     desk.write("run.toml", config);
     let (serve, url) = Process::listening(&desk, "serve run.toml --out served");
     let node = Process::join(&desk, &url, "0");
-    let closing = serve.wait().ok().stdout;
+    let closing = serve.wait().ok().stderr;
     node.wait().ok();
     let words = "only those that nodes take, which lack clients 1";
     assert!(closing.contains(words), "{closing}");
