@@ -73,8 +73,9 @@ fn a_test_score_that_the_coordinator_takes_is_not_called_partial() {
     desk.write("run.toml", config);
     let (serve, url) = Process::listening(&desk, "serve run.toml --out served");
     let node = Process::join(&desk, &url, "0");
-    let closing = serve.wait().ok().stderr;
+    serve.wait().ok();
     node.wait().ok();
+    let closing = desk.fl("resume served").ok().stdout;
     let words = "only those that nodes take, which lack clients 1";
     assert!(closing.contains(words), "{closing}");
     assert!(desk.json("served/summary.json")["test_samples"].is_null());
