@@ -5,7 +5,7 @@ use super::{Kernel, LANES, Lanes, dispatch, prefetch};
 /// Sets `out[i, j]` to the inner product of row i of `left` and row j of `right`.
 ///
 /// Rows are `depth` long, a multiple of [`LANES`]. Nothing is packed, so this beats
-/// [`product`](super::product) where `left` has few rows. Where much of `left` is whole vectors of
+/// [`product`](super::product()) where `left` has few rows. Where much of `left` is whole vectors of
 /// zeros, as an image's background is, those are skipped, which changes no sum.
 pub fn dots(out: &mut [f32], left: &[f32], right: &[f32], depth: usize) {
     assert!(
