@@ -126,3 +126,19 @@ fn list_shows_names_and_for_one_name_its_keys_defaults_and_ranges() {
     );
     desk.fl("list scafold").ends(2, &["\"scaffold\""]);
 }
+
+#[test]
+fn both_kinds_of_kernels_train_alike_and_the_run_says_which() {
+    let desk = Desk::new();
+    let [own, other] = ["fl", "libtorch"].map(|name| {
+        let command = format!("run --rounds 1 --model linear --kernels {name} --out {name}");
+        desk.fl(&command).ok();
+        desk.json(&format!("{name}/summary.json"))
+    });
+    let names_kernels = |it: &serde_json::Value| it["device"].as_str().unwrap().contains("kernels");
+    assert!(!names_kernels(&own) && names_kernels(&other));
+    let [own, other] = [own, other].map(|it| it["test_loss"].as_f64().unwrap());
+    assert!((own - other).abs() < 1e-4, "{own}, {other}");
+    desk.fl("run --kernels fast")
+        .ends(2, &["--kernels", "use fl or libtorch"]);
+}
