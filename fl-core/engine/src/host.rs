@@ -160,6 +160,16 @@ impl Host {
         self.experiment.top.rounds * self.stages
     }
 
+    /// The run's round of this index.
+    pub(crate) fn round(&self, index: usize) -> Round {
+        let per_task = self
+            .experiment
+            .tasks
+            .as_ref()
+            .map(|_| self.rounds_per_task());
+        Round::new(index, per_task)
+    }
+
     /// The rounds of the whole run.
     pub fn rounds(&self) -> usize {
         self.rounds_per_task() * self.federation.tasks()

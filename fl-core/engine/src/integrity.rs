@@ -59,12 +59,8 @@ impl RunFolder {
             return Err(Error::input(format!("{} cannot be used", last.display())));
         };
         // Another build's algorithm may have had another state.
-        let server = experiment.algorithm.restore(&checkpoint.server).ok();
-        let server = server.filter(|it| !it.global().is_empty());
-        match server.map(|it| it.global().to_safetensors()) {
-            Some(due) if std::fs::read(self.file(MODEL)).ok().as_ref() != Some(&due) => {
-                fault(MODEL)
-            }
+        match experiment.algorithm.restore(&checkpoint.server) {
+            Ok(server) if self.model_differs(&*server) => fault(MODEL),
             _ => Ok(()),
         }
     }

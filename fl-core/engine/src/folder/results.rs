@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 
 use fl_core::Result;
+use fl_core::runtime::AnyServer;
 
 use super::logs::Logs;
 use super::{CHECKPOINTS, CLIENTS, HOLDINGS, MANIFEST, MODEL, ROUNDS, RunFolder, SUMMARY};
@@ -50,6 +51,12 @@ impl RunFolder {
     #[doc(hidden)]
     pub fn has_lost_rounds(&self) -> bool {
         Logs::salvaged(self).iter().any(|name| name == ROUNDS)
+    }
+
+    /// Whether the model's file is not that of `server`, which shows even without checksums.
+    pub(crate) fn model_differs(&self, server: &dyn AnyServer) -> bool {
+        let is_same = |found| found == server.global().to_safetensors();
+        !server.global().is_empty() && !std::fs::read(self.file(MODEL)).is_ok_and(is_same)
     }
 
     /// Whether the file `name` can be read, as far as that shows without a checksum.

@@ -76,13 +76,12 @@ impl Run {
     fn play(&mut self, observer: &mut dyn Observer) -> Result<Summary> {
         let host = self.runner.host.clone();
         let experiment = &host.experiment;
-        let per_task = experiment.tasks.as_ref().map(|_| host.rounds_per_task());
         let total = host.rounds();
         self.checkpoint()?;
         observer.start(self.progress.rounds, total);
 
         let (mut closed, mut saved) = (Instant::now(), Instant::now());
-        for round in (self.progress.rounds..total).map(|index| Round::new(index, per_task)) {
+        for round in (self.progress.rounds..total).map(|index| host.round(index)) {
             let played = guarded(|| self.runner.play(&self.progress, round));
             let (progress, mut record, clients) = played.map_err(|it| self.give_up(round, it))?;
             self.folder.lock.check()?;

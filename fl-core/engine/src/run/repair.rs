@@ -78,12 +78,6 @@ pub(super) fn restore_experiment(folder: &RunFolder) -> Result<Option<Manifest>>
     Ok(manifest)
 }
 
-/// Whether the model's file is not that of `server`, which shows even where there are no checksums.
-fn model_differs(folder: &RunFolder, server: &dyn AnyServer) -> bool {
-    let is_same = |found| found == server.global().to_safetensors();
-    !server.global().is_empty() && !std::fs::read(folder.file(MODEL)).is_ok_and(is_same)
-}
-
 /// Whether a run that finished after `rounds` rounds has that round's checkpoint, and the logs and
 /// the model that it saw.
 pub(super) fn ends_as_saved(
@@ -97,7 +91,7 @@ pub(super) fn ends_as_saved(
     // This build may lack the algorithm, or have another state for it.
     let server = experiment.and_then(|it| it.algorithm.restore(&checkpoint.server).ok());
     Ok(Logs::check(folder, &checkpoint).is_ok()
-        && !server.is_some_and(|it| model_differs(folder, &*it)))
+        && !server.is_some_and(|it| folder.model_differs(&*it)))
 }
 
 /// Copies a finished run's results before its last rounds are played again, since their times will
@@ -147,7 +141,7 @@ pub(super) fn clear_results(folder: &RunFolder, last: Option<&dyn AnyServer>) ->
     let is_written_last = |name: &str| ![ROUNDS, CLIENTS].contains(&name) && !name.contains('/');
     let mut damaged = BTreeSet::from_iter(folder.damaged_results(is_written_last));
     damaged.extend(
-        last.filter(|it| model_differs(folder, *it))
+        last.filter(|it| folder.model_differs(*it))
             .map(|_| MODEL.into()),
     );
     (damaged.iter()).try_for_each(|name| set_aside(folder, name, "and will be written again"))

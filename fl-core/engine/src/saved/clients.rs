@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fl_core::data::Rows;
 use fl_core::runtime::{EVALUATE, ErasedMessage};
-use fl_core::{ClientId, Error, Params, Result, Round, Score};
+use fl_core::{ClientId, Error, Params, Result, Score};
 
 use super::SavedRun;
 use crate::round::{EVALUATION, client_scoring};
@@ -104,10 +104,9 @@ impl SavedClients {
         task: usize,
     ) -> impl FnOnce() -> Result<Score> + Send + use<> {
         let (host, rows, per_task) = (self.host.clone(), rows.clone(), self.host.rounds_per_task());
-        let has_tasks = host.experiment.tasks.is_some();
         let job = self.check(client).map(|()| Job {
             call: Call {
-                round: Round::new((task + 1) * per_task - 1, has_tasks.then_some(per_task)),
+                round: host.round((task + 1) * per_task - 1),
                 name: self.scoring.0.into(),
                 number: EVALUATION,
             },

@@ -161,11 +161,6 @@ impl Local {
         self.stream.index(self.calls - 1)
     }
 
-    fn pass(&mut self, params: &Params, head: usize, mode: Mode) -> Result<Pass> {
-        let stream = self.next_stream().purpose("layers");
-        self.model.pass(params, head, mode, stream)
-    }
-
     fn draw(&self, config: &LocalConfig, steps: usize, stream: &Stream) -> Batches {
         let size = config.batch_rows(self.rows.len());
         let mut batches = Batches::new(&self.rows, self.model.device(), size, steps);

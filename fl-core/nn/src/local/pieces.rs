@@ -117,13 +117,12 @@ impl Local {
     ) -> Result<BatchGradient> {
         self.check_stop()?;
         let (begun, task) = (Instant::now(), self.task);
-        let (mut pass, mut losses) = (self.pass(y, task, Mode::Train)?, Losses::default());
+        let draws = self.next_stream().purpose("layers");
+        let mut pass = self.model.pass(y, task, Mode::Train, draws)?;
         pass.train(|entry| entry.serves(task));
-        losses.add(
-            hooks.backward(&self.model, &mut pass, batch, &Default::default())?,
-            0,
-            terms(batch),
-        );
+        let measured = hooks.backward(&self.model, &mut pass, batch, &Default::default())?;
+        let mut losses = Losses::default();
+        losses.add(measured, 0, terms(batch));
         losses.settle()?;
         self.account(3 * pass.work, 0.0, begun);
         let store = &mut *pass.store();
