@@ -8,24 +8,20 @@ import argparse
 import json
 import os
 import platform
+import shlex
 import sys
-import tempfile
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from functools import partial
 from importlib import metadata
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
 
 import processes
+from runs import NETWORKED, Setup, all_cores, device, gpu_name, markdown, run_fl, run_peer
 
-HERE = Path(__file__).resolve().parent
-CONFIGS = HERE.parents[1] / "configs" / "peers"
-WORKLOADS = ["linear", "mlp", "lenet", "cnn"]
+USUAL = ["linear", "mlp", "lenet", "cnn"]
+WORKLOADS = [*USUAL, "pfl-cnn", "resnet18", "transformer", "tiny-mlp", "tiny-convnet"]
 PEERS = ["loop", "pool", "pfl", "pfl-multi", "flower"]
-# Ray probes the network when it starts, and both it and torch.distributed listen on it.
-NETWORKED = ["pfl-multi", "flower"]
 
 
 @dataclass
@@ -39,48 +35,28 @@ class Result:
     skipped: str | None = None
 
 
-class Run(NamedTuple):
-    process: processes.Finished
-    # Of each round after the first.
-    seconds: list[float]
-    accuracy: float
-
-
-def run_fl(args: argparse.Namespace, config: Path, watch: bool) -> Run:
-    with tempfile.TemporaryDirectory() as scratch:
-        out = Path(scratch, "run")
-        command = [args.fl, "run", config, "--out", out, "--workers", args.cores]
-        if args.rounds:
-            command += ["--rounds", args.rounds, "--set", f"eval.every={args.rounds}"]
-        process = processes.run([str(word) for word in command], watch_memory=watch)
-        rounds = [json.loads(line) for line in (out / "rounds.jsonl").read_text().splitlines()]
-    return Run(process, [it["seconds"] for it in rounds[1:]], rounds[-1]["test_accuracy"])
-
-
-def run_peer(peer: str, args: argparse.Namespace, config: Path, watch: bool) -> Run:
-    command = [sys.executable, HERE / "peers.py", peer, config]
-    command += ["--data", args.data, "--cores", args.cores]
-    if args.rounds:
-        command += ["--rounds", args.rounds]
-    if peer in NETWORKED:
-        command = [*(processes.isolation() or []), *command]
-    process = processes.run([str(word) for word in command], watch_memory=watch)
-    lines = [line for line in process.stdout.splitlines() if line.startswith('{"seconds"')]
-    if not lines:
-        raise processes.Failure("no result")
-    return Run(process, **json.loads(lines[-1]))
-
-
 def obstacle(args: argparse.Namespace, peer: str) -> str | None:
     if peer.partition("-")[0] in args.not_installed:
         return "it could not be installed"
+    if peer == "pfl-multi" and args.device != "cpu":
+        return "it needs a GPU for each process"
     if peer in NETWORKED and not args.allow_network and processes.isolation() is None:
         return "`unshare --net` cannot keep it off the network here; see --allow-network"
     return None
 
 
+def fl_flags(args: argparse.Namespace) -> list[str]:
+    flags = ["--kernels", args.kernels] if args.kernels else []
+    # For a GPU, fl chooses its workers itself.
+    if args.device == "cpu" or args.has_cores:
+        flags += ["--workers", str(args.cores)]
+    return flags + args.flags
+
+
 def measure(args: argparse.Namespace, workload: str) -> dict[str, Result]:
-    config = CONFIGS / f"{workload}.toml"
+    changes = [f"rounds={args.rounds}", f"eval.every={args.rounds}"] if args.rounds else []
+    setup = Setup(args.fl, Path(args.data), args.device, args.cores, fl_flags(args))
+    parameters = None
     # fl goes first, since it downloads the data.
     results = {"fl": Result()} | {it: Result(skipped=obstacle(args, it)) for it in args.only}
     tools = list(results)
@@ -94,7 +70,12 @@ def measure(args: argparse.Namespace, workload: str) -> dict[str, Result]:
             continue
         print(f"{workload}: {tool}, {purpose}", file=sys.stderr, flush=True)
         try:
-            run = (run_fl if tool == "fl" else partial(run_peer, tool))(args, config, watch)
+            if tool == "fl":
+                run = run_fl(setup, workload, changes, watch)
+                parameters = run.parameters
+            else:
+                run = run_peer(tool, setup, workload, changes, watch)
+                run.check_parameters(parameters)
         except processes.Failure as failure:
             if tool == "fl":
                 raise SystemExit(f"error: fl failed on {workload}: {failure}") from None
@@ -128,9 +109,7 @@ def table(workload: str, results: dict[str, Result]) -> str:
         else:
             line += ["", ""]
         lines.append([*line, f"{median(it.accuracy) * 100:.2f}"])
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * (width - 1) + ":" for width in widths])
-    text = ["| " + " | ".join(map(str.rjust, line, widths)) + " |" for line in lines] + [""]
+    text = [markdown(lines), ""]
     peers = {tool: median(it.round_seconds) for tool, it in ran.items() if tool != "fl"}
     if peers:
         fastest = min(peers, key=peers.__getitem__)
@@ -160,23 +139,28 @@ def at_least(least: int) -> Callable[[str], int]:
 
 
 def arguments() -> argparse.Namespace:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
     usual = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or usual)
     parser = argparse.ArgumentParser(prog="cargo xtask compare --peers", description=__doc__)
     add = parser.add_argument
-    add("--workloads", type=among(WORKLOADS), default=WORKLOADS, help=",".join(WORKLOADS))
+    known = f"of {', '.join(WORKLOADS)} (default: {','.join(USUAL)})"
+    add("--workloads", type=among(WORKLOADS), default=USUAL, help=known)
     add("--only", type=among(PEERS), default=PEERS, help=f"the peers: {','.join(PEERS)}")
     add("--repeats", type=at_least(1), default=3, help="timed runs of each tool (default: 3)")
     add("--rounds", type=at_least(2), help="in place of each workload's own number")
-    add("--cores", type=at_least(1), default=cores, help="default: all that this process may use")
+    add("--cores", type=at_least(1), help="default: all that this process may use")
+    add("--device", type=device, default="cpu", help="cpu, cuda or cuda:N, for every tool")
+    add("--kernels", choices=["fl", "libtorch"], help="whose arithmetic fl runs on the CPU")
+    add("--flags", type=shlex.split, default=[], help="more for `fl run`, as --flags='--seed 1'")
     add("--no-memory", action="store_true", help="leave out the untimed run")
     add("--allow-network", action="store_true", help="run peers that cannot be isolated")
     add("--json", type=Path, help="also write every measurement to this file")
     add("--fl", required=True, help=argparse.SUPPRESS)
     add("--not-installed", action="append", default=[], help=argparse.SUPPRESS)
     parser.set_defaults(data=os.environ.get("FL_DATA_DIR") or cache / "fl" / "data")
-    return parser.parse_args()
+    args = parser.parse_args()
+    args.has_cores, args.cores = args.cores is not None, args.cores or all_cores()
+    return args
 
 
 def conditions(args: argparse.Namespace) -> str:
@@ -187,7 +171,12 @@ def conditions(args: argparse.Namespace) -> str:
         processor = next(names, processor)
     installed = {it.name: it.version for it in metadata.distributions()}
     versions = [f"{it} {installed[it]}" for it in ["torch", "pfl", "flwr"] if it in installed]
-    return f"{args.cores} cores of {processor}; {', '.join(versions)}; repeats: {args.repeats}"
+    parts = [f"{args.cores} cores of {processor}", ", ".join(versions), f"repeats: {args.repeats}"]
+    if args.device != "cpu":
+        parts.insert(0, gpu_name(args.device))
+    if args.kernels or args.flags:
+        parts.append(f"fl with {shlex.join(fl_flags(args))}")
+    return "; ".join(parts)
 
 
 def main() -> None:

@@ -7,29 +7,35 @@ import argparse
 import json
 import multiprocessing
 import os
+import random
 import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
+from networks import build
 from torch import nn
-from training import Weights, Workload, accuracy, build, read_workload, shard, train
+from training import Weights, accuracy, assign, loss, optimizer_maker, shard, train, tune
+from workload import Workload, read_workload
 
 Tick = Callable[[], None]
-Arrays = dict[str, np.ndarray]
+# NumPy's, which the `loop` peer does without.
+Arrays = dict[str, Any]
 
 
 def add_up(models: Iterable[Weights]) -> Weights:
     total: Weights = {}
     for model in models:
-        for name, tensor in model.items():
-            total[name] = total[name].add_(tensor) if name in total else tensor.clone()
+        if total:
+            torch._foreach_add_(list(total.values()), list(model.values()))
+        else:
+            total = {name: tensor.clone() for name, tensor in model.items()}
     return total
 
 
@@ -45,10 +51,10 @@ def fedavg(
 ) -> None:
     weights = model.state_dict()
     for _ in range(workload.rounds):
-        cohort = np.random.choice(workload.clients, workload.per_round, replace=False).tolist()
-        weights = {name: it.div_(len(cohort)) for name, it in summed(weights, cohort).items()}
+        weights = summed(weights, random.sample(range(workload.clients), workload.per_round))
+        torch._foreach_div_(list(weights.values()), workload.per_round)
         tick()
-    model.load_state_dict(weights)
+    assign(model.state_dict(), weights)
 
 
 def run_loop(workload: Workload, cores: int, model: nn.Module, tick: Tick) -> None:
@@ -58,7 +64,7 @@ def run_loop(workload: Workload, cores: int, model: nn.Module, tick: Tick) -> No
 
 # Arrays cross a pipe much faster than tensors do.
 def to_arrays(weights: Weights) -> Arrays:
-    return {name: tensor.numpy() for name, tensor in weights.items()}
+    return {name: tensor.cpu().numpy() for name, tensor in weights.items()}
 
 
 def to_tensors(arrays: Arrays) -> Weights:
@@ -78,14 +84,13 @@ def run_pool(workload: Workload, cores: int, model: nn.Module, tick: Tick) -> No
         sums = pool.map(partial(train_on_arrays, workload, to_arrays(weights)), shares, 1)
         return add_up(map(to_tensors, sums))
 
-    threads = [cores // processes]
-    with multiprocessing.get_context("spawn").Pool(
-        processes, torch.set_num_threads, threads
-    ) as pool:
+    with multiprocessing.get_context("spawn").Pool(processes, tune, [cores // processes]) as pool:
         fedavg(workload, model, tick, summed)
 
 
 def run_pfl(workload: Workload, cores: int, model: nn.Module, tick: Tick) -> None:
+    os.environ["PFL_PYTORCH_DEVICE"] = workload.data.device
+    import numpy as np
     from pfl.aggregate.simulate import SimulatedBackend
     from pfl.algorithm import FederatedAveraging, NNAlgorithmParams
     from pfl.callback.base import TrainingProcessCallback
@@ -101,7 +106,8 @@ def run_pfl(workload: Workload, cores: int, model: nn.Module, tick: Tick) -> Non
             return False, Metrics()
 
     torch.set_num_threads(cores)
-    model.loss = lambda x, y, eval=False: nn.functional.cross_entropy(model(x), y)
+    np.random.seed(0)
+    model.loss = lambda x, y, eval=False: loss(model, x, y)
     model.metrics = lambda x, y, eval=False: {}
     users = FederatedDataset(
         lambda client: Dataset(shard(workload, client)),
@@ -115,7 +121,7 @@ def run_pfl(workload: Workload, cores: int, model: nn.Module, tick: Tick) -> Non
             val_cohort_size=0,
         ),
         SimulatedBackend(users, None),
-        PyTorchModel(model, torch.optim.SGD, torch.optim.SGD(model.parameters(), 1.0)),
+        PyTorchModel(model, optimizer_maker(workload), torch.optim.SGD(model.parameters(), 1.0)),
         NNTrainHyperParams(
             local_num_epochs=1, local_learning_rate=workload.lr, local_batch_size=workload.batch
         ),
@@ -162,7 +168,7 @@ def run_flower(workload: Workload, cores: int, model: nn.Module, tick: Tick) -> 
 
     @client_app.train()
     def fit(message: Message, context: Context) -> Message:
-        torch.set_num_threads(1)
+        tune(1)
         weights = message.content["arrays"].to_torch_state_dict()
         update = train(workload, weights, context.node_config["partition-id"])
         reply = {"arrays": ArrayRecord(update), "metrics": MetricRecord({"num-examples": 1})}
@@ -182,9 +188,10 @@ def run_flower(workload: Workload, cores: int, model: nn.Module, tick: Tick) -> 
             workload.rounds,
             evaluate_fn=lambda number, _: tick() if number else None,
         )
-        model.load_state_dict(result.arrays.to_torch_state_dict())
+        assign(model.state_dict(), result.arrays.to_torch_state_dict())
 
-    resources = {"num_cpus": 1, "num_gpus": 0.0}
+    # The actors share one GPU.
+    resources = {"num_cpus": 1, "num_gpus": 0.0 if workload.data.device == "cpu" else 1 / cores}
     ray = {"num_cpus": cores, "_node_ip_address": "127.0.0.1"}
     backend = {"client_resources": resources, "init_args": ray}
     run_simulation(server_app, client_app, workload.clients, backend_config=backend)
@@ -199,26 +206,52 @@ PEERS = {
 }
 
 
+def choose_device(name: str) -> str:
+    """Hides every GPU but the one named, since pfl and Ray take whichever they see."""
+    if name == "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        return "cpu"
+    index = int(name.partition(":")[2] or 0)
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    chosen = [str(index)] if visible is None else visible.split(",")[index : index + 1]
+    os.environ["CUDA_VISIBLE_DEVICES"] = "".join(chosen)
+    if not torch.cuda.is_available():
+        raise SystemExit(f"PyTorch {torch.__version__} finds no GPU for {name}")
+    return "cuda"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", choices=PEERS)
     parser.add_argument("config", type=Path, help="a file of configs/peers")
-    parser.add_argument("--data", type=Path, required=True, help="holds mnist/ and fashion-mnist/")
+    parser.add_argument("--data", type=Path, required=True, help="holds a folder for each data set")
     parser.add_argument("--cores", type=int, required=True)
-    parser.add_argument("--rounds", type=int)
+    parser.add_argument("--device", default="cpu", help="cpu, cuda or cuda:N")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     args = parser.parse_args()
-    workload = read_workload(args.config, args.data, args.rounds)
+    workload = read_workload(args.config, args.set, args.data, choose_device(args.device))
 
-    torch.set_num_threads(1)
+    tune(1)
     torch.manual_seed(0)
-    np.random.seed(0)
-    model = build(workload.model)
+    random.seed(0)
+    model = build(workload)
     ticks: list[float] = []
-    PEERS[args.peer](workload, args.cores, model, lambda: ticks.append(time.perf_counter()))
+
+    def tick() -> None:
+        if workload.data.device == "cuda":
+            torch.cuda.synchronize()
+        ticks.append(time.perf_counter())
+
+    PEERS[args.peer](workload, args.cores, model, tick)
     if len(ticks) != workload.rounds:
         raise SystemExit(f"{args.peer} ran {len(ticks)} of {workload.rounds} rounds")
     torch.set_num_threads(args.cores)
-    print(json.dumps({"seconds": np.diff(ticks).tolist(), "accuracy": accuracy(workload, model)}))
+    result = {
+        "seconds": [end - start for start, end in pairwise(ticks)],
+        "accuracy": accuracy(workload, model),
+        "parameters": sum(it.numel() for it in model.parameters()),
+    }
+    print(json.dumps(result))
 
 
 if __name__ == "__main__":
