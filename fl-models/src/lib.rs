@@ -5,12 +5,14 @@
 
 mod convnet;
 mod graph;
+mod pfl;
 mod plain;
 mod resnet;
 mod transformer;
 
 use convnet::Convnet;
 use graph::{Gcn, Sage};
+use pfl::PflCnn;
 use plain::{Alexnet, Cnn, Lenet, Linear, Mlp};
 use resnet::Resnet18;
 use transformer::Transformer;
@@ -26,6 +28,7 @@ pub fn register(registry: &mut Registry) {
     registry.models.add::<Linear>("linear");
     registry.models.add::<Lenet>("lenet");
     registry.models.add::<Cnn>("cnn");
+    registry.models.add::<PflCnn>("pfl-cnn");
     registry.models.add::<Convnet>("convnet");
     registry.models.add::<Resnet18>("resnet18");
     registry.models.add::<Alexnet>("alexnet");

@@ -15,6 +15,7 @@ fn cases() -> Vec<(&'static str, &'static str, Schema)> {
         ),
         ("lenet", "", images([1, 17, 20], 10)),
         ("cnn", "", images([3, 21, 18], 4)),
+        ("pfl-cnn", "", images([3, 13, 10], 4)),
         (
             "convnet",
             "channels = [5, 19, 9]; dropout = 0.1",

@@ -110,3 +110,14 @@ fn alexnet_matches_with_its_channels_cut_through_the_flattening() {
         fixture,
     );
 }
+
+#[test]
+fn pfl_cnn_matches_at_full_and_half_width() {
+    let fixture = include_bytes!("fixtures/pfl_cnn.safetensors");
+    check(
+        "pfl-cnn",
+        "conv_dropout = 0; dropout = 0",
+        &images([3, 7, 8], 5),
+        fixture,
+    );
+}

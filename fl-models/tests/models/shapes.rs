@@ -25,6 +25,8 @@ fn parameter_counts_are_the_published_ones() {
     }
     let resnet = build("resnet18", "", &images([3, 32, 32], 10), &Device::default()).unwrap();
     assert_eq!(resnet.layout().parameter_count(), 11_172_170);
+    let pfl = build("pfl-cnn", "", &images([3, 32, 32], 10), &Device::default()).unwrap();
+    assert_eq!(pfl.layout().parameter_count(), 1_626_442);
 }
 
 #[test]
@@ -74,7 +76,13 @@ fn weights_start_as_pytorch_s_do() {
 
 #[test]
 fn the_smallest_image_that_a_refusal_names_is_taken() {
-    for (name, least) in [("lenet", 16), ("cnn", 4), ("alexnet", 12), ("convnet", 8)] {
+    for (name, least) in [
+        ("lenet", 16),
+        ("cnn", 4),
+        ("pfl-cnn", 6),
+        ("alexnet", 12),
+        ("convnet", 8),
+    ] {
         let message = refusal(name, "", &images([1, least - 1, least - 1], 10));
         assert!(
             message.contains(&format!("need {least}×{least}")),
