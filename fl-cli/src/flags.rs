@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::Args;
 use fl_core::config::{Config, Value};
 use fl_core::{Device, Result};
-use fl_engine::Options;
+use fl_engine::{Options, RunFolder};
 
 /// Changes to an experiment's config.
 #[derive(Args, Clone, Debug, Default)]
@@ -66,33 +66,84 @@ impl Overrides {
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Where it runs")]
 pub struct Hardware {
-    /// Worker threads [default: the cores that this process may use]
+    /// Worker threads [default: the cores that this process may use, or one for each GPU]
     #[arg(long, value_name = "N")]
     workers: Option<usize>,
-    /// auto, libtorch, cuda, cuda:N, mps or flex
+    /// auto, libtorch, cuda, cuda:N, several as in cuda:0,1 or cuda:all, mps or flex
     #[arg(long, default_value = "auto")]
     device: String,
     /// Whose arithmetic runs on the CPU: fl's, or libtorch's, which is the code that a GPU runs
     #[arg(long, value_name = "fl|libtorch")]
     kernels: Option<String>,
+    /// Under libtorch's kernels, the most clients that train as one batch [default: as many as fit]
+    #[arg(long, value_name = "N")]
+    stack: Option<usize>,
 }
 
 impl Hardware {
     pub fn options(&self) -> Result<Options> {
-        self.options_with(|cores| cores)
+        self.options_on(Device::parse(&self.device)?, |cores| cores)
     }
 
+    /// For the MPI rank that is at `place` among those of its machine, and takes one of its GPUs.
     /// `share` gives the default number of workers, from the cores that this process may use.
-    pub fn options_with(&self, share: impl FnOnce(usize) -> usize) -> Result<Options> {
-        let mut options = Options::default();
-        options.workers = self.workers.unwrap_or_else(|| share(options.workers));
-        options.device = Device::parse(&self.device)?;
+    #[cfg(feature = "mpi")]
+    pub fn options_of_rank(
+        &self,
+        place: usize,
+        share: impl FnOnce(usize) -> usize,
+    ) -> Result<Options> {
+        let name = if self.device == "cuda" {
+            "cuda:all"
+        } else {
+            &self.device
+        };
+        self.options_on(Device::parse(name)?.one_of(place), share)
+    }
+
+    fn options_on(
+        &self,
+        mut device: Device,
+        share: impl FnOnce(usize) -> usize,
+    ) -> Result<Options> {
         if let Some(kernels) = &self.kernels {
-            options.device = options
-                .device
+            device = device
                 .with_kernels(kernels)
                 .map_err(|cause| cause.at("--kernels"))?;
         }
+        if let Some(clients) = self.stack {
+            device = device
+                .with_stack(clients)
+                .map_err(|cause| cause.at("--stack"))?;
+        }
+        let mut options = Options::default();
+        // A GPU runs one thread's calls after another's, so further threads would only take memory.
+        let usual = if device.is_gpu() {
+            device.gpus()
+        } else {
+            share(options.workers)
+        };
+        (options.workers, options.device) = (self.workers.unwrap_or(usual), device);
         Ok(options)
+    }
+
+    /// These flags, with the kernels and the stack that the run in `folder` had on the CPU, unless
+    /// others are given. Its bytes depend on both.
+    pub fn as_before(&self, folder: &Path) -> Self {
+        let manifest = RunFolder::open(folder).and_then(|it| it.manifest());
+        let (before, mut flags) = (manifest.ok().flatten().map(|it| it.device), self.clone());
+        let stored = |flag: &str| {
+            before
+                .as_ref()?
+                .split(", ")
+                .find_map(|it| it.strip_prefix(flag))
+        };
+        let kernels = stored("--kernels ").filter(|it| Device::default().with_kernels(it).is_ok());
+        if let (Some(kernels), "auto" | "libtorch") = (kernels, &*self.device)
+            && flags.kernels.get_or_insert(kernels.into()) == kernels
+        {
+            flags.stack = self.stack.or_else(|| stored("--stack ")?.parse().ok());
+        }
+        flags
     }
 }

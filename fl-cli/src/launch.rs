@@ -50,7 +50,7 @@ fn among_ranks(
              the --mpi that it supports",
             cluster.ranks()
         ))),
-        _ => hardware.options_with(|cores| cluster.share(cores)),
+        _ => hardware.options_of_rank(cluster.rank_on_this_machine(), |cores| cluster.share(cores)),
     };
     if !cluster.leads() {
         // A signal reaches every rank. It only stops the jobs, so that rank 0 can save the run.

@@ -39,6 +39,17 @@ pub fn registry() -> Registry {
 pub fn main(registry: Registry) -> ExitCode {
     let cli = commands::Cli::parse();
     terminal::start_logging();
+    // That panic of libtorch's becomes an error, which says it without pages of C++ frames.
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if panic
+            .payload_as_str()
+            .and_then(fl_engine::runtime::out_of_memory)
+            .is_none()
+        {
+            usual(panic);
+        }
+    }));
     let Err(error) = cli.execute(&registry).and_then(|()| terminal::all_said()) else {
         return ExitCode::SUCCESS;
     };

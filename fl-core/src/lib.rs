@@ -21,7 +21,7 @@ pub use fl_base::{
 };
 pub use fl_nn::burn;
 #[doc(inline)]
-pub use fl_nn::{Device, local, model, nn, params};
+pub use fl_nn::{Copies, Device, local, model, nn, params};
 pub use local::{Batch, Forward, Local, LocalConfig, Meter, NormStatistics, Optimizer};
 pub use local::{OptimizerState, Step, Trained};
 pub use model::{Architecture, Model, Network, Outputs, Score, Spec};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fl_core::data::{Data, Dataset, Graph, Input, NodeRole, Schema, Source};
+use fl_core::data::{Augmentation, Data, Dataset, Graph, Input, NodeRole, Schema, Source};
 use fl_core::{Error, Result, Stream};
 
 use crate::dense::Scale;
@@ -194,6 +194,10 @@ struct Nodes {
 impl Dataset for Nodes {
     fn schema(&self) -> &Schema {
         &self.schema
+    }
+
+    fn augmentation(&self) -> Augmentation {
+        Augmentation::None
     }
 
     fn len(&self) -> usize {

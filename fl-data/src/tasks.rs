@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fl_core::data::{Dataset, Input, PADDING, Schema, Task, TaskStream};
+use fl_core::data::{Augmentation, Dataset, Input, PADDING, Schema, Task, TaskStream};
 use fl_core::{Error, Result, Stream};
 
 fl_core::settings! {
@@ -174,6 +174,13 @@ impl Dataset for View {
     fn augment(&self, row: usize, out: &mut [f32], stream: &mut Stream) {
         self.data.augment(row, out, stream);
         self.reorder(out);
+    }
+
+    fn augmentation(&self) -> Augmentation {
+        match self.change {
+            Change::Classes(_) => self.data.augmentation(),
+            Change::Order(_) => self.data.augmentation().then_changed(),
+        }
     }
 
     fn labels(&self, row: usize, out: &mut [u32]) {

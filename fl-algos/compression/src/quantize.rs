@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
-use fl_core::{Compressor, Layout, Params, Result, Stream, settings};
+use fl_core::burn::tensor::{DType, TensorData};
+use fl_core::{Compressor, Device, Layout, Params, Result, Stream, settings};
 
 use crate::check_size;
 
@@ -27,7 +28,7 @@ impl Quantize {
 
 impl Compressor for Quantize {
     fn pack(&self, delta: Params, _: &mut Option<Params>, stream: &mut Stream) -> Result<Vec<u8>> {
-        let (mut bytes, top) = (Vec::new(), self.top());
+        let (mut bytes, top, delta) = (Vec::new(), self.top(), delta.to_host());
         for tensor in 0..delta.entries().len() {
             let values = delta.values(tensor);
             let scale = values.iter().fold(0.0, |scale, it| it.abs().max(scale));
@@ -70,5 +71,30 @@ impl Compressor for Quantize {
                 *value = (scale * (2.0 * level / top - 1.0)) as f32;
             }
         }))
+    }
+
+    /// The draws are made on the CPU, so that they are those of any other device.
+    fn simulate(
+        &self,
+        delta: &Params,
+        _: &mut Option<Params>,
+        stream: &mut Stream,
+    ) -> Result<Option<(Params, usize)>> {
+        let (device, top) = (Device::current(), self.top());
+        if !device.has_float64() {
+            return Ok(None);
+        }
+        let draws = (0..delta.len()).map(|_| stream.uniform()).collect();
+        let draws = device.tensor::<1>(TensorData::new::<f64, _>(draws, [delta.len()]));
+        let scales = delta.map_tensors(|entry, values| values.abs().max().expand([entry.len()]));
+        let rounded = delta.map_flat(|values| {
+            let scale = scales.flat().cast(DType::F64);
+            let unit = (values.cast(DType::F64) / scale.clone())
+                .mask_fill(scale.clone().equal_scalar(0.0), 0.0);
+            let level = ((unit + 1.0) / 2.0 * top + draws).clamp_max(top).floor();
+            (scale * (level * 2.0 / top - 1.0)).cast(DType::F32)
+        });
+        let sizes = delta.entries().iter().map(|entry| self.size(entry.len()));
+        Ok(Some((rounded, sizes.sum())))
     }
 }

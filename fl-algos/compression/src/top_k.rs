@@ -37,7 +37,7 @@ impl Compressor for TopK {
         if let Some(residual) = residual {
             delta += &*residual;
         }
-        let k = self.k(delta.len())?;
+        let (k, delta) = (self.k(delta.len())?, delta.to_host());
         // The bits of a magnitude sort as it does. Negated, the largest comes first, and of equal
         // ones the earliest.
         let mut ranks = Vec::with_capacity(delta.len());
@@ -76,6 +76,27 @@ impl Compressor for TopK {
         Ok(visit(&Params::zeros(layout), entries, |place, value| {
             *place = value
         }))
+    }
+
+    fn simulate(
+        &self,
+        delta: &Params,
+        residual: &mut Option<Params>,
+        _: &mut Stream,
+    ) -> Result<Option<(Params, usize)>> {
+        let delta = residual.as_ref().map_or(delta.clone(), |rest| delta + rest);
+        let k = self.k(delta.len())?;
+        let sent = delta.map_flat(|values| {
+            let sizes = values.clone().abs();
+            let least = sizes.clone().topk(k, 0).min().expand(sizes.dims());
+            let (above, tied) = (sizes.clone().greater(least.clone()), sizes.equal(least));
+            // Of equal ones, the earliest fill the places that are left.
+            let taken = above.clone().int().sum() + tied.clone().int().cumsum(0);
+            let is_sent = above.bool_or(tied.bool_and(taken.lower_equal_scalar(k as i64)));
+            values.mask_fill(is_sent.bool_not(), 0.0)
+        });
+        *residual = Some(delta - &sent);
+        Ok(Some((sent, 8 * k)))
     }
 }
 

@@ -147,3 +147,24 @@ fn recorded_bytes_are_the_real_size_and_only_the_update_shrinks() {
         }
     }
 }
+
+#[test]
+#[cfg_attr(
+    not(fl_libtorch),
+    ignore = "a build on flex keeps all values in ordinary memory"
+)]
+fn on_a_device_an_update_comes_out_as_its_bytes_would() {
+    for keys in [
+        &["compression.name=top-k", "compression.fraction=0.7"][..],
+        &["compression.name=top-k", "compression.fraction=0.01"],
+        &["compression.name=quantize", "compression.bits=1"],
+        &["compression.name=quantize", "compression.bits=5"],
+    ] {
+        // Many pixels of the digits are always zero, so many entries are tied.
+        let trial = Trial::new(fl_fedavg::register).register(fl_compression::register);
+        let trial = trial.set(keys).on(fl_core::Device::composed());
+        let (simulated, packed) = (trial.run(), trial.encoded().run());
+        simulated.assert_same(&packed, &format!("{keys:?}"));
+        assert!(simulated.rounds[1].copies_from_device < Some(8), "{keys:?}");
+    }
+}

@@ -95,7 +95,11 @@ impl Client for ProtoClient {
 
     fn train(&mut self, global: Vec<Prototype>, context: &mut Context) -> Result<Vec<Prototype>> {
         let local = context.local();
-        let loss = |it: &Forward| Ok(it.loss.clone() + distance(it, &global) * self.lambda);
+        let (device, mut c) = (local.model().device().clone(), None);
+        let loss = |it: &Forward| {
+            let c = c.get_or_insert_with(|| device.tensor(table(&global, it)));
+            Ok(it.loss.clone() + distance(it, c) * self.lambda)
+        };
         self.y = local.train(&self.y).loss(loss).run()?.model;
         let mut own = vec![Prototype::default(); local.rows().schema().classes];
         for (z, label) in local.labelled_features(&self.y)? {
@@ -113,15 +117,20 @@ impl Client for ProtoClient {
     }
 }
 
-/// The batch's mean of (z − C)². A row whose class has no prototype yet adds nothing.
-fn distance(forward: &Forward, global: &[Prototype]) -> Tensor<1> {
-    let (z, [rows, width]) = (forward.features.clone(), forward.features.dims());
-    let mut targets = vec![f32::NAN; rows * width];
-    for (row, &label) in zip(targets.chunks_mut(width), forward.batch.labels()) {
-        let c = global.get(label as usize).map(|c| &c.prototype);
-        zip(row, c.into_iter().flatten()).for_each(|(target, c)| *target = *c);
+/// A row of NaN for padding, and then each class's prototype, or NaN if it has none yet.
+fn table(global: &[Prototype], forward: &Forward) -> TensorData {
+    let ([_, width], [_, classes]) = (forward.features.dims(), forward.logits.dims());
+    let mut values = vec![f32::NAN; (1 + classes) * width];
+    for (row, c) in zip(values.chunks_mut(width).skip(1), global) {
+        zip(row, &c.prototype).for_each(|(value, c)| *value = *c);
     }
-    let c = Tensor::from_data(TensorData::new(targets, [rows, width]), &z.device());
+    TensorData::new(values, [1 + classes, width])
+}
+
+/// The batch's mean of (z − C)². A row whose class has no prototype yet adds nothing.
+fn distance(forward: &Forward, table: &Tensor<2>) -> Tensor<1> {
+    let (z, [_, width]) = (forward.features.clone(), forward.features.dims());
+    let c = table.clone().select(0, forward.batch.targets() + 1);
     let differences = (z - c.clone()).mask_fill(c.is_nan(), 0.0);
     differences.square().sum() / (forward.batch.count().max(1) * width) as f64
 }

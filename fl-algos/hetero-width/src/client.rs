@@ -1,4 +1,4 @@
-use fl_core::burn::tensor::{Tensor, TensorData};
+use fl_core::burn::tensor::TensorData;
 use fl_core::prelude::*;
 use fl_core::{NormStatistics, Score};
 use serde::{Deserialize, Serialize};
@@ -34,11 +34,11 @@ impl Client for WidthClient {
     fn train(&mut self, request: Request, context: &mut Context) -> Result<Reply> {
         let x = request.model;
         let classes = self.mask_labels.then(|| own_classes(context));
-        let device = context.local().model().device().burn();
+        let device = context.local().model().device().clone();
         let mut training = context.local().train(&x).scaler(request.scaler);
         if let Some(classes) = &classes {
             let ones: Vec<f32> = classes.iter().map(|&own| own.into()).collect();
-            let mask = Tensor::<2>::from_data(TensorData::new(ones, [1, classes.len()]), &device);
+            let mask = device.tensor::<2>(TensorData::new(ones, [1, classes.len()]));
             training = training.logits(move |logits| logits * mask.clone());
         }
         let model = Update::new(training.run()?.model - &x);

@@ -1,7 +1,8 @@
 use std::collections::BTreeSet;
 
+use fl_core::burn::tensor::TensorData;
 use fl_core::prelude::*;
-use fl_core::{NormStatistics, Round, Slice, Stream};
+use fl_core::{Device, NormStatistics, Round, Slice, Stream};
 use serde::{Deserialize, Serialize};
 
 use crate::client::{Pass, Request, WidthClient};
@@ -115,10 +116,10 @@ fn held(delta: &Params, classes: Option<&[bool]>, round: Round) -> Params {
             let by_class = entry.axes().first() == Some(&classes.len().into());
             by_class && entry.part() == Part::Head(round.task())
         });
-        held.assign(&head.map_values(|_, values| {
-            let rows = values.chunks_mut(values.len() / classes.len());
-            rows.zip(classes)
-                .for_each(|(row, &own)| row.fill(own.into()));
+        let ones = Vec::from_iter(classes.iter().map(|&own| f32::from(own)));
+        let own = Device::current().tensor::<2>(TensorData::new(ones, [classes.len(), 1]));
+        held.assign(&head.map_tensors(|_, values| {
+            (values.reshape([classes.len() as i64, -1]) * own.clone()).flatten(0, 1)
         }));
     }
     held

@@ -1,6 +1,7 @@
 //! The coordinate-wise median and trimmed mean (Yin et al., 2018), which a minority of clients
 //! cannot move beyond the range of the others.
 
+use fl_core::burn::tensor::Tensor;
 use fl_core::prelude::*;
 use fl_fedavg::FedAvgClient;
 use serde::{Deserialize, Serialize};
@@ -79,6 +80,13 @@ pub fn trimmed_mean(terms: &[Params], trim: f64) -> Option<Params> {
     let (first, n) = (terms.first()?, terms.len());
     // 0.29 × 100 is just under 29 in floating point.
     let cut = ((trim * n as f64 + 1e-9) as usize).min((n - 1) / 2);
+    if first.is_on_device() {
+        return Some(first.map_tensors(|entry, _| {
+            let tensor = |term: &Params| Some(term.tensor(term.layout().position(entry.name())?));
+            let sorted = Tensor::stack::<2>(terms.iter().flat_map(tensor).collect(), 0).sort(0);
+            sorted.narrow(0, cut, n - 2 * cut).mean_dim(0).flatten(0, 1)
+        }));
+    }
     let mut column = Vec::with_capacity(n);
     Some(first.map_values(|entry, means| {
         let tensors: Vec<_> = terms

@@ -2,7 +2,7 @@
 
 use fl_core::config::Config;
 use fl_core::data::{Partitioner, Pool};
-use fl_core::{Registry, Result, Stream, Trains, settings};
+use fl_core::{Device, Registry, Result, Stream, Trains, settings};
 
 use crate::Trial;
 
@@ -21,7 +21,8 @@ impl Partitioner for Awkward {
 
 /// Checks that the algorithm `name`, which `register` adds, learns the digits; that it is the same
 /// for any number of workers, after a resume, and with its messages encoded; and that it copes with
-/// tiny, empty and dropped clients, with tasks, and with text.
+/// tiny, empty and dropped clients, with tasks, and with text. All of that is checked under fl's
+/// kernels, and under libtorch's with the clients stacked, as on a GPU.
 ///
 /// It is judged by each model that it [trains](fl_core::Algorithm::trains), and gets a fifth of the
 /// rows as `data.server` if it needs some.
@@ -36,6 +37,20 @@ pub fn conformance(register: impl FnOnce(&mut Registry), name: &str, keys: &[&st
         true => base.set(&["data.server=0.2"]),
         false => base,
     };
+    on_each_executor(|device| conforms(&base.on(device), name, keys));
+}
+
+/// A build on flex has only fl's. They come last, so that the thread is left as it was.
+fn on_each_executor(check: impl Fn(Device)) {
+    let mut devices = vec![Device::composed(), Device::default()];
+    devices.dedup();
+    for device in devices {
+        println!("on {device}");
+        check(device);
+    }
+}
+
+fn conforms(base: &Trial, name: &str, keys: &[&str]) {
     let with = |ours: &[&str]| base.set(ours).set(keys);
 
     let trial = with(&["rounds=20", "eval.every=20", "local.batch_size=10"]);
@@ -102,13 +117,13 @@ pub fn conformance_on_graphs(register: impl FnOnce(&mut Registry), name: &str, k
         ])
         .set(&[&format!("algorithm.name={name}")])
         .set(keys);
-    let learnt = base
-        .set(&["rounds=30", "partition.clients=3"])
-        .run()
-        .summary;
-    let accuracy = learnt.test_accuracy;
-    assert!(accuracy > Some(0.8), "{name} learns only to {accuracy:?}");
-    is_reproducible(&base);
+    on_each_executor(|device| {
+        let base = base.on(device);
+        let learnt = base.set(&["rounds=30", "partition.clients=3"]).run();
+        let accuracy = learnt.summary.test_accuracy;
+        assert!(accuracy > Some(0.8), "{name} learns only to {accuracy:?}");
+        is_reproducible(&base);
+    });
 }
 
 /// Checks, among awkward clients and cohorts, all that must leave the bytes as they are.

@@ -129,6 +129,7 @@ impl Finished {
         let (mut rounds, mut clients) = (self.rounds.clone(), self.clients.clone());
         for round in &mut rounds {
             (round.seconds, round.server_seconds, round.client_seconds) = Default::default();
+            (round.copies_to_device, round.copies_from_device) = (None, None);
         }
         clients.iter_mut().for_each(|client| client.seconds.clear());
         (rounds, clients)

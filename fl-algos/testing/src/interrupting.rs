@@ -5,12 +5,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use fl_core::{Member, Result};
-use fl_engine::runtime::{ExchangeDriver, Transport};
+use fl_engine::runtime::{ExchangeDriver, Host, Transport};
 
-use crate::encoded::Encoded;
+use crate::encoded::carry;
 
 pub struct Interrupting {
-    pub inner: Encoded,
+    pub host: Arc<Host>,
     pub exchange: String,
     pub stop: Arc<AtomicBool>,
     /// The number of the last round that was interrupted, which is let through when it comes again.
@@ -23,7 +23,7 @@ impl Transport for Interrupting {
             let job = driver.job(member)?;
             let round = job.call.round.number();
             let due = job.call.name == self.exchange && self.struck.swap(round, Relaxed) != round;
-            driver.settle(member, self.inner.carry(job).into())?;
+            driver.settle(member, carry(&self.host, job).into())?;
             self.stop.fetch_or(due, Relaxed);
             Ok(())
         })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fl_core::config::Config;
-use fl_core::{Error, ErrorKind, Registry, Result, Setup, Stream, Trains};
+use fl_core::{Device, Error, ErrorKind, Registry, Result, Setup, Stream, Trains};
 use fl_engine::SavedRun;
 use fl_engine::{Experiment, Observer, Options, RoundRecord, Run, RunFolder};
 use tempfile::TempDir;
@@ -28,6 +28,7 @@ pub struct Trial {
     registry: Registry,
     config: Config,
     workers: usize,
+    device: Device,
     encoded: bool,
     interruptions: Vec<usize>,
     interrupted_in: Option<String>,
@@ -65,6 +66,7 @@ impl Trial {
             registry,
             config: ok(Config::parse(BASE, Path::new("trial.toml"))),
             workers: 2,
+            device: Device::default(),
             encoded: false,
             interruptions: Vec::new(),
             interrupted_in: None,
@@ -153,6 +155,12 @@ impl Trial {
         self.changed(|trial| trial.workers = workers)
     }
 
+    /// On this device. [`Device::composed`] runs on the CPU what a GPU would.
+    #[must_use]
+    pub fn on(&self, device: Device) -> Self {
+        self.changed(|trial| trial.device = device)
+    }
+
     /// With every message encoded and decoded on its way, as a network would have it.
     #[must_use]
     pub fn encoded(&self) -> Self {
@@ -166,7 +174,7 @@ impl Trial {
     }
 
     /// Interrupted once in each round that has the exchange `name`, after its first reply, and then
-    /// resumed from its folder.
+    /// resumed from its folder. Its clients are not stacked.
     #[must_use]
     pub fn interrupted_in(&self, name: &str) -> Self {
         self.changed(|trial| trial.interrupted_in = Some(name.into()))
@@ -199,7 +207,7 @@ impl Trial {
         let scratch = TempDir::new().map_err(Error::failed)?;
         let path = scratch.path();
         let mut options = Options::default();
-        options.workers = self.workers;
+        (options.workers, options.device) = (self.workers, self.device.clone());
         let mut run = Run::create(
             Experiment::new(&self.config, &self.registry)?,
             path,
@@ -215,7 +223,7 @@ impl Trial {
                 let (stop, struck) = (options.stop.clone(), Arc::clone(&struck));
                 run = run.with_transport(|host, _| {
                     Box::new(Interrupting {
-                        inner: Encoded(host),
+                        host,
                         exchange,
                         stop,
                         struck,

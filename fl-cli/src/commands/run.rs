@@ -63,24 +63,28 @@ pub struct Resume {
 impl Resume {
     pub fn execute(self, registry: &Registry) -> Result<()> {
         let (dir, rounds) = (&self.dir, self.rounds);
-        launch(&self.hardware, registry, |options, interrupt, spread| {
-            if let Some(summary) = Run::finished(dir, registry, rounds)? {
-                terminal::note("this run has finished; --rounds N extends it");
-                terminal::say(closing::describe(&summary, dir));
-                return Ok(());
-            }
-            if let Some(mut service) = Service::of(dir)? {
-                service.listen = self.listening.over(service.listen, &self.insecure)?;
-                let mut coordinator = Coordinator::bind(service)?;
-                let run = coordinator.resume(dir, registry, rounds, options)?;
-                return super::serve::serve(&coordinator, run, dir, interrupt);
-            } else if self.listening.is_given() {
-                let cause = "this run was not begun by `fl serve`, so it cannot be served";
-                return Err(Error::input(cause).at(dir.display()));
-            }
-            let run = Run::resume(dir, registry, rounds, options)?;
-            finish(spread(run)?, dir, interrupt)
-        })
+        launch(
+            &self.hardware.as_before(dir),
+            registry,
+            |options, interrupt, spread| {
+                if let Some(summary) = Run::finished(dir, registry, rounds)? {
+                    terminal::note("this run has finished; --rounds N extends it");
+                    terminal::say(closing::describe(&summary, dir));
+                    return Ok(());
+                }
+                if let Some(mut service) = Service::of(dir)? {
+                    service.listen = self.listening.over(service.listen, &self.insecure)?;
+                    let mut coordinator = Coordinator::bind(service)?;
+                    let run = coordinator.resume(dir, registry, rounds, options)?;
+                    return super::serve::serve(&coordinator, run, dir, interrupt);
+                } else if self.listening.is_given() {
+                    let cause = "this run was not begun by `fl serve`, so it cannot be served";
+                    return Err(Error::input(cause).at(dir.display()));
+                }
+                let run = Run::resume(dir, registry, rounds, options)?;
+                finish(spread(run)?, dir, interrupt)
+            },
+        )
     }
 }
 

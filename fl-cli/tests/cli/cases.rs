@@ -24,9 +24,9 @@ fn floats(bytes: &[u8]) -> Vec<f64> {
         .collect()
 }
 
-fn check(case: &Path) {
+fn check(case: &Path, flags: &str) {
     let (desk, name) = (Desk::new(), case.file_name().unwrap().display());
-    let mut run = desk.command("run --out run");
+    let mut run = desk.command(&format!("run --out run {flags}"));
     Ended::from(run.arg(case.join("case.toml")).output().unwrap()).ok();
 
     let file = |name| std::fs::read(case.join(name)).unwrap();
@@ -59,11 +59,21 @@ fn check(case: &Path) {
     }
 }
 
-#[test]
-fn every_case_gives_pytorchs_answer() {
+fn check_all(flags: &str) {
     let entries = std::fs::read_dir(root().join("fl-cli/tests/cases")).unwrap();
     let mut cases: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
     cases.retain(|case| case.join("case.toml").exists());
     assert!(!cases.is_empty());
-    cases.iter().for_each(|case| check(case));
+    cases.iter().for_each(|case| check(case, flags));
+}
+
+#[test]
+fn every_case_gives_pytorchs_answer() {
+    check_all("");
+}
+
+#[cfg(fl_libtorch)]
+#[test]
+fn every_case_gives_pytorchs_answer_from_a_stack_under_libtorchs_kernels() {
+    check_all("--kernels libtorch");
 }

@@ -20,5 +20,6 @@ mod network_sites;
 mod network_support;
 mod releases;
 mod running;
+mod stacks;
 mod support;
 mod using;

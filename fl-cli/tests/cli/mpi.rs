@@ -54,6 +54,18 @@ mod ranks {
         Process::spawn(desk, command)
     }
 
+    #[cfg(fl_libtorch)]
+    #[test]
+    fn ranks_train_the_same_stacks_as_threads() {
+        let desk = small();
+        let run = "run small.toml --algorithm scaffold --kernels libtorch --stack 2";
+        desk.fl(&format!("{run} --out threads")).ok();
+        mpirun(&desk, &[(3, &format!("{run} --workers 1 --out ranks"))])
+            .wait()
+            .ok();
+        assert_same_model(&desk, "threads", "ranks");
+    }
+
     #[test]
     fn every_algorithm_gives_the_same_bytes_over_mpi_as_on_threads() {
         let desk = small();

@@ -127,6 +127,14 @@ fn list_shows_names_and_for_one_name_its_keys_defaults_and_ranges() {
     desk.fl("list scafold").ends(2, &["\"scaffold\""]);
 }
 
+#[cfg(not(fl_libtorch))]
+#[test]
+fn a_build_on_flex_refuses_libtorchs_kernels() {
+    let ended = Desk::new().fl("run --kernels libtorch");
+    ended.ends(2, &["--kernels", "cargo xtask build"]);
+}
+
+#[cfg(fl_libtorch)]
 #[test]
 fn both_kinds_of_kernels_train_alike_and_the_run_says_which() {
     let desk = Desk::new();

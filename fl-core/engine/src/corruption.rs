@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use fl_core::data::{Data, Dataset, Input, PADDING, Schema};
+use fl_core::data::{Augmentation, Data, Dataset, Input, PADDING, Schema};
 use fl_core::{ClientId, Result, Stream};
 use rand_distr::{Distribution, StandardNormal};
 
@@ -96,6 +96,13 @@ impl Dataset for Corrupted {
     fn augment(&self, row: usize, out: &mut [f32], stream: &mut Stream) {
         self.data.augment(row, out, stream);
         self.add_noise(row, out);
+    }
+
+    fn augmentation(&self) -> Augmentation {
+        match self.noise {
+            None => self.data.augmentation(),
+            Some(_) => self.data.augmentation().then_changed(),
+        }
     }
 
     fn labels(&self, row: usize, out: &mut [u32]) {

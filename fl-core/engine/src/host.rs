@@ -3,14 +3,17 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Instant;
 
 use fl_core::data::Rows;
+use fl_core::params::Resident;
+use fl_core::runtime::lockstep::{self, Stopwatch};
 use fl_core::runtime::{AnyClient, ClientEnv, ErasedMessage, Scratch, TRAIN, decode, encode};
 use fl_core::{ClientId, Device, Error, Local, Model, Params, Result, Round, Score, Setup};
-use fl_core::{Stream, Trains};
+use fl_core::{Compressor, Member, Stream, Trains, Update};
 
+use crate::pool::guarded;
 use crate::round::{GroupReply, GroupRequest, SCORE, ScoreRequest, score_alone, validated};
+use crate::store::stored::{OnDevice, Stored, Tensors};
 use crate::trains::Models;
 use crate::transport::{Answer, Call, GROUP, Job, Received, Report, State};
 use crate::{Experiment, Federation, Options, Seconds};
@@ -24,7 +27,7 @@ pub struct Host {
     pub(crate) stages: usize,
     models: Models,
     initial: Params,
-    clients: Box<dyn AnyClient>,
+    clients: Arc<dyn AnyClient>,
     scratch: Mutex<(Option<Round>, HashMap<ClientId, Scratch>)>,
     stop: Arc<AtomicBool>,
 }
@@ -51,7 +54,9 @@ impl Host {
         Ok(Self {
             models: Models::of(&experiment, &setup),
             stages: experiment.algorithm.stage_count(&setup),
-            clients: clients.map_err(|cause| cause.at(experiment.place("algorithm")))?,
+            clients: clients
+                .map_err(|cause| cause.at(experiment.place("algorithm")))?
+                .into(),
             experiment,
             federation,
             model,
@@ -182,19 +187,77 @@ impl Host {
 
     /// Like [`answer`](Self::answer), but it ends early, and keeps nothing, once `stop` is set.
     pub fn answer_unless(&self, job: Job, stop: &Arc<AtomicBool>) -> Result<Answer> {
-        self.answer_with(job, None, stop)
+        self.answer_with(job, None, stop, None)
+    }
+
+    /// [`answer`](Self::answer) and [`receive`](Self::receive) in one process, where no tensor has
+    /// to leave the device.
+    pub fn carry(&self, job: Job) -> Result<Received> {
+        let mut tensors = self.initial.is_on_device().then(Tensors::default);
+        let mut answer = self.answer_with(job, None, &self.stop, tensors.as_mut())?;
+        let state = tensors.filter(|it| it.bytes() > 0).and_then(|tensors| {
+            let (bytes, clients) = (Arc::new(answer.state.take()?), self.clients.clone());
+            Some(State::on_device(OnDevice {
+                bytes,
+                tensors,
+                clients,
+            }))
+        });
+        let received = self.receive(answer)?;
+        Ok(Received {
+            state: state.or(received.state),
+            ..received
+        })
+    }
+
+    /// How many of `members`, in order, train as one stack. There are `workers` in this process, and
+    /// `all_workers` in all. On the CPU those have no say, since the results would depend on them.
+    pub fn stack_size(&self, members: &[Member], workers: usize, all_workers: usize) -> usize {
+        let largest = members.iter().map(Member::samples).max().unwrap_or(1);
+        let batch = self.experiment.training.config.batch_rows(largest);
+        let stacks = members
+            .len()
+            .div_ceil(self.model.stack_size(batch, workers));
+        let spread = if self.model.device().is_gpu() {
+            all_workers
+        } else {
+            1
+        };
+        members
+            .len()
+            .div_ceil(stacks.max(1).next_multiple_of(spread))
+            .max(1)
+    }
+
+    /// Does `work` for each of the `jobs` of one stack, side by side on this thread.
+    pub fn stack<J: 'static, T: 'static>(
+        self: &Arc<Self>,
+        jobs: Vec<J>,
+        work: fn(&Self, J) -> Result<T>,
+    ) -> Vec<Result<T>> {
+        let count = jobs.len();
+        let each = jobs.into_iter().map(|job| {
+            let host = self.clone();
+            move || guarded(|| work(&host, job))
+        });
+        lockstep::run(each.collect())
+            .unwrap_or_else(|cause| (0..count).map(|_| Err(cause.clone())).collect())
     }
 
     /// What a client replies to a `job` of scoring, with `rows` in place of its held-out ones.
     pub(crate) fn score(&self, job: Job, rows: &Rows) -> Result<Score> {
-        self.answer_with(job, Some(rows), &self.stop)?.reply.open()
+        self.answer_with(job, Some(rows), &self.stop, None)?
+            .reply
+            .open()
     }
 
+    /// If there is `resident`, the new state's tensors go there, and not into its bytes.
     fn answer_with(
         &self,
         job: Job,
         scored: Option<&Rows>,
         stop: &Arc<AtomicBool>,
+        mut resident: Option<&mut Tensors>,
     ) -> Result<Answer> {
         if job.call.name == SCORE {
             return Ok(Answer {
@@ -203,12 +266,20 @@ impl Host {
                 report: Report::default(),
             });
         }
-        let started = Instant::now();
+        let started = Stopwatch::start();
         let (round, client) = (job.call.round, job.client);
         let stream = self.experiment.stream("client").index(round.index());
         let stream = stream.index(job.call.number).index(client.index());
         let mut env = self.env(&job.call, client, scored, &stream, stop)?;
-        let stored = job.state.as_ref().map(State::read).transpose()?;
+        let stored = match (&job.state, &mut resident) {
+            (Some(state), Some(tensors)) => {
+                let bytes;
+                (bytes, **tensors) = state.parts()?;
+                Some(bytes)
+            }
+            (state, _) => state.as_ref().map(State::read).transpose()?,
+        };
+        env.resident = resident.as_ref().map(|it| it.client.clone());
         let before = Stored::split(stored.as_ref().map(|bytes| &bytes[..]))?;
 
         env.scratch = self.with_scratch(round, |all| all.remove(&client).unwrap_or_default());
@@ -221,22 +292,18 @@ impl Host {
 
         let mut residuals = None;
         if let (Some(compressor), TRAIN) = (&self.experiment.compressor, &*job.call.name) {
-            // Packing could hide a number that is not finite.
-            reply.check_finite()?;
-            let mut old = before.residuals()?.into_iter();
-            let (mut new, mut stream) = (Vec::new(), stream.purpose("compression"));
-            reply.updates(|update| {
-                let mut residual = old.next().flatten();
-                update.pack(&**compressor, &mut residual, &mut stream)?;
-                new.push(residual);
-                Ok(())
-            })?;
-            let kept = new.iter().any(Option::is_some);
-            residuals = kept.then(|| encode(&new)).transpose()?;
+            let (stream, resident) = (
+                stream.purpose("compression"),
+                resident.as_mut().map(|it| &mut it.residuals),
+            );
+            residuals = compress(&**compressor, &mut reply, &before, resident, stream)?;
+        }
+        if let (Some(tensors), Some(client)) = (resident, env.resident) {
+            tensors.client = client;
         }
 
         let meter = env.local.meter();
-        let rest = started.elapsed().as_secs_f64() - meter.load_seconds;
+        let rest = started.seconds() - meter.load_seconds;
         let phases = [("load".into(), meter.load_seconds), (name.into(), rest)];
         if validated(&job.call.name).is_some() {
             // They would replace those of the held-out rows.
@@ -313,7 +380,12 @@ impl Host {
                 .updates(|update| update.unpack(&**compressor))?;
         }
         answer.reply.check_finite()?;
-        Ok(Received { answer, sizes })
+        let state = answer.state.take().map(State::new);
+        Ok(Received {
+            answer,
+            state,
+            sizes,
+        })
     }
 
     /// The model that a client with this stored state is evaluated with.
@@ -328,43 +400,36 @@ fn answered_as(exchange: &str) -> &str {
     validated(exchange).unwrap_or(exchange)
 }
 
-/// All that is stored for a client: its algorithm's state, its compression residuals, and last
-/// the length of the residuals in 8 bytes. An empty part stands for its starting value.
-struct Stored<'a> {
-    client: Option<&'a [u8]>,
-    residuals: &'a [u8],
-}
-
-impl<'a> Stored<'a> {
-    fn split(bytes: Option<&'a [u8]>) -> Result<Self> {
-        let parts = |bytes: &'a [u8]| {
-            let (both, length) = bytes.split_last_chunk()?;
-            let length = usize::try_from(u64::from_le_bytes(*length)).ok()?;
-            both.split_at_checked(both.len().checked_sub(length)?)
-        };
-        let parts = bytes.map_or(Some(Default::default()), parts);
-        let (client, residuals) = parts.ok_or(Error::failed("its stored state is cut off"))?;
-        let client = (!client.is_empty()).then_some(client);
-        Ok(Self { client, residuals })
-    }
-
-    fn residuals(&self) -> Result<Vec<Option<Params>>> {
-        match self.residuals {
-            [] => Ok(Vec::new()),
-            bytes => decode(bytes),
+/// Packs the updates of `reply`, and gives the encoding of the client's new residuals if it has any.
+fn compress(
+    compressor: &dyn Compressor,
+    reply: &mut ErasedMessage,
+    before: &Stored,
+    mut resident: Option<&mut Resident>,
+    mut stream: Stream,
+) -> Result<Option<Vec<u8>>> {
+    // Packing could hide a number that is not finite.
+    reply.check_finite()?;
+    let (old, pack): (_, fn(&mut _, _, &mut _, &mut _) -> _) = match &mut resident {
+        Some(tensors) => (
+            tensors.during(|| before.residuals())?,
+            Update::pack_in_place,
+        ),
+        None => (before.residuals()?, Update::pack),
+    };
+    let (mut old, mut new) = (old.into_iter(), Vec::new());
+    reply.updates(|update| {
+        let mut residual = old.next().flatten();
+        pack(update, compressor, &mut residual, &mut stream)?;
+        new.push(residual);
+        Ok(())
+    })?;
+    match resident {
+        _ if new.iter().all(Option::is_none) => Ok(None),
+        Some(tensors) => {
+            *tensors = Resident::default();
+            tensors.during(|| encode(&new)).map(Some)
         }
-    }
-
-    /// The bytes to store, if either part changed.
-    fn join(&self, client: Option<Vec<u8>>, residuals: Option<Vec<u8>>) -> Option<Vec<u8>> {
-        if client.is_none() && residuals.is_none() {
-            return None;
-        }
-        let mut bytes = client.unwrap_or_else(|| self.client.unwrap_or_default().to_vec());
-        let residuals = residuals.as_deref().unwrap_or(self.residuals);
-        bytes.reserve_exact(residuals.len() + 8);
-        bytes.extend_from_slice(residuals);
-        bytes.extend_from_slice(&(residuals.len() as u64).to_le_bytes());
-        Some(bytes)
+        None => encode(&new).map(Some),
     }
 }

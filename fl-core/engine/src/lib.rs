@@ -45,7 +45,7 @@ pub mod runtime {
     pub use crate::federation::RowCounts;
     pub use crate::folder::format::check_file as check_format;
     pub use crate::host::Host;
-    pub use crate::pool::{OrderedJobs, Pool, guarded};
+    pub use crate::pool::{OrderedJobs, Pool, guarded, out_of_memory};
     pub use crate::round::Edge;
     pub use crate::settings::{Groups, Network, SECTIONS, sections};
     pub use crate::store::atomic::write_atomically;

@@ -31,7 +31,13 @@ impl Plan {
             .as_ref()
             .map_or(seats, |it| it.largest().min(seats));
         check_contribution(experiment, federation, together)?;
-        check_memory(experiment, federation, model, pool, together)?;
+        let stack = check_memory(experiment, federation, model, pool, together)?;
+        if stack > 1 && model.propagation().is_none() && !model.is_stackable(0) {
+            tracing::info!(
+                "clients' passes run one by one: only a network of fl's layers, which treats each row \
+                 by itself, can be stacked"
+            );
+        }
         let clock = Clock::new(experiment)?;
         if clock.start().is_some() {
             warn_of_uncounted_work(model);
@@ -129,35 +135,39 @@ fn check_contribution(
 }
 
 /// Refuses a run that would not fit, by a rough count of the copies of the model that it holds.
+/// Otherwise gives the most clients in a stack.
 fn check_memory(
     experiment: &Experiment,
     federation: &Federation,
     model: &Model,
     pool: &Pool,
     cohort: usize,
-) -> Result<()> {
+) -> Result<usize> {
     /// The starting weights, the model before and after a round, the sum, and a checkpoint.
     const SERVER_COPIES: usize = 5;
     /// Weights, gradient, optimiser state and the reply.
     const WORKER_COPIES: usize = 4;
     /// What the round's statistics take for each client of the cohort.
     const ACCOUNT_BYTES: usize = 400;
-    let Some(available) = Machine::this().memory_bytes else {
-        return Ok(());
+    let device = model.device();
+    let (available, what) = match device.gpu_memory() {
+        Some(bytes) => (bytes, "a GPU's memory"),
+        None => (Machine::this().memory_bytes.unwrap_or(u64::MAX), "memory"),
     };
     let bytes = model.layout().bytes() as f64;
-    let busy = pool.workers().min(cohort.max(1));
-    let keeps = experiment.algorithm.declared().keeps_replies || experiment.contribution.is_some();
-    let replies = match keeps {
-        true => cohort,
-        false => cohort.min(pool.window(bytes as usize)),
-    };
     let largest = federation
         .tasks
         .iter()
         .filter_map(|task| task.members.first());
     let largest = largest.map(|member| member.samples()).max().unwrap_or(1);
     let batch = experiment.training.config.batch_rows(largest);
+    let stack = model.stack_size(batch, pool.workers()).min(cohort.max(1));
+    let busy = (pool.workers().div_ceil(device.gpus().max(1)) * stack).min(cohort.max(1));
+    let keeps = experiment.algorithm.declared().keeps_replies || experiment.contribution.is_some();
+    let replies = match keeps {
+        true => cohort,
+        false => cohort.min(pool.window(bytes as usize).max(busy)),
+    };
     let copies = SERVER_COPIES + busy * WORKER_COPIES + replies;
     // Sizing the activations runs the model, so the weights must be known to fit first.
     let activations = match copies as f64 * bytes < available as f64 {
@@ -167,13 +177,17 @@ fn check_memory(
     let needed =
         copies as f64 * bytes + activations + (states::BUDGET + cohort * ACCOUNT_BYTES) as f64;
     if needed <= available as f64 {
-        return Ok(());
+        return Ok(stack);
     }
     let gb = |bytes: f64| format!("{:.1} GB", bytes / 1e9);
+    let (who, remedy) = match stack {
+        1 => ("workers", "fewer --workers"),
+        _ => ("stacked clients", "a lower --stack"),
+    };
     let cause = format!(
-        "this run needs about {} of memory, and there is {}: {copies} copies of a {:.1} MB model \
-         (for the server, {busy} workers and {replies} replies) and {} for batches of {batch}; \
-         use a smaller model, batch or cohort, or fewer --workers",
+        "this run needs about {} of {what}, and there is {}: {copies} copies of a {:.1} MB model \
+         (for the server, {busy} {who} and {replies} replies) and {} for batches of {batch}; \
+         use a smaller model, batch or cohort, or {remedy}",
         gb(needed),
         gb(available as f64),
         bytes / 1e6,

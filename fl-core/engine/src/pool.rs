@@ -7,6 +7,7 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
+use fl_core::runtime::lockstep::panic_text;
 use fl_core::{Device, Error, Result};
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -77,7 +78,7 @@ impl Pool {
             let builder = std::thread::Builder::new().name(format!("worker-{worker}"));
             // As large as a main thread's, so that a job runs alike on either.
             let thread = builder.stack_size(8 << 20).spawn(move || {
-                device.enter();
+                device.enter_as(worker);
                 while let Some(job) = shared.next() {
                     job();
                 }
@@ -201,8 +202,25 @@ impl<T> Drop for OrderedJobs<'_, T> {
 /// still saves its last closed round.
 pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        let text = text.or(panic.downcast_ref::<&str>().copied());
-        Err(Error::failed(format!("panicked: {}", text.unwrap_or("?"))))
+        let text = panic_text(&*panic);
+        Err(out_of_memory(text).unwrap_or_else(|| Error::failed(format!("panicked: {text}"))))
+    })
+}
+
+/// The error for a panic with this text, if that is how libtorch says that its memory ran out.
+pub fn out_of_memory(text: &str) -> Option<Error> {
+    let signs = [
+        "out of memory",
+        "can't allocate memory",
+        "_STATUS_ALLOC_FAILED",
+    ];
+    signs.iter().any(|sign| text.contains(sign)).then(|| {
+        let asked = text.split_once("ried to allocate ").and_then(|(_, rest)| rest.split_once(". "));
+        let asked = asked.map(|(size, _)| format!(" when {size} more was needed"));
+        Error::failed(format!(
+            "the device ran out of memory{}; `fl resume` goes on from the last round, and needs less \
+             with a lower --stack or fewer --workers",
+            asked.unwrap_or_default()
+        ))
     })
 }

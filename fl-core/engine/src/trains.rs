@@ -26,10 +26,13 @@ impl Models {
     pub fn leave_untrained(self, global: &Params, initial: &Params, task: usize) -> bool {
         match self {
             Self::Declared(trains) => trains == Trains::Personal,
-            Self::PersonalAtLeast => initial.entries().iter().enumerate().any(|(index, entry)| {
-                let is_trainable = !entry.is_statistic() && entry.serves(task);
-                is_trainable && global.get(entry.name()) == Some(initial.values(index))
-            }),
+            Self::PersonalAtLeast => {
+                let (global, initial) = (global.to_host(), initial.to_host());
+                initial.entries().iter().enumerate().any(|(index, entry)| {
+                    let is_trainable = !entry.is_statistic() && entry.serves(task);
+                    is_trainable && global.get(entry.name()) == Some(initial.values(index))
+                })
+            }
         }
     }
 }

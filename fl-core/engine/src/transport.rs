@@ -70,6 +70,8 @@ pub struct Answer {
 /// An [`Answer`] that [`Host::receive`] has counted, unpacked and checked.
 pub struct Received {
     pub(crate) answer: Answer,
+    /// The answer's state.
+    pub(crate) state: Option<State>,
     pub(crate) sizes: Vec<(&'static str, u64)>,
 }
 
@@ -146,15 +148,24 @@ impl Threads {
 
 impl Transport for Threads {
     fn exchange(&mut self, members: &[Member], driver: &mut dyn ExchangeDriver) -> Result<()> {
-        let window = self.pool.window(self.host.initial().bytes() as usize);
+        let workers = self.pool.workers();
+        let (size, window) = match self.host.stack_size(members, workers, workers) {
+            1 => (1, self.pool.window(self.host.initial().bytes() as usize)),
+            size => (size, workers),
+        };
         let mut ordered = self.pool.ordered();
-        let mut waiting = members.iter();
-        for member in members {
+        let mut waiting = members.chunks(size);
+        for stack in members.chunks(size) {
             for next in waiting.by_ref().take(window - ordered.pending()) {
-                let (host, job) = (self.host.clone(), driver.job(next)?);
-                ordered.push(move || host.receive(host.answer(job)?));
+                let jobs: Vec<_> = next
+                    .iter()
+                    .map(|it| driver.job(it))
+                    .collect::<Result<_>>()?;
+                let host = self.host.clone();
+                ordered.push(move || Ok(host.stack(jobs, Host::carry)));
             }
-            if let Some(result) = ordered.pop() {
+            let results = ordered.pop().transpose()?.unwrap_or_default();
+            for (member, result) in stack.iter().zip(results) {
                 driver.settle(member, result.into())?;
             }
         }

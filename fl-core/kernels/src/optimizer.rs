@@ -6,7 +6,7 @@ pub const BETAS: [f64; 2] = [0.9, 0.999];
 pub const EPSILON: f32 = 1e-8;
 
 /// The numbers of one step.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Rule {
     pub lr: f32,
     pub momentum: f32,

@@ -14,6 +14,9 @@ pub struct Update {
     dense: Params,
     /// The whole's layout, and the compressor's bytes for the parameters.
     packed: Option<(Arc<Layout>, Vec<u8>)>,
+    /// In place of those, within one process: what they would unpack to, and their number.
+    #[serde(skip)]
+    simulated: Option<(Params, usize)>,
 }
 
 impl Update {
@@ -22,6 +25,7 @@ impl Update {
         Self {
             dense: delta,
             packed: None,
+            simulated: None,
         }
     }
 
@@ -45,6 +49,27 @@ impl Update {
         Ok(())
     }
 
+    /// For the engine: as [`pack`](Self::pack), for an update that will not be encoded. It stays on
+    /// its device if the compressor can do that.
+    #[doc(hidden)]
+    pub fn pack_in_place(
+        &mut self,
+        compressor: &dyn Compressor,
+        residual: &mut Option<Params>,
+        stream: &mut Stream,
+    ) -> Result<()> {
+        let delta = Some(self.dense.parameters()).filter(Params::is_on_device);
+        let simulated = delta.map(|delta| compressor.simulate(&delta, residual, stream));
+        let Some((parameters, bytes)) = simulated.transpose()?.flatten() else {
+            return self.pack(compressor, residual, stream);
+        };
+        let statistics = self.dense.statistics();
+        let mut whole = std::mem::replace(&mut self.dense, statistics);
+        whole.assign(&parameters);
+        self.simulated = Some((whole, bytes));
+        Ok(())
+    }
+
     /// For the engine: the layout that [`unpack`](Self::unpack) would allocate, if it is packed.
     #[doc(hidden)]
     pub fn packed_layout(&self) -> Option<&Layout> {
@@ -54,7 +79,9 @@ impl Update {
     /// For the engine: undoes [`pack`](Self::pack), as far as the bytes allow.
     #[doc(hidden)]
     pub fn unpack(&mut self, compressor: &dyn Compressor) -> Result<()> {
-        if let Some((layout, bytes)) = self.packed.take() {
+        if let Some((whole, _)) = self.simulated.take() {
+            self.dense = whole;
+        } else if let Some((layout, bytes)) = self.packed.take() {
             let mut whole = Params::zeros(&layout);
             let parameters = compressor.unpack(whole.parameters().layout(), &bytes)?;
             whole.statistics().fits(&self.dense)?;
@@ -71,6 +98,8 @@ impl Message for Update {
         self.dense.visit(kind, visitor);
         if let Some((_, bytes)) = &self.packed {
             visitor(kind, Payload::Buffer(bytes.len()));
+        } else if let Some((_, bytes)) = self.simulated {
+            visitor(kind, Payload::Buffer(bytes));
         }
     }
 
@@ -111,4 +140,16 @@ pub trait Compressor: Send + Sync {
     /// The tensors of `layout` that `bytes` stand for. The bytes may have crossed a network, so
     /// check them.
     fn unpack(&self, layout: &Arc<Layout>, bytes: &[u8]) -> Result<Params>;
+
+    /// What [`pack`](Self::pack) and then [`unpack`](Self::unpack) make of `delta`, and the number
+    /// of bytes between them, computed on its device. A simulation on a GPU asks for this first. By
+    /// default there is none, and the update goes through ordinary memory.
+    fn simulate(
+        &self,
+        _delta: &Params,
+        _residual: &mut Option<Params>,
+        _stream: &mut Stream,
+    ) -> Result<Option<(Params, usize)>> {
+        Ok(None)
+    }
 }

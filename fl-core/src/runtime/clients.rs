@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use super::ErasedMessage;
 use crate::data::Rows;
+use crate::params::Resident;
 use crate::state::{decode, encode, encode_if_changed};
 use crate::{Client, ClientId, Context, Exchanges, Local, Params, Result, Round, Stream};
 
@@ -32,6 +33,9 @@ pub struct ClientEnv {
     pub scratch: Scratch,
     /// What the client has recorded.
     pub figures: BTreeMap<String, f64>,
+    /// If the tensors of the client's state are to stay on the device: those that its bytes refer to,
+    /// before and then after it answers.
+    pub resident: Option<Resident>,
 }
 
 impl ClientEnv {
@@ -53,6 +57,7 @@ impl ClientEnv {
             local,
             scratch: Scratch::new(),
             figures: BTreeMap::new(),
+            resident: None,
         }
     }
 }
@@ -68,6 +73,9 @@ pub trait AnyClient: Send + Sync {
         env: &mut ClientEnv,
     ) -> Result<(ErasedMessage, Option<Vec<u8>>)>;
 
+    /// The bytes of a state with its `resident` tensors in them.
+    fn with_tensors(&self, state: &[u8], resident: Resident) -> Result<Vec<u8>>;
+
     /// See [`Client::personal_model`].
     fn personal_model(&self, state: Option<&[u8]>, global: &Params) -> Result<Params>;
 
@@ -80,13 +88,18 @@ pub trait AnyClient: Send + Sync {
 
 pub(super) struct Clients<C> {
     fresh: Vec<u8>,
+    fresh_resident: (Vec<u8>, Resident),
     exchanges: Exchanges<C>,
 }
 
 impl<C: Client> Clients<C> {
     pub fn new(fresh: &C) -> Result<Self> {
-        let (fresh, exchanges) = (encode(fresh)?, Exchanges::of_client());
-        Ok(Self { fresh, exchanges })
+        let mut resident = Resident::default();
+        Ok(Self {
+            fresh_resident: (resident.during(|| encode(fresh))?, resident),
+            fresh: encode(fresh)?,
+            exchanges: Exchanges::of_client(),
+        })
     }
 }
 
@@ -98,11 +111,29 @@ impl<C: Client> AnyClient for Clients<C> {
         request: ErasedMessage,
         env: &mut ClientEnv,
     ) -> Result<(ErasedMessage, Option<Vec<u8>>)> {
-        let before = state.unwrap_or(&self.fresh);
-        let mut client: C = decode(before)?;
         let handler = self.exchanges.named(exchange)?.handler;
+        let Some(resident) = env.resident.take() else {
+            let before = state.unwrap_or(&self.fresh);
+            let mut client: C = decode(before)?;
+            let reply = handler(&mut client, request, &mut Context(env))?;
+            return Ok((reply, encode_if_changed(&client, before)?));
+        };
+        let fresh = || (&self.fresh_resident.0[..], self.fresh_resident.1.clone());
+        let (before, mut old) = state.map_or_else(fresh, |bytes| (bytes, resident));
+        let (mut client, mut new) = (old.during(|| decode::<C>(before))?, Resident::default());
         let reply = handler(&mut client, request, &mut Context(env))?;
-        Ok((reply, encode_if_changed(&client, before)?))
+        let changed = new.during(|| encode_if_changed(&client, before))?;
+        let changed = changed.or_else(|| (!new.is(&old)).then(|| before.to_vec()));
+        env.resident = Some(if changed.is_some() {
+            new.compact()
+        } else {
+            old
+        });
+        Ok((reply, changed))
+    }
+
+    fn with_tensors(&self, state: &[u8], mut resident: Resident) -> Result<Vec<u8>> {
+        encode(&resident.during(|| decode::<C>(state))?)
     }
 
     fn personal_model(&self, state: Option<&[u8]>, global: &Params) -> Result<Params> {

@@ -5,7 +5,7 @@ use std::any::{Any, type_name};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Error, Message, Payload, Result, Update, Visitor};
+use crate::{Error, Message, Params, Payload, Result, Update, Visitor};
 
 /// The bytes that a value is sent as.
 pub fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>> {
@@ -100,20 +100,30 @@ impl ErasedMessage {
 
     /// Gives [`Error::diverged`] if any number in it is not finite.
     pub fn check_finite(&self) -> Result<()> {
-        let mut result = Ok(());
+        let (mut on_device, mut fault) = (Vec::new(), None);
         self.visit(&mut |kind, payload| {
             let finite = match payload {
+                Payload::Params(params) if params.is_on_device() => {
+                    return on_device.push((kind, params.clone()));
+                }
                 Payload::Params(params) => params.is_finite(),
                 Payload::Floats(values) => values.iter().all(|value| value.is_finite()),
                 Payload::Number(value) => value.is_finite(),
                 Payload::Buffer(_) => true,
             };
-            if !finite && result.is_ok() {
-                let cause = format!("the {} in its reply is not finite", kind.replace('_', " "));
-                result = Err(Error::diverged(cause));
-            }
+            fault = fault.or((!finite).then_some(kind));
         });
-        result
+        let (kinds, tensors): (Vec<_>, Vec<_>) = on_device.into_iter().unzip();
+        if !Params::are_finite(&tensors) {
+            fault = tensors
+                .iter()
+                .position(|it| !it.is_finite())
+                .map(|it| kinds[it]);
+        }
+        fault.map_or(Ok(()), |kind| {
+            let cause = format!("the {} in its reply is not finite", kind.replace('_', " "));
+            Err(Error::diverged(cause))
+        })
     }
 }
 

@@ -7,6 +7,7 @@ mod program;
 mod selector;
 
 pub use clients::{AnyClient, ClientEnv, EVALUATE, Scratch, TRAIN};
+pub use fl_nn::{Budget, lockstep};
 pub use message::{ErasedMessage, decode, encode};
 pub use program::{AnyAlgorithm, AnyServer, CohortBackend};
 pub use selector::AnySelector;

@@ -1,4 +1,4 @@
-//! The CPU's kernels against burn's operations, on seeded shapes that reach each of their paths.
+//! The CPU's kernels against libtorch's operations, on seeded shapes that reach each of their paths.
 
 use std::sync::Arc;
 

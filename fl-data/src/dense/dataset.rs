@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use fl_core::Stream;
-use fl_core::data::{Dataset, Input, Schema};
+use fl_core::data::{Augmentation, CropFlip, Dataset, Input, Schema};
 
 use super::fit::{Feature, Fitted, Scale};
 use super::samples::{Samples, Values};
@@ -32,13 +32,28 @@ pub struct Store {
     width: usize,
     fitted: Fitted,
     augment: Augment,
+    crop_flip: Option<CropFlip>,
     hash: OnceLock<blake3::Hash>,
 }
 
 impl Store {
     /// `samples` must have been [renumbered](Fitted::renumber).
     pub fn new(samples: Samples, fitted: Fitted, augment: Augment) -> Arc<Self> {
+        let crop_flip = match (augment, &fitted.shape[..]) {
+            (Augment::None, _) => None,
+            (_, &[_, height, width]) => {
+                let padding = if augment == Augment::Flip { 0 } else { PADDING };
+                Some(CropFlip::new(
+                    [height, width],
+                    padding,
+                    augment != Augment::Crop,
+                    Vec::new(),
+                ))
+            }
+            _ => None,
+        };
         Arc::new(Self {
+            crop_flip,
             schema: Schema::new(Input::Features(fitted.input_shape()), fitted.classes.len()),
             width: samples.width(),
             values: samples.values,
@@ -60,10 +75,8 @@ impl Store {
         T: Copy + Default + Into<f32>,
     {
         let row = &values[start..][..self.width];
-        match (stream, &self.fitted.shape[..]) {
-            (Some(stream), &[_, height, width]) if self.augment != Augment::None => {
-                self.scale(&vary(row, height, width, self.augment, stream), out);
-            }
+        match (stream, &self.crop_flip) {
+            (Some(stream), Some(how)) => self.scale(&vary(row, how, stream), out),
             _ => self.scale(row, out),
         }
     }
@@ -110,6 +123,26 @@ impl Store {
         }
     }
 
+    /// Cropping after scaling comes to the same only if a channel's pixels are all scaled alike.
+    fn augmentation(&self) -> Augmentation {
+        let Some(mut how) = self.crop_flip.clone() else {
+            return Augmentation::None;
+        };
+        let (features, channels) = (&self.fitted.features, self.fitted.shape[0]);
+        let are_numbers = features
+            .iter()
+            .all(|it| matches!(it, Feature::Number { .. }));
+        if !are_numbers
+            || !channels.is_multiple_of(features.len())
+            || self.fitted.scale == Scale::Rows
+        {
+            return Augmentation::Custom;
+        }
+        how.fill = vec![0.0; channels];
+        self.scale(&vec![0.0_f32; channels], &mut how.fill);
+        Augmentation::CropFlip(how)
+    }
+
     fn hash(&self) -> blake3::Hash {
         let mut hasher = blake3::Hasher::new();
         hasher.update(match &self.values {
@@ -123,25 +156,14 @@ impl Store {
 }
 
 /// Crops and flips before scaling, so that the padding is black as in torchvision.
-fn vary<T: Copy + Default>(
-    image: &[T],
-    height: usize,
-    width: usize,
-    augment: Augment,
-    stream: &mut Stream,
-) -> Vec<T> {
-    let mut offset = || match augment {
-        Augment::Flip => PADDING,
-        _ => stream.below(2 * PADDING + 1),
-    };
-    let (top, left) = (offset(), offset());
-    let flip = augment != Augment::Crop && stream.below(2) == 1;
-    let (from, to) = (left.saturating_sub(PADDING), PADDING.saturating_sub(left));
+fn vary<T: Copy + Default>(image: &[T], how: &CropFlip, stream: &mut Stream) -> Vec<T> {
+    let (([top, left], flip), [height, width], padding) = (how.draw(stream), how.size, how.padding);
+    let (from, to) = (left.saturating_sub(padding), padding.saturating_sub(left));
     let count = width.saturating_sub(from + to);
     let mut varied = vec![T::default(); image.len()];
     for (line, out) in varied.chunks_exact_mut(width).enumerate() {
-        if count > 0 && (PADDING..PADDING + height).contains(&(line % height + top)) {
-            let source = &image[(line + top - PADDING) * width..];
+        if count > 0 && (padding..padding + height).contains(&(line % height + top)) {
+            let source = &image[(line + top - padding) * width..];
             out[to..][..count].copy_from_slice(&source[from..][..count]);
         }
         if flip {
@@ -171,6 +193,10 @@ impl Dataset for Selection {
 
     fn augment(&self, row: usize, out: &mut [f32], stream: &mut Stream) {
         self.store.read(self.rows[row], out, Some(stream));
+    }
+
+    fn augmentation(&self) -> Augmentation {
+        self.store.augmentation()
     }
 
     fn labels(&self, row: usize, out: &mut [u32]) {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fl_core::data::{Dataset, Input, PADDING, Schema};
+use fl_core::data::{Augmentation, Dataset, Input, PADDING, Schema};
 
 /// Windows that lie end to end, so that each token is a label once. A run's last is padded.
 pub struct Windows {
@@ -37,6 +37,10 @@ impl Windows {
 impl Dataset for Windows {
     fn schema(&self) -> &Schema {
         &self.schema
+    }
+
+    fn augmentation(&self) -> Augmentation {
+        Augmentation::None
     }
 
     fn len(&self) -> usize {

@@ -1,4 +1,4 @@
-//! The CPU's own kernels against burn's operations, which are what a GPU runs.
+//! The CPU's own kernels against libtorch's operations, which are what a GPU runs.
 
 use fl_core::data::{Input, Rows, Schema};
 use fl_core::{Device, Params, Score, Slice, Stream};
@@ -98,6 +98,7 @@ fn train(
 }
 
 #[test]
+#[cfg_attr(not(fl_libtorch), ignore = "a build on flex has only fl's kernels")]
 fn every_model_trains_and_scores_alike_on_both() {
     for case in cases() {
         for (width, how) in [

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Graph;
+use super::{Augmentation, Graph};
 use crate::{Error, Result, Stream};
 
 /// The label of a position that holds no token. Losses and scores leave it out.
@@ -94,6 +94,11 @@ pub trait Dataset: Send + Sync {
     /// Writes a row's input as training sees it: cropped and flipped, say, by draws from `stream`.
     fn augment(&self, row: usize, out: &mut [f32], _stream: &mut Stream) {
         self.input(row, out);
+    }
+
+    /// What [`augment`](Self::augment) does. If that is known, training keeps the rows on a GPU.
+    fn augmentation(&self) -> Augmentation {
+        Augmentation::Custom
     }
 
     /// The edges among the rows, if they are [`Input::Nodes`].
@@ -189,6 +194,10 @@ impl Dataset for InMemory {
 
     fn labels(&self, row: usize, out: &mut [u32]) {
         out.copy_from_slice(&self.labels[row * out.len()..][..out.len()]);
+    }
+
+    fn augmentation(&self) -> Augmentation {
+        Augmentation::None
     }
 
     fn fingerprint(&self) -> [u8; 32] {

@@ -163,6 +163,12 @@ pub struct RoundRecord {
     /// Under `fl serve`, all that it read from them.
     #[serde(skip_serializing_if = "is_default")]
     pub wire_bytes_up: Option<u64>,
+    /// Under libtorch's kernels, this process's copies to its device since the round before.
+    #[serde(skip_serializing_if = "is_default")]
+    pub copies_to_device: Option<u64>,
+    /// Its copies from the device.
+    #[serde(skip_serializing_if = "is_default")]
+    pub copies_from_device: Option<u64>,
     /// Wall time since the round before closed.
     pub seconds: f64,
     /// The round's length on the simulated clock.

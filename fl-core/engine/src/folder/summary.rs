@@ -136,6 +136,12 @@ pub struct Summary {
     /// See [`RoundRecord::wire_bytes_up`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wire_bytes_up: Option<u64>,
+    /// See [`RoundRecord::copies_to_device`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copies_to_device: Option<u64>,
+    /// See [`RoundRecord::copies_from_device`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copies_from_device: Option<u64>,
     /// The rounds' wall time.
     pub seconds: f64,
     /// Their time on the simulated clock.
@@ -216,6 +222,8 @@ impl Summary {
         add_some(&mut self.cloud_bytes_up, round.cloud_bytes_up);
         add_some(&mut self.wire_bytes_down, round.wire_bytes_down);
         add_some(&mut self.wire_bytes_up, round.wire_bytes_up);
+        add_some(&mut self.copies_to_device, round.copies_to_device);
+        add_some(&mut self.copies_from_device, round.copies_from_device);
         add_some(&mut self.simulated_seconds, round.simulated_seconds);
     }
 }

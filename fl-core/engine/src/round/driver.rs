@@ -56,7 +56,11 @@ impl Exchange<'_> {
     }
 
     fn accept(&mut self, member: &Member, reply: Received) -> Result<()> {
-        let Received { mut answer, sizes } = reply;
+        let Received {
+            mut answer,
+            state,
+            sizes,
+        } = reply;
         self.participation.is_back(member.id());
         match self.measuring {
             true => (answer.report.steps, answer.report.loss) = Default::default(),
@@ -65,7 +69,7 @@ impl Exchange<'_> {
         self.accepted
             .push((*member, answer.report.seconds.values().sum()));
         self.recorder.report(member, answer.report);
-        if let Some(state) = answer.state {
+        if let Some(state) = state {
             self.states.stage(member.id(), state)?;
         }
         if let Some(kept) = &mut self.kept {

@@ -12,7 +12,7 @@ use super::groups::{GroupRounds, Grouping};
 use super::recorder::{Recorder, Snapshot};
 use super::{RoundRunner, check_stop};
 use crate::store::state_files::StateFiles;
-use crate::store::states::States;
+use crate::store::states::{State, States};
 use crate::transport::{Answer, Call, ExchangeDriver, GROUP, Job, Outcome, Report, Transport};
 use crate::{Experiment, Federation, Host, Options};
 
@@ -142,7 +142,9 @@ impl ExchangeDriver for Delegation<'_> {
                 self.lost.extend(lost.iter().map(Member::id));
                 self.recorder.absorb(log.recorder, members);
                 for (member, state) in members.iter().zip(log.states) {
-                    state.map_or(Ok(()), |state| self.states.stage(member.id(), state))?;
+                    state.map_or(Ok(()), |state| {
+                        self.states.stage(member.id(), State::new(state))
+                    })?;
                 }
             }
             Err(reason) => {
@@ -196,7 +198,9 @@ impl Edge {
         let (model, log) = self.0.persist(round, |runner| {
             runner.states.discard()?;
             for (member, state) in members.iter().zip(&asked.states) {
-                (state.clone()).map_or(Ok(()), |it| runner.states.stage(member.id(), it))?;
+                (state.clone()).map_or(Ok(()), |it| {
+                    runner.states.stage(member.id(), State::new(it))
+                })?;
             }
             let mut recorder = Recorder::new(round, false);
             let (model, stayed, elapsed) =

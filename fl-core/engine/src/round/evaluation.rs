@@ -10,9 +10,6 @@ use super::recorder::Recorder;
 use crate::federation::EvalSet;
 use crate::{Host, Personal, Pool};
 
-/// Rows are scored in chunks of this size, so that sums do not depend on the number of workers.
-const CHUNK: usize = 128;
-
 /// The name of the exchange in which clients score a model on rows that the coordinator lacks.
 pub(crate) const SCORE: &str = "fl/score";
 
@@ -68,8 +65,10 @@ pub(crate) fn score(
     rows: &Rows,
     task: usize,
 ) -> Result<Score> {
-    let chunks = (0..rows.len()).step_by(CHUNK).map(|start| {
-        let rows = rows.slice(start..rows.len().min(start + CHUNK));
+    // Their size is fixed, so that sums do not depend on the number of workers.
+    let size = model.scoring_rows();
+    let chunks = (0..rows.len()).step_by(size).map(|start| {
+        let rows = rows.slice(start..rows.len().min(start + size));
         let (model, params) = (model.clone(), params.clone());
         move || model.score(&params, &rows, task)
     });

@@ -81,6 +81,7 @@ impl Run {
         observer.start(self.progress.rounds, total);
 
         let (mut closed, mut saved) = (Instant::now(), Instant::now());
+        let mut copies = host.model.device().copies();
         for round in (self.progress.rounds..total).map(|index| host.round(index)) {
             let played = guarded(|| self.runner.play(&self.progress, round));
             let (progress, mut record, clients) = played.map_err(|it| self.give_up(round, it))?;
@@ -92,6 +93,11 @@ impl Run {
                 .as_secs_f64();
             (record.wire_bytes_down, record.wire_bytes_up) =
                 self.runner.transport.wire_bytes().unzip();
+            let before = std::mem::replace(&mut copies, host.model.device().copies());
+            if let Some((now, before)) = copies.zip(before) {
+                record.copies_to_device = Some(now.to_device - before.to_device);
+                record.copies_from_device = Some(now.from_device - before.from_device);
+            }
             self.logs.append(&record, clients.records(record.round))?;
             if self.manifest.served
                 || saved.elapsed().as_secs_f64() >= experiment.checkpoints.every_s

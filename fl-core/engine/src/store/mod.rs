@@ -5,3 +5,4 @@ pub mod checkpoint;
 pub mod checksummed;
 pub mod state_files;
 pub mod states;
+pub mod stored;

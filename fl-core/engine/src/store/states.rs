@@ -1,17 +1,22 @@
-//! The clients' states: versioned, in memory up to a budget and on disk past it.
+//! The clients' states: versioned, on the device and in memory up to a budget each, and on disk
+//! past those.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use fl_core::{ClientId, Result};
+use fl_core::runtime::Budget;
+use fl_core::{ClientId, Device, Result};
 
 use super::state_files::{StateFiles, Version};
+use super::stored::{OnDevice, Tensors};
 
 /// The most bytes of state that are held in memory.
 pub(crate) const BUDGET: usize = 128 << 20;
 
 #[derive(Clone)]
 enum Place {
+    /// With its version, once a checkpoint has written it.
+    Device(Arc<OnDevice>, Option<Version>),
     Memory(Arc<Vec<u8>>),
     Disk(StateFiles, Version),
 }
@@ -26,9 +31,22 @@ impl State {
         Self(Place::Memory(Arc::new(bytes)))
     }
 
+    pub(crate) fn on_device(state: OnDevice) -> Self {
+        Self(Place::Device(Arc::new(state), None))
+    }
+
+    /// Its bytes, and any tensors on the device that they refer to.
+    pub(crate) fn parts(&self) -> Result<(Arc<Vec<u8>>, Tensors)> {
+        match &self.0 {
+            Place::Device(state, _) => Ok((state.bytes.clone(), state.tensors.clone())),
+            _ => Ok((self.read()?, Tensors::default())),
+        }
+    }
+
     /// Its bytes.
     pub fn read(&self) -> Result<Arc<Vec<u8>>> {
         match &self.0 {
+            Place::Device(state, _) => state.read().map(Arc::new),
             Place::Memory(bytes) => Ok(bytes.clone()),
             Place::Disk(files, version) => files.read(*version).map(Arc::new),
         }
@@ -41,6 +59,7 @@ pub(crate) struct States {
     committed: BTreeMap<ClientId, State>,
     staged: BTreeMap<ClientId, State>,
     in_memory: usize,
+    on_device: u64,
     /// Versions that a retained checkpoint needs.
     pinned: HashSet<Version>,
 }
@@ -53,6 +72,7 @@ impl States {
             committed: versions.iter().map(|it| (it.client(), state(it))).collect(),
             staged: BTreeMap::new(),
             in_memory: 0,
+            on_device: 0,
             pinned: versions.iter().copied().collect(),
             files,
         }
@@ -69,12 +89,21 @@ impl States {
     }
 
     /// Notes a change, which holds from now on but is kept only if the round closes.
-    pub fn stage(&mut self, client: ClientId, bytes: Vec<u8>) -> Result<()> {
-        let state = if self.in_memory + bytes.len() <= BUDGET {
-            self.in_memory += bytes.len();
-            State::new(bytes)
-        } else {
-            State(Place::Disk(self.files.clone(), self.write(client, &bytes)?))
+    pub fn stage(&mut self, client: ClientId, state: State) -> Result<()> {
+        let state = match &state.0 {
+            Place::Device(it, _)
+                if self.on_device + it.size() <= Device::current().budget(Budget::States) =>
+            {
+                self.on_device += it.size();
+                state
+            }
+            _ => match state.read()? {
+                bytes if self.in_memory + bytes.len() <= BUDGET => {
+                    self.in_memory += bytes.len();
+                    State(Place::Memory(bytes))
+                }
+                bytes => State(Place::Disk(self.files.clone(), self.write(client, &bytes)?)),
+            },
         };
         let replaced = self.staged.insert(client, state);
         replaced.map_or(Ok(()), |old| self.release(client, old))
@@ -97,6 +126,7 @@ impl States {
 
     fn release(&mut self, client: ClientId, state: State) -> Result<()> {
         match state.0 {
+            Place::Device(state, _) => self.on_device -= state.size(),
             Place::Memory(bytes) => self.in_memory -= bytes.len(),
             Place::Disk(_, version) => {
                 let mut current = self.staged.get(&client).into_iter();
@@ -125,7 +155,8 @@ impl States {
         for (&client, state) in &self.committed {
             versions.push(match &state.0 {
                 Place::Memory(bytes) => self.write(client, bytes)?,
-                Place::Disk(_, version) => *version,
+                Place::Device(state, None) => self.write(client, &state.read()?)?,
+                Place::Device(_, Some(version)) | Place::Disk(_, version) => *version,
             });
         }
         (self.files).sync(
@@ -135,6 +166,10 @@ impl States {
                 .filter(|it| !self.pinned.contains(it)),
         )?;
         for (state, version) in self.committed.values_mut().zip(&versions) {
+            if let Place::Device(_, written) = &mut state.0 {
+                *written = Some(*version);
+                continue;
+            }
             let on_disk = Place::Disk(self.files.clone(), *version);
             if let Place::Memory(bytes) = std::mem::replace(&mut state.0, on_disk) {
                 self.in_memory -= bytes.len();

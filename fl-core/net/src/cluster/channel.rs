@@ -61,6 +61,11 @@ impl Channel {
         sums
     }
 
+    /// This rank's number among those on its machine. All ranks must ask at once.
+    pub fn rank_on_this_machine(&self) -> usize {
+        self.universe.world().split_shared(0).rank() as usize
+    }
+
     /// Sends `body`, then `head`, then the length of the head. It receives meanwhile, so two ranks
     /// that send to each other do not lock up.
     pub fn send(&self, rank: usize, head: &impl Serialize, mut body: Vec<u8>) -> Result<()> {

@@ -32,6 +32,8 @@ enum Down {
     },
     /// The body is the request.
     Job {
+        /// How many jobs make up its stack. They come one after another.
+        stack: usize,
         place: usize,
         call: Call,
         client: ClientId,
@@ -39,6 +41,9 @@ enum Down {
     },
     End,
 }
+
+/// A client's new state, and its report.
+type Rest = (Option<Vec<u8>>, Report);
 
 /// To rank 0.
 #[derive(Serialize, Deserialize)]
@@ -48,7 +53,7 @@ enum Up {
     /// The body is the reply. With it come the new state and the report.
     Done {
         place: usize,
-        result: Result<(Option<Vec<u8>>, Report)>,
+        result: Result<Rest>,
     },
     Ended,
 }
@@ -59,6 +64,7 @@ pub struct Cluster {
     channel: Rc<Channel>,
     /// This rank's fraction of the cores that it may run on.
     fraction: f64,
+    rank_on_this_machine: usize,
 }
 
 impl Cluster {
@@ -67,7 +73,12 @@ impl Cluster {
         let channel = Rc::new(Channel::open()?);
         let own = cores::affinity();
         let fraction = cores::fraction(&own, &channel.sum_on_this_machine(&own));
-        Ok(Self { channel, fraction })
+        let rank_on_this_machine = channel.rank_on_this_machine();
+        Ok(Self {
+            channel,
+            fraction,
+            rank_on_this_machine,
+        })
     }
 
     /// Whether this is rank 0.
@@ -83,6 +94,11 @@ impl Cluster {
     /// This rank's share of its `usable` cores. Each is divided among the ranks that may run on it.
     pub fn share(&self, usable: usize) -> usize {
         cores::share(usable, self.fraction)
+    }
+
+    /// This rank's number among those on its machine, by which it takes its GPU.
+    pub fn rank_on_this_machine(&self) -> usize {
+        self.rank_on_this_machine
     }
 
     /// For rank 0: has every rank read the data of `run`, and carries its exchanges from now on.
@@ -153,9 +169,11 @@ impl Cluster {
 
     fn answer(&self, host: &Arc<Host>, pool: &Pool) -> Result<()> {
         let ((done, results), mut pause) = (mpsc::channel(), Pause::default());
+        let (mut places, mut jobs) = (Vec::new(), Vec::new());
         loop {
             while let Some((_, head, request)) = self.channel.poll()? {
                 let Down::Job {
+                    stack,
                     place,
                     call,
                     client,
@@ -164,24 +182,18 @@ impl Cluster {
                 else {
                     return Ok(());
                 };
-                let (host, done) = (host.clone(), done.clone());
-                pool.spawn(move || {
-                    let answer = guarded(|| {
-                        let Answer {
-                            reply,
-                            state,
-                            report,
-                        } = host.answer(Job {
-                            request: host.decode_request(&call.name, &request)?,
-                            state: state.map(Arc::unwrap_or_clone).map(State::new),
-                            call,
-                            client,
-                        })?;
-                        Ok((reply.encode()?, (state, report)))
+                places.push(place);
+                jobs.push((call, client, state, request));
+                if jobs.len() == stack {
+                    let (host, done) = (host.clone(), done.clone());
+                    let (places, jobs) = (std::mem::take(&mut places), std::mem::take(&mut jobs));
+                    pool.spawn(move || {
+                        for answer in places.into_iter().zip(host.stack(jobs, answer)) {
+                            // The job may have ended meanwhile.
+                            let _ = done.send(answer);
+                        }
                     });
-                    // The job may have ended meanwhile.
-                    let _ = done.send((place, answer));
-                });
+                }
                 pause = Pause::default();
             }
             let Ok((place, answer)) = results.recv_timeout(pause.longer()) else {
@@ -210,6 +222,23 @@ impl Cluster {
             pause = Pause::default();
         }
     }
+}
+
+type Encoded = (Call, ClientId, Option<Arc<Vec<u8>>>, Vec<u8>);
+
+/// The encoded reply to a job, the client's new state, and its report.
+fn answer(host: &Host, (call, client, state, request): Encoded) -> Result<(Vec<u8>, Rest)> {
+    let Answer {
+        reply,
+        state,
+        report,
+    } = host.answer(Job {
+        request: host.decode_request(&call.name, &request)?,
+        state: state.map(Arc::unwrap_or_clone).map(State::new),
+        call,
+        client,
+    })?;
+    Ok((reply.encode()?, (state, report)))
 }
 
 fn load(

@@ -1,11 +1,11 @@
 //! The ranks of a job as the engine's transport.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use std::sync::{Arc, mpsc};
 
 use fl_core::{ClientId, Member, Result, Round};
-use fl_engine::runtime::{Answer, ExchangeDriver, Host, Job, Pool, Received, Transport, guarded};
+use fl_engine::runtime::{Answer, ExchangeDriver, Host, Job, Pool, Received, Transport};
 
 use super::channel::{Channel, Pause};
 use super::{Down, Up};
@@ -37,41 +37,54 @@ impl Ranks {
         }
     }
 
-    /// The least busy rank, if it has room for another job. Jobs queue up behind busy workers only
+    /// The least busy rank, if it has room for another `stack` of jobs. They queue up behind busy workers only
     /// while there are `plenty`, so that the last go to whoever is free first.
-    fn free_rank(&self, plenty: bool) -> Option<usize> {
-        let load = |rank: &usize| self.jobs[*rank] as f64 / self.workers[*rank] as f64;
+    fn free_rank(&self, stack: usize, plenty: bool) -> Option<usize> {
+        let load =
+            |rank: &usize| self.jobs[*rank].div_ceil(stack) as f64 / self.workers[*rank] as f64;
         let ranks = (0..self.workers.len()).rev();
         let least = ranks.min_by(|a, b| load(a).total_cmp(&load(b)));
         least.filter(|rank| load(rank) < if plenty { 2.0 } else { 1.0 })
     }
 
+    /// Sends a stack to the rank `free`, but for any of its clients that are with another already.
     fn dispatch(
         &mut self,
-        place: usize,
-        job: Job,
+        stack: Vec<(usize, Job)>,
         free: usize,
         done: &mpsc::Sender<Done>,
     ) -> Result<()> {
-        if self.homes.0.replace(job.call.round) != Some(job.call.round) {
-            self.homes.1.clear();
+        let mut by_rank: BTreeMap<usize, Vec<_>> = BTreeMap::new();
+        for (place, job) in stack {
+            if self.homes.0.replace(job.call.round) != Some(job.call.round) {
+                self.homes.1.clear();
+            }
+            let rank = *self.homes.1.entry(job.client).or_insert(free);
+            self.jobs[rank] += 1;
+            by_rank.entry(rank).or_default().push((place, job));
         }
-        let rank = *self.homes.1.entry(job.client).or_insert(free);
-        self.jobs[rank] += 1;
-        if rank == 0 {
-            let (host, done) = (self.host.clone(), done.clone());
-            let result = move || guarded(|| host.receive(host.answer(job)?));
+        if let Some(own) = by_rank.remove(&0) {
+            let (host, done, (places, jobs)): (_, _, (Vec<_>, _)) =
+                (self.host.clone(), done.clone(), own.into_iter().unzip());
+            let results = move || places.into_iter().zip(host.stack(jobs, Host::carry));
             // The exchange may have failed meanwhile.
-            self.pool.spawn(move || drop(done.send((place, result()))));
-            return Ok(());
+            self.pool
+                .spawn(move || results().for_each(|it| drop(done.send(it))));
         }
-        let head = Down::Job {
-            state: job.state.map(|state| state.read()).transpose()?,
-            call: job.call,
-            client: job.client,
-            place,
-        };
-        self.channel.send(rank, &head, job.request.encode()?)
+        for (rank, jobs) in by_rank {
+            let stack = jobs.len();
+            for (place, job) in jobs {
+                let head = Down::Job {
+                    state: job.state.map(|state| state.read()).transpose()?,
+                    call: job.call,
+                    client: job.client,
+                    stack,
+                    place,
+                };
+                self.channel.send(rank, &head, job.request.encode()?)?;
+            }
+        }
+        Ok(())
     }
 
     /// Waits for any job of `exchange` to end.
@@ -105,17 +118,26 @@ impl Ranks {
 impl Transport for Ranks {
     fn exchange(&mut self, members: &[Member], driver: &mut dyn ExchangeDriver) -> Result<()> {
         let workers: usize = self.workers.iter().sum();
-        let window = Pool::window_for(workers, self.host.initial().bytes() as usize);
+        let (size, window) = match self.host.stack_size(members, self.workers[0], workers) {
+            1 => (
+                1,
+                Pool::window_for(workers, self.host.initial().bytes() as usize),
+            ),
+            size => (size, workers * size),
+        };
         let ((done, own), mut early) = (mpsc::channel(), HashMap::new());
         let (mut dispatched, mut settled, mut exchange) = (0, 0, String::new());
         while settled < members.len() {
             while dispatched < members.len().min(settled + window)
-                && let Some(free) = self.free_rank(members.len() - dispatched > workers)
+                && let Some(free) =
+                    self.free_rank(size, members.len() - dispatched > workers * size)
             {
-                let job = driver.job(&members[dispatched])?;
-                exchange.clone_from(&job.call.name);
-                self.dispatch(dispatched, job, free, &done)?;
-                dispatched += 1;
+                let places = dispatched..members.len().min(dispatched + size);
+                let job = |place: usize| Ok((place, driver.job(&members[place])?));
+                let stack: Vec<_> = places.map(job).collect::<Result<_>>()?;
+                exchange.clone_from(&stack[0].1.call.name);
+                dispatched += stack.len();
+                self.dispatch(stack, free, &done)?;
             }
             match early.remove(&settled) {
                 Some(result) => {

@@ -2,7 +2,7 @@ pub(super) use burn::backend::Flex as Backend;
 use burn::backend::flex::FlexTensor;
 use burn::tensor::{DType, Device};
 
-use super::device::Kind;
+use super::device::Hardware;
 use fl_base::{Error, Result};
 
 pub(super) const NAME: &str = "flex";
@@ -14,15 +14,23 @@ pub(super) fn not_in_this_build(name: &str) -> Error {
     ))
 }
 
-pub(super) fn check(kind: Kind) -> Result<()> {
-    match kind {
-        Kind::Cpu | Kind::Composed => Ok(()),
-        Kind::Cuda(_) => Err(not_in_this_build("cuda")),
-        Kind::Mps => Err(not_in_this_build("mps")),
+pub(super) fn check(hardware: Hardware) -> Result<()> {
+    match hardware {
+        Hardware::Cpu => Ok(()),
+        Hardware::Cuda(_) => Err(not_in_this_build("cuda")),
+        Hardware::Mps => Err(not_in_this_build("mps")),
     }
 }
 
-pub(super) fn burn_device(_: Kind) -> Device {
+pub(super) fn gpus() -> usize {
+    0
+}
+
+pub(super) fn gpu_memory(_: usize) -> Option<u64> {
+    None
+}
+
+pub(super) fn burn_device(_: Hardware) -> Device {
     Device::flex()
 }
 

@@ -2,7 +2,7 @@ pub(super) use burn::backend::LibTorch as Backend;
 use burn::backend::libtorch::TchTensor;
 use burn::tensor::Device;
 
-use super::device::Kind;
+use super::device::Hardware;
 use fl_base::{Error, Result};
 
 pub(super) const NAME: &str = "libtorch";
@@ -14,11 +14,11 @@ pub(super) fn not_in_this_build(name: &str) -> Error {
     ))
 }
 
-pub(super) fn check(kind: Kind) -> Result<()> {
-    match kind {
-        Kind::Cuda(index) => match usize::try_from(tch::Cuda::device_count()).unwrap_or(0) {
+pub(super) fn check(hardware: Hardware) -> Result<()> {
+    match hardware {
+        Hardware::Cuda(index) => match gpus() {
             0 => Err(Error::input(
-                "device `cuda` is not available: libtorch finds no CUDA GPU, or was built for the CPU only",
+                "device `cuda` is not available: libtorch finds no CUDA GPU, or was built for the CPU only; `cargo xtask build --cuda` builds for one",
             )),
             count if index >= count => Err(Error::input(format!(
                 "device `cuda:{index}` is not available: the last GPU here is cuda:{}",
@@ -26,18 +26,44 @@ pub(super) fn check(kind: Kind) -> Result<()> {
             ))),
             _ => Ok(()),
         },
-        Kind::Mps if !tch::utils::has_mps() => Err(Error::input(
+        Hardware::Mps if !tch::utils::has_mps() => Err(Error::input(
             "device `mps` is not available: it needs a Mac, and a libtorch built with Metal",
         )),
         _ => Ok(()),
     }
 }
 
-pub(super) fn burn_device(kind: Kind) -> Device {
-    match kind {
-        Kind::Cpu | Kind::Composed => Device::libtorch(),
-        Kind::Cuda(index) => Device::libtorch_cuda(index),
-        Kind::Mps => Device::libtorch_mps(),
+pub(super) fn gpus() -> usize {
+    usize::try_from(tch::Cuda::device_count()).unwrap_or(0)
+}
+
+/// The GPU's memory in all, from NVIDIA's driver, which numbers GPUs as libtorch does.
+pub(super) fn gpu_memory(index: usize) -> Option<u64> {
+    use std::ffi::{c_int, c_uint};
+    type Start = unsafe extern "system" fn(c_uint) -> c_int;
+    type Find = unsafe extern "system" fn(*mut c_int, c_int) -> c_int;
+    type Total = unsafe extern "system" fn(*mut usize, c_int) -> c_int;
+    let name = if cfg!(windows) {
+        "nvcuda.dll"
+    } else {
+        "libcuda.so.1"
+    };
+    let (mut gpu, mut bytes) = (0, 0);
+    // SAFETY: libtorch has loaded the driver already, and these are its functions' signatures.
+    let is_known = unsafe {
+        let driver = libloading::Library::new(name).ok()?;
+        driver.get::<Start>(b"cuInit").ok()?(0) == 0
+            && driver.get::<Find>(b"cuDeviceGet").ok()?(&raw mut gpu, index.try_into().ok()?) == 0
+            && driver.get::<Total>(b"cuDeviceTotalMem_v2").ok()?(&raw mut bytes, gpu) == 0
+    };
+    is_known.then_some(bytes as u64)
+}
+
+pub(super) fn burn_device(hardware: Hardware) -> Device {
+    match hardware {
+        Hardware::Cpu => Device::libtorch(),
+        Hardware::Cuda(index) => Device::libtorch_cuda(index),
+        Hardware::Mps => Device::libtorch_mps(),
     }
 }
 

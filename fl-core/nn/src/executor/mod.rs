@@ -1,19 +1,21 @@
 //! The one seam for arithmetic. Nothing above it asks which executor runs.
 //!
-//! `fl` has the CPU's kernels, and `libtorch` burn's operations, which any device runs. Each has
+//! `fl` has the CPU's kernels, and `libtorch` that library's operations, which any device runs. Each has
 //! every operation below; what they store is a `Buffer`.
 
 mod fl;
 mod libtorch;
 
-use burn::tensor::Tensor;
+use std::sync::Arc;
+
+use burn::tensor::{Int, Tensor};
 pub(crate) use fl_kernels::conv::Window;
 pub(crate) use fl_kernels::optimizer::Rule;
 pub(crate) use fl_kernels::pointwise::Mask;
 
 use crate::Device;
-use crate::params::Buffer;
-use crate::pass::{Batch, Pass, Weight};
+use crate::params::{Buffer, Layout, Params};
+use crate::pass::{Batch, Cursor, Pass, Store, Weight};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Executor {
@@ -54,22 +56,37 @@ operations! {
     fn relu<D>(x: Tensor<D>, pass: &mut Pass) -> Tensor<D>;
     fn gelu(x: Tensor<2>, pass: &mut Pass) -> Tensor<2>;
     fn dropout<D>(x: Tensor<D>, mask: Mask, pass: &mut Pass) -> Tensor<D>;
+    /// Also gives the batch's mean and unbiased variance.
     fn batch_norm<D>(x: Tensor<D>, affine: [&Weight; 2], relu: bool, pass: &mut Pass) -> (Tensor<D>, [Buffer; 2]);
     fn running_norm<D>(x: Tensor<D>, affine: [&Weight; 2], running: [&Weight; 2], relu: bool, pass: &mut Pass) -> Tensor<D>;
     fn group_norm<D>(x: Tensor<D>, affine: [&Weight; 2], groups: usize, relu: bool, pass: &mut Pass) -> Tensor<D>;
     fn layer_norm(x: Tensor<2>, affine: [&Weight; 2], pass: &mut Pass) -> Tensor<2>;
     fn cross_entropy(logits: Tensor<2>, batch: &Batch) -> Tensor<1>;
+    /// The mean loss of each of the `clients` of a stack.
+    fn cross_entropies(logits: Tensor<2>, targets: Tensor<1, Int>, clients: usize) -> Tensor<1>;
 
-    /// About how many input values to load at a time.
-    fn load_size() -> usize;
-    /// Cuts what was loaded into batches, which end at these rows.
-    fn divide(loaded: Batch, ends: &[usize]) -> Vec<Batch>;
-    /// Whether a loss can be read after each step, with no wait for a device.
+    /// The next one or more batches.
+    fn load(cursor: Box<Cursor>) -> (Box<Cursor>, Vec<Batch>);
+    /// The most bytes and rows that a batch of an evaluation should have.
+    fn evaluation_batch(device: &Device) -> [u64; 2];
+    /// Whether a result can be read at any time, with no wait for a device.
     fn is_synchronous() -> bool;
-    /// Clips `gradients` to the norm `limit`, or gives the factor that will.
-    fn clip(gradients: Vec<&mut Buffer>, limit: f32) -> f32;
-    /// One step of an optimiser for one tensor.
-    fn step(rule: Rule, y: &mut Buffer, g: &Buffer, moments: &mut [&mut Buffer]) -> ();
+    /// Takes the store's gradients, and steps and shifts its trained tensors.
+    fn descend(store: &mut Store, descent: Descent) -> ();
+}
+
+/// One step of an optimiser.
+pub(crate) struct Descent<'a> {
+    pub rule: Rule,
+    pub clip_norm: Option<f32>,
+    /// Whether a step is linear in the gradients so far.
+    pub is_linear: bool,
+    /// The trained tensors, and their indices in the store.
+    pub trained: &'a Arc<Layout>,
+    pub indices: &'a [usize],
+    /// There are none before the first step, and then `moment_count`.
+    pub moments: &'a mut Vec<Params>,
+    pub moment_count: usize,
 }
 
 /// What follows a convolution within the same operation.

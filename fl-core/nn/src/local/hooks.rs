@@ -5,9 +5,10 @@ use std::cell::Cell;
 use burn::tensor::Tensor;
 use fl_base::Result;
 
+use super::stack::Job;
 use crate::model::{Model, Outputs};
 use crate::nn::cross_entropy;
-use crate::params::Params;
+use crate::params::{Buffer, Params};
 use crate::pass::{Batch, Pass};
 
 type LogitsHook<'a> = dyn FnMut(Tensor<2>, &Batch) -> Result<Tensor<2>> + 'a;
@@ -63,9 +64,9 @@ impl Forward<'_> {
 /// A batch's losses, with no graph behind them.
 pub(super) struct Measured {
     /// The objective's value, which is what is reported.
-    pub objective: Tensor<1>,
+    pub objective: Buffer,
     /// What the loss hook made of it.
-    pub hooked: Option<Tensor<1>>,
+    pub hooked: Option<Buffer>,
 }
 
 impl Hooks<'_> {
@@ -78,7 +79,19 @@ impl Hooks<'_> {
         batch: &Batch,
         work: &Cell<u64>,
     ) -> Result<Measured> {
-        let mut outputs = model.forward(batch.inputs(), pass);
+        let has_usual_loss =
+            self.logits.is_none() && self.objective.is_none() && self.loss.is_none();
+        let (mut outputs, lent) = match Job::new(model, pass, batch) {
+            Some(job) if has_usual_loss => {
+                let (objective, hooked) = (job.differentiate(pass), None);
+                return Ok(Measured { objective, hooked });
+            }
+            Some(job) => {
+                let (outputs, lent) = job.forward(pass);
+                (outputs, Some(lent))
+            }
+            None => (model.forward(batch.inputs(), pass), None),
+        };
         if let Some(hook) = &mut self.logits {
             outputs.logits = hook(outputs.logits, batch)?;
         }
@@ -97,8 +110,8 @@ impl Hooks<'_> {
         };
         let hooked = self.loss.as_mut().map(|hook| hook(&forward)).transpose()?;
         let value = |loss: &Tensor<1>| match loss.clone().without_autodiff() {
-            single if single.dims() == [1] => single,
-            several => several.sum(),
+            single if single.dims() == [1] => Buffer::of(single, model.device()),
+            several => Buffer::of(several.sum(), model.device()),
         };
         let measured = Measured {
             objective: value(&forward.loss),
@@ -107,7 +120,10 @@ impl Hooks<'_> {
         // What the loss does not depend on must be dropped first, or burn keeps its graph.
         let loss = hooked.unwrap_or_else(|| forward.loss.clone());
         drop(forward);
-        pass.backward(loss);
+        match lent {
+            Some(lent) => lent.backward(loss, pass),
+            None => drop(pass.backward(loss)),
+        }
         Ok(measured)
     }
 }

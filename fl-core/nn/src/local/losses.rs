@@ -1,8 +1,6 @@
-use burn::tensor::Tensor;
-
 use super::Batch;
 use super::hooks::Measured;
-use crate::backend::Array;
+use crate::params::Buffer;
 use fl_base::{Error, Result};
 
 /// The losses so far. A GPU's stay on it until they are settled, so that no step waits for them.
@@ -10,7 +8,7 @@ use fl_base::{Error, Result};
 pub(super) struct Losses {
     pub(super) sum: f64,
     pub(super) labels: u64,
-    pending: Vec<Tensor<1>>,
+    pending: Vec<Buffer>,
     /// For each pending loss, its step and the labels that it is a mean over.
     sources: Vec<(usize, usize)>,
 }
@@ -38,12 +36,8 @@ impl Losses {
 
     /// Adds up the pending losses, and refuses one that is not finite.
     pub(super) fn settle(&mut self) -> Result<()> {
-        let losses = match self.pending.len() {
-            0 => return Ok(()),
-            1 => self.pending.remove(0),
-            _ => Tensor::cat(std::mem::take(&mut self.pending), 0),
-        };
-        for (&loss, (step, labels)) in Array::download(losses).iter().zip(self.sources.drain(..)) {
+        let losses = Buffer::read(std::mem::take(&mut self.pending));
+        for (loss, (step, labels)) in losses.into_iter().zip(self.sources.drain(..)) {
             if !loss.is_finite() {
                 return Err(Error::diverged(format!(
                     "the loss is {loss} at local step {step}; try a lower local.lr, or local.clip_norm"

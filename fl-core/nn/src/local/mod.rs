@@ -7,13 +7,13 @@ mod losses;
 mod optimizer;
 mod passes;
 mod pieces;
+mod stack;
 mod statistics;
 mod step;
 mod training;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
@@ -25,11 +25,12 @@ pub use statistics::NormStatistics;
 pub use step::Step;
 pub use training::{Trained, Training};
 
+use crate::lockstep::Stopwatch;
 use crate::model::Batches;
 use crate::model::Model;
 use crate::params::Params;
 pub use crate::pass::Batch;
-use crate::pass::{Mode, Pass};
+use crate::pass::{Cursor, Mode, Pass};
 use fl_base::data::Rows;
 use fl_base::{Error, Result, Stream};
 
@@ -161,11 +162,11 @@ impl Local {
         self.stream.index(self.calls - 1)
     }
 
-    fn draw(&self, config: &LocalConfig, steps: usize, stream: &Stream) -> Batches {
+    fn draw(&self, config: &LocalConfig, steps: usize, stream: &Stream) -> Cursor {
         let size = config.batch_rows(self.rows.len());
-        let mut batches = Batches::new(&self.rows, self.model.device(), size, steps);
-        batches.shuffle = config.shuffle.then(|| stream.purpose("shuffle"));
-        batches
+        let mut cursor = self.model.cursor(&self.rows, size, steps);
+        cursor.shuffle = config.shuffle.then(|| stream.purpose("shuffle"));
+        cursor
     }
 
     /// A pass over `params`, `steps` batches for it, and the stream that both come from.
@@ -175,11 +176,13 @@ impl Local {
         (head, mode): (usize, Mode),
         config: &LocalConfig,
         steps: usize,
-    ) -> Result<(Pass, Batches, Stream)> {
+    ) -> Result<(Pass, Cursor, Stream)> {
         let stream = self.next_stream();
         let pass = (self.model).pass(params, head, mode, stream.purpose("layers"))?;
         self.model.check_rows(&self.rows, self.task)?;
-        Ok((pass, self.draw(config, steps, &stream), stream))
+        let mut cursor = self.draw(config, steps, &stream);
+        cursor.keys = (self.model.stacked_keys(head)).map(|count| (pass.stream.clone(), count));
+        Ok((pass, cursor, stream))
     }
 
     fn check_stop(&self) -> Result<()> {
@@ -189,9 +192,9 @@ impl Local {
         }
     }
 
-    fn account(&mut self, work: u64, loading: f64, start: Instant) {
+    fn account(&mut self, work: u64, loading: f64, start: Stopwatch) {
         self.meter.work += work;
         self.meter.load_seconds += loading;
-        self.meter.train_seconds += start.elapsed().as_secs_f64() - loading;
+        self.meter.train_seconds += start.seconds() - loading;
     }
 }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{LocalConfig, Optimizer};
 use crate::Device;
-use crate::executor::{Executor, Rule};
-use crate::params::{Buffer, Layout, Params};
+use crate::executor::{Descent, Executor, Rule};
+use crate::params::{Layout, Params};
 use crate::pass::Store;
 
 /// An optimiser, with what it remembers. It can be kept in a server's or a client's state.
@@ -58,8 +58,8 @@ impl OptimizerState {
         let (indices, device) = (y.layout().locate_all(g.layout())?, Device::current());
         self.check(g.layout())?;
         let mut store = Store::new(std::mem::take(y).to_device(&device));
-        for (&index, gradient) in indices.iter().zip(g.buffers()) {
-            store.add_gradient(index, gradient.to_device(&device));
+        for (&index, gradient) in indices.iter().zip(g.to_device(&device).buffers()) {
+            store.add_gradient(index, gradient.clone());
         }
         self.step_store(&mut store, (&indices, g.layout()), &device);
         *y = store.params;
@@ -92,7 +92,7 @@ impl OptimizerState {
         (self.is_linear() && self.momentum == 0.0).then_some(self.lr as f32)
     }
 
-    fn rule(&self, clip: f32) -> Rule {
+    fn rule(&self) -> Rule {
         let (decay, shrink) = match self.optimizer {
             Optimizer::AdamW => (0.0, 1.0 - self.lr * self.weight_decay),
             Optimizer::Sgd | Optimizer::Adam => (self.weight_decay, 1.0),
@@ -104,13 +104,13 @@ impl OptimizerState {
             momentum: self.momentum as f32,
             decay: decay as f32,
             shrink: shrink as f32,
-            clip,
+            clip: 1.0,
             corrected: [self.lr as f32 / first as f32, second.sqrt() as f32],
         }
     }
 
-    /// Takes the store's gradients, and steps and shifts each of the `trained` tensors, given by
-    /// their indices and their layout, that has not had its step.
+    /// Takes the store's gradients, and steps and shifts the `trained` tensors, given by their
+    /// indices and their layout.
     pub(super) fn step_store(
         &mut self,
         store: &mut Store,
@@ -118,40 +118,15 @@ impl OptimizerState {
         device: &Device,
     ) {
         self.steps = self.steps.saturating_add(1);
-        let (executor, is_linear) = (Executor::of(device), self.is_linear());
-        let rule = self.rule(self.clip_norm.map_or(1.0, |limit| {
-            let gradients = store.slots.iter_mut().filter_map(|it| it.gradient.as_mut());
-            executor.clip(gradients.collect(), limit as f32)
-        }));
-        let zeros = |index: &usize| store.params.buffers()[*index].full_like(0.0);
-        let zeros = || Params::from_buffers(trained.clone(), indices.iter().map(zeros).collect());
-        self.moments.resize_with(self.moment_count(), zeros);
-        for (place, &index) in indices.iter().enumerate() {
-            if std::mem::take(&mut store.slots[index].stepped) {
-                continue;
-            }
-            let mut g = store.take_gradient(index);
-            let (y, slot) = (&mut store.params.buffers_mut()[index], &store.slots[index]);
-            // Scaling the gradient is quicker and rounds less, where it comes to the same.
-            let mut start = None;
-            match &slot.factors {
-                Some(factors) if is_linear => g.multiply(factors),
-                Some(factors) => start = Some((y.clone(), factors)),
-                None => {}
-            }
-            let moments = self
-                .moments
-                .iter_mut()
-                .map(|it| &mut it.buffers_mut()[place]);
-            executor.step(rule, y, &g, &mut moments.collect::<Vec<&mut Buffer>>());
-            if let Some((start, factors)) = start {
-                y.add_scaled(-1.0, &start);
-                y.multiply(factors);
-                y.add_scaled(1.0, &start);
-            }
-            if let Some(shift) = &slot.shift {
-                y.add_scaled(1.0, shift);
-            }
-        }
+        let descent = Descent {
+            rule: self.rule(),
+            clip_norm: self.clip_norm.map(|limit| limit as f32),
+            is_linear: self.is_linear(),
+            moment_count: self.moment_count(),
+            moments: &mut self.moments,
+            trained,
+            indices,
+        };
+        Executor::of(device).descend(store, descent);
     }
 }

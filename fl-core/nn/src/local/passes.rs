@@ -2,11 +2,11 @@
 //!
 //! They run once over the rows, in local batches and in training mode, without augmentation.
 
-use std::time::Instant;
-
 use burn::tensor::Tensor;
 
+use super::hooks::Hooks;
 use super::{Batch, Batches, Local, NormStatistics};
+use crate::lockstep::Stopwatch;
 use crate::nn::cross_entropy;
 use crate::params::{Entry, Params};
 use crate::pass::{Mode, Pass};
@@ -37,18 +37,23 @@ impl Local {
         head: usize,
         mut loss: impl FnMut(Tensor<2>, &Batch) -> Tensor<1>,
     ) -> Result<Params> {
-        let start = Instant::now();
+        let start = Stopwatch::start();
         let (mut pass, mut batches) = self.one_epoch(x, head, Mode::Train)?;
         let wanted = |entry: &Entry| !entry.is_statistic() && entry.serves(head);
         pass.train(wanted);
+        let mut hooks = Hooks {
+            objective: Some(Box::new(|outputs, batch| {
+                Ok(loss(outputs.logits.clone(), batch))
+            })),
+            ..Hooks::default()
+        };
         for batch in &mut batches {
             self.check_stop()?;
-            let logits = self.model.forward(batch.inputs(), &mut pass).logits;
-            pass.backward(loss(logits, &batch));
+            hooks.backward(&self.model, &mut pass, &batch, &Default::default())?;
         }
         let sum = pass.store().take_gradients(&x.layout().select(wanted));
         self.account(3 * pass.work, batches.seconds, start);
-        if sum.is_finite() {
+        if Params::are_finite(std::slice::from_ref(&sum)) {
             Ok(sum)
         } else {
             Err(Error::diverged("the gradient is not finite"))
@@ -59,7 +64,7 @@ impl Local {
     ///
     /// It covers the statistics that `x` has, at the width of `x`.
     pub fn norm_statistics(&mut self, x: &Params) -> Result<NormStatistics> {
-        let start = Instant::now();
+        let start = Stopwatch::start();
         let (mut pass, mut batches) = self.one_epoch(x, self.task, Mode::Observe)?;
         let mut statistics = NormStatistics::empty(&pass.store().params);
         for batch in &mut batches {
@@ -79,6 +84,6 @@ impl Local {
             .len()
             .div_ceil(self.config.batch_rows(self.rows.len()).max(1));
         self.begin(x, (head, mode), &self.config.clone(), steps)
-            .map(|(pass, batches, _)| (pass, batches))
+            .map(|(pass, cursor, _)| (pass, Batches::new(cursor)))
     }
 }

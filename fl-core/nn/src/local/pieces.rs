@@ -1,13 +1,12 @@
 //! The parts of training one by one, for a loop that is not the usual one.
 
-use std::time::Instant;
-
 use burn::tensor::Tensor;
 use fl_base::Result;
 
 use super::hooks::Hooks;
 use super::losses::{Losses, terms};
 use super::{Batch, Batches, Local, OptimizerState};
+use crate::lockstep::Stopwatch;
 use crate::model::Outputs;
 use crate::params::Params;
 use crate::pass::Mode;
@@ -44,9 +43,9 @@ impl Local {
     /// ```
     pub fn batches(&mut self) -> Batches {
         let (stream, steps) = (self.next_stream(), self.config.steps_for(self.rows.len()));
-        let mut batches = self.draw(&self.config, steps, &stream);
-        batches.augment = Some(stream.purpose("augment"));
-        batches
+        let mut cursor = self.draw(&self.config, steps, &stream);
+        cursor.augment = Some(stream.purpose("augment"));
+        Batches::new(cursor)
     }
 
     /// A fresh optimiser, as `[local]` has it, at this round's rate.
@@ -103,7 +102,7 @@ impl Local {
     ) -> Result<T> {
         self.check_stop()?;
         let (begun, work) = (
-            Instant::now(),
+            Stopwatch::start(),
             self.model.work(y.layout()) * self.rows.len() as u64,
         );
         evaluate(self).inspect(|_| self.account(work, 0.0, begun))
@@ -116,7 +115,7 @@ impl Local {
         mut hooks: Hooks,
     ) -> Result<BatchGradient> {
         self.check_stop()?;
-        let (begun, task) = (Instant::now(), self.task);
+        let (begun, task) = (Stopwatch::start(), self.task);
         let draws = self.next_stream().purpose("layers");
         let mut pass = self.model.pass(y, task, Mode::Train, draws)?;
         pass.train(|entry| entry.serves(task));

@@ -72,7 +72,7 @@ impl Step<'_> {
     /// g, the batch's gradient at y for the trained parameters, with the hooks applied. This is the
     /// pass whose loss is reported, and that moves the running statistics.
     pub fn gradient(&mut self) -> Result<Params> {
-        self.pass.stream().clone_from(&self.draws);
+        self.pass.stream.clone_from(&self.draws);
         self.backward()?;
         let g = self.pass.store().take_gradients(&self.trained);
         self.hooked(g, &self.model())
@@ -89,7 +89,7 @@ impl Step<'_> {
         let measured = (self.hooks).backward(model, &mut pass, &self.batch, &self.other_work)?;
         self.losses.add(measured, self.index, 0);
         self.settle()?;
-        self.pass.stream().clone_from(pass.stream());
+        self.pass.stream.clone_from(&pass.stream);
         *self.other_work.get_mut() += 3 * pass.work;
         let g = pass.store().take_gradients(&self.trained);
         self.hooked(g, y)
@@ -99,9 +99,9 @@ impl Step<'_> {
     pub fn apply(&mut self, g: &Params) -> Result<()> {
         unchanged(g, &self.trained, "step")?;
         self.optimizer.check(&self.trained)?;
+        let g = g.to_device(self.local.model.device());
         for (&index, gradient) in self.indices.iter().zip(g.buffers()) {
-            let gradient = gradient.to_device(self.local.model.device());
-            self.pass.store().add_gradient(index, gradient);
+            self.pass.store().add_gradient(index, gradient.clone());
         }
         self.descend()
     }
@@ -144,6 +144,7 @@ impl Step<'_> {
             let layout = store.params.layout().clone();
             hook(&mut store.params, &self.batch)?;
             unchanged(&store.params, &layout, "after_step")?;
+            store.params = store.params.to_device(device);
         }
         Ok(())
     }

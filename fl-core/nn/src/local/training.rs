@@ -1,13 +1,12 @@
 //! The loop that every algorithm shares.
 
-use std::time::Instant;
-
 use burn::tensor::Tensor;
 use fl_base::Result;
 
 use super::hooks::Hooks;
 use super::{Batch, Forward, Local, LocalConfig, OptimizerState, Step};
-use crate::model::Outputs;
+use crate::lockstep::Stopwatch;
+use crate::model::{Batches, Outputs};
 use crate::params::{Entry, Params};
 use crate::pass::Mode;
 
@@ -204,13 +203,14 @@ impl<'a> Training<'a> {
 
     /// Trains. A loss that is not finite gives an error of the kind `Diverged`.
     pub fn run(mut self) -> Result<Trained> {
-        let (begun, local, layout) = (Instant::now(), self.local, self.start.layout());
+        let (begun, local, layout) = (Stopwatch::start(), self.local, self.start.layout());
         self.config.check()?;
         let (task, device) = (local.task, local.model.device().clone());
         let steps = self.config.steps_for(local.rows.len());
-        let (mut pass, mut batches, stream) =
+        let (mut pass, mut cursor, stream) =
             local.begin(&self.start, (task, Mode::Train), &self.config, steps)?;
-        batches.augment = Some(stream.purpose("augment"));
+        cursor.augment = Some(stream.purpose("augment"));
+        let mut batches = Batches::new(cursor);
         let changes =
             |entry: &Entry| entry.serves(task) && self.only.as_ref().is_none_or(|keep| keep(entry));
         pass.train(changes);
@@ -225,10 +225,8 @@ impl<'a> Training<'a> {
             let targets = layout
                 .locate_all(values.layout())
                 .map_err(|error| error.at(name))?;
-            let buffers = values
-                .buffers()
-                .iter()
-                .map(|it| Some(it.to_device(&device)));
+            let values = values.to_device(&device);
+            let buffers = values.buffers().iter().cloned().map(Some);
             Ok(targets.into_iter().zip(buffers).collect())
         };
         for (index, shift) in by_index(&self.shift, "the shift")? {
@@ -253,7 +251,7 @@ impl<'a> Training<'a> {
             indices: layout.locate_all(&trained)?,
             local,
             hooks: self.hooks,
-            draws: pass.stream().clone(),
+            draws: pass.stream.clone(),
             pass,
             optimizer,
             trained,
@@ -271,12 +269,22 @@ impl<'a> Training<'a> {
             step.local.meter.samples += step.batch.rows();
             let Some(batch) = batches.next() else { break };
             (step.batch, step.index) = (batch, step.index + 1);
-            step.draws.clone_from(step.pass.stream());
+            step.draws.clone_from(&step.pass.stream);
         }
 
         let Step {
-            local, mut losses, ..
+            local,
+            mut losses,
+            mut optimizer,
+            ..
         } = step;
+        let mut model = std::mem::take(&mut step.pass.store().params);
+        // It may wait long for the other clients' last steps.
+        optimizer
+            .moments
+            .iter_mut()
+            .chain([&mut model])
+            .for_each(Params::leave_stack);
         losses.settle()?;
         local.account(
             3 * step.pass.work + step.other_work.get(),
@@ -289,10 +297,10 @@ impl<'a> Training<'a> {
             local.meter.loss_count += losses.labels;
         }
         Ok(Trained {
-            model: std::mem::take(&mut step.pass.store().params),
+            model,
             steps,
             loss: losses.sum / losses.labels.max(1) as f64,
-            optimizer: step.optimizer,
+            optimizer,
         })
     }
 }

@@ -1,80 +1,42 @@
-use std::collections::VecDeque;
-use std::time::Instant;
-
-use fl_base::Stream;
 use fl_base::data::Rows;
 
-use crate::Device;
+use super::Model;
 use crate::executor::Executor;
-use crate::pass::Batch;
+use crate::lockstep::Stopwatch;
+use crate::pass::{Batch, Cursor};
 
 /// Batches of some rows, epoch after epoch. The last of an epoch may be short.
 pub struct Batches {
-    rows: Rows,
-    device: Device,
-    batch_rows: usize,
-    /// The batches that are yet to be loaded.
-    remaining: usize,
-    pub(crate) shuffle: Option<Stream>,
-    pub(crate) augment: Option<Stream>,
-    /// The positions that this epoch has yet to visit.
-    epoch: VecDeque<usize>,
+    /// The executor has it while it loads.
+    cursor: Option<Box<Cursor>>,
     loaded: std::vec::IntoIter<Batch>,
     pub(crate) seconds: f64,
 }
 
-impl Batches {
-    /// `count` batches, in order and not augmented.
-    pub(crate) fn new(rows: &Rows, device: &Device, batch_rows: usize, count: usize) -> Self {
-        Self {
+impl Model {
+    /// The start of `count` batches, in order and not augmented.
+    pub(crate) fn cursor(&self, rows: &Rows, batch_rows: usize, count: usize) -> Cursor {
+        Cursor {
             rows: rows.clone(),
-            device: device.clone(),
+            device: self.device().clone(),
+            tables: self.0.tables.clone(),
             batch_rows,
             remaining: count,
             shuffle: None,
             augment: None,
-            epoch: VecDeque::new(),
+            keys: None,
+            epoch: Default::default(),
+        }
+    }
+}
+
+impl Batches {
+    pub(crate) fn new(cursor: Cursor) -> Self {
+        Self {
+            cursor: Some(Box::new(cursor)),
             loaded: Default::default(),
             seconds: 0.0,
         }
-    }
-
-    fn next_positions(&mut self) -> impl Iterator<Item = usize> {
-        if self.epoch.is_empty() {
-            self.epoch = match &mut self.shuffle {
-                Some(stream) => stream.permutation(self.rows.len()).into(),
-                None => (0..self.rows.len()).collect(),
-            };
-        }
-        self.remaining -= 1;
-        self.epoch.drain(..self.batch_rows.min(self.epoch.len()))
-    }
-
-    fn load(&mut self) {
-        let (schema, executor) = (self.rows.schema(), Executor::of(&self.device));
-        let (input_len, label_len) = (schema.input_len(), schema.label_len());
-        let (mut positions, mut ends) = (Vec::new(), Vec::new());
-        while self.remaining > 0 && positions.len() * input_len < executor.load_size() {
-            positions.extend(self.next_positions());
-            ends.push(positions.len());
-        }
-        let mut labels = vec![0; positions.len() * label_len];
-        let inputs = self.device.matrix([positions.len(), input_len], |inputs| {
-            (self.rows).gather(
-                positions.iter().copied(),
-                inputs,
-                &mut labels,
-                self.augment.as_mut(),
-            );
-        });
-        let loaded = Batch {
-            device: self.device.clone(),
-            inputs,
-            labels,
-            targets: None,
-            positions,
-        };
-        self.loaded = executor.divide(loaded, &ends).into_iter();
     }
 }
 
@@ -82,10 +44,13 @@ impl Iterator for Batches {
     type Item = Batch;
 
     fn next(&mut self) -> Option<Batch> {
-        if self.loaded.len() == 0 && self.remaining > 0 {
-            let start = Instant::now();
-            self.load();
-            self.seconds += start.elapsed().as_secs_f64();
+        if self.loaded.len() == 0
+            && let Some(cursor) = self.cursor.take().filter(|it| it.remaining > 0)
+        {
+            let start = Stopwatch::start();
+            let (cursor, loaded) = Executor::of(&cursor.device).load(cursor);
+            (self.cursor, self.loaded) = (Some(cursor), loaded.into_iter());
+            self.seconds += start.seconds();
         }
         self.loaded.next()
     }

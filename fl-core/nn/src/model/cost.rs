@@ -4,6 +4,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::PoisonError;
 
 use super::Model;
+use crate::lockstep::alone;
 use crate::params::{Layout, Params, Part};
 use crate::pass::{Mode, OverLimit};
 use fl_base::{Result, Stream};
@@ -66,7 +67,7 @@ impl Model {
         let mut costs = self.0.costs.lock().unwrap_or_else(PoisonError::into_inner);
         *costs
             .entry(width)
-            .or_insert_with(|| self.count(layout, task).unwrap_or_default())
+            .or_insert_with(|| alone(|| self.count(layout, task)).unwrap_or_default())
     }
 
     fn count(&self, layout: &Layout, task: usize) -> Result<Cost> {

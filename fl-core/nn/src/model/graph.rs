@@ -6,7 +6,7 @@ use fl_base::{Error, Result, Stream};
 
 use super::{Batches, Model};
 use crate::params::{Entry, Params};
-use crate::pass::{Batch, Given, LayerCall, Mode, Pass};
+use crate::pass::{Batch, Given, LayerCall, Mode, Pass, Values};
 
 /// A forward pass of a graph model, in which the caller stood in for the edges.
 #[non_exhaustive]
@@ -21,13 +21,8 @@ pub struct GraphPass {
 impl Model {
     /// All of these nodes as one batch, in order. Only the training nodes have labels.
     pub fn node_batch(&self, nodes: &Rows) -> Result<Batch> {
-        let batch = Batches::new(
-            nodes,
-            self.device(),
-            nodes.len(),
-            usize::from(!nodes.is_empty()),
-        )
-        .next();
+        let cursor = self.cursor(nodes, nodes.len(), usize::from(!nodes.is_empty()));
+        let batch = Batches::new(cursor).next();
         let (Some(mut batch), Some(graph)) = (batch, nodes.dataset().graph()) else {
             return Err(Error::input(
                 "a batch of nodes needs a graph's rows, and at least one",
@@ -38,7 +33,8 @@ impl Model {
                 *label = PADDING;
             }
         }
-        batch.targets = None;
+        // Any labels on the device are those from before.
+        batch.values = Values::Own(batch.inputs());
         Ok(batch)
     }
 

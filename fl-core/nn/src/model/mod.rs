@@ -8,6 +8,7 @@ mod propagation;
 mod scaler;
 mod score;
 mod spec;
+mod stacking;
 mod survey;
 mod uses;
 
@@ -30,7 +31,7 @@ use survey::{Origin, Survey};
 
 use crate::Device;
 use crate::params::{Layout, Params, Part};
-use crate::pass::{Binding, Mode, Pass};
+use crate::pass::{Binding, Mode, Pass, Tables};
 pub use crate::pass::{Given, LayerCall};
 use fl_base::data::Schema;
 use fl_base::{Error, Result, Stream};
@@ -52,6 +53,9 @@ struct Inner {
     opaque: Vec<String>,
     /// The names of the tensors whose outputs the scaler divides.
     scaled: OnceLock<HashSet<String>>,
+    /// By task, see [`Model::stacked_keys`].
+    stackable: Mutex<HashMap<usize, Option<usize>>>,
+    tables: Arc<Tables>,
 }
 
 impl Model {
@@ -86,6 +90,8 @@ impl Model {
         let (spec, network, costs) = (spec.clone(), Box::new(network), Mutex::default());
         Ok(Self(
             Arc::new(Inner {
+                tables: Arc::new(Tables::new(spec.device())),
+                stackable: Mutex::default(),
                 spec,
                 network,
                 layout,
@@ -203,7 +209,11 @@ impl Model {
     }
 
     pub(crate) fn forward(&self, input: Tensor<2>, pass: &mut Pass) -> Outputs {
-        self.0.network.forward(input, pass)
+        pass.align();
+        pass.moved.clear();
+        let outputs = self.0.network.forward(input, pass);
+        pass.blend();
+        outputs
     }
 
     /// For each of the model's tensors, its index in `layout`, which may be of any width.

@@ -86,6 +86,9 @@ pub(super) trait Erased: Send + Sync {
     /// Runs the hidden layers alone.
     fn features(&self, input: Tensor<2>, pass: &mut Pass) -> Tensor<2>;
 
+    /// Whether it has layers of burn's own.
+    fn has_stock(&self) -> bool;
+
     /// First values for the tensors of burn's own layers, in the layout's order.
     fn draw_stock(&self, stream: &Stream, device: &Device) -> Vec<Floats>;
 }
@@ -164,6 +167,10 @@ impl<N: Network, F: Fn(&burn::tensor::Device) -> N + Send + Sync> Erased for Bui
             Some((network, _)) => network.features(input, pass),
             None => self.network.features(input, pass),
         }
+    }
+
+    fn has_stock(&self) -> bool {
+        self.has_stock
     }
 
     fn draw_stock(&self, stream: &Stream, device: &Device) -> Vec<Floats> {

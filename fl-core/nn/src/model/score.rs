@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::iter::Sum;
 use std::ops::AddAssign;
 
@@ -5,14 +6,12 @@ use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
 
 use super::{Batches, Model};
-use crate::params::{Params, download};
+use crate::backend::{Budget, download};
+use crate::executor::Executor;
+use crate::params::{Buffer, Params};
 use crate::pass::Pass;
 use fl_base::data::{Input, PADDING, Rows};
 use fl_base::{Error, Result};
-
-/// Evaluation runs in batches of about this much memory, and of at most so many rows.
-const BATCH_BYTES: u64 = 16 << 20;
-const BATCH_ROWS: u64 = 256;
 
 /// Sums over the labels that were scored, which add up across chunks and clients.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -118,11 +117,11 @@ impl Model {
             )));
         }
         let mut score = Score::default();
-        for batch in self.batches(params, rows) {
-            let (logits, labels) = (self.evaluate(batch.inputs(), &mut pass)?, batch.labels);
+        let logits = |inputs| self.evaluate(inputs, &mut pass);
+        self.read_batches(params, rows, logits, |logits, labels| {
             let scored = logits
                 .chunks(width)
-                .zip(&labels)
+                .zip(labels)
                 .filter(|(_, label)| **label != PADDING);
             for (logits, &label) in scored {
                 if label as usize >= width {
@@ -132,7 +131,8 @@ impl Model {
                 }
                 score += Score::among(logits, label as usize, classes.iter().copied());
             }
-        }
+            Ok(())
+        })?;
         Ok(score)
     }
 
@@ -167,7 +167,7 @@ impl Model {
             let inputs = self
                 .device()
                 .matrix([rows, width], |it| it.copy_from_slice(inputs));
-            self.evaluate(inputs, &mut pass)
+            self.evaluate(inputs, &mut pass).map(download)
         }
     }
 
@@ -175,11 +175,16 @@ impl Model {
     pub fn features(&self, params: &Params, rows: &Rows, task: usize) -> Result<Vec<Vec<f32>>> {
         let (mut pass, mut all) = (self.evaluation(params, task)?, Vec::new());
         self.check_rows(rows, task)?;
-        for batch in self.batches(params, rows) {
-            let features = self.forward(batch.inputs(), &mut pass).features;
-            let [_, width] = features.dims();
-            all.extend(download(features).chunks(width).map(Vec::from));
-        }
+        let width = Cell::new(1);
+        let features = |inputs| {
+            let features = self.forward(inputs, &mut pass).features;
+            width.set(features.dims()[1]);
+            Ok(features)
+        };
+        self.read_batches(params, rows, features, |features, _| {
+            all.extend(features.chunks(width.get()).map(Vec::from));
+            Ok(())
+        })?;
         Ok(all)
     }
 
@@ -202,12 +207,52 @@ impl Model {
 
     /// All of `rows` in order, in batches whose size suits evaluation with `params`.
     pub fn batches(&self, params: &Params, rows: &Rows) -> Batches {
-        let size =
-            (BATCH_BYTES / self.activation_bytes_at(params.layout())).clamp(1, BATCH_ROWS) as usize;
-        Batches::new(rows, self.device(), size, rows.len().div_ceil(size))
+        let [bytes, most] = Executor::of(self.device()).evaluation_batch(self.device());
+        let size = (bytes / self.activation_bytes_at(params.layout())).clamp(1, most) as usize;
+        Batches::new(self.cursor(rows, size, rows.len().div_ceil(size)))
     }
 
-    fn evaluate(&self, inputs: Tensor<2>, pass: &mut Pass) -> Result<Vec<f32>> {
+    /// How many rows it pays to give one call of [`score`](Self::score).
+    #[doc(hidden)]
+    pub fn scoring_rows(&self) -> usize {
+        match Executor::of(self.device()).is_synchronous() {
+            true => 128,
+            false => 1 << 16,
+        }
+    }
+
+    /// Lets `read` see what `compute` gives the batches of `rows`, with their labels. A device's
+    /// results are read many batches at a time.
+    fn read_batches(
+        &self,
+        params: &Params,
+        rows: &Rows,
+        mut compute: impl FnMut(Tensor<2>) -> Result<Tensor<2>>,
+        mut read: impl FnMut(&[f32], &[u32]) -> Result<()>,
+    ) -> Result<()> {
+        let most = match Executor::of(self.device()).is_synchronous() {
+            true => 0,
+            false => self.device().budget(Budget::Load) as usize / 4,
+        };
+        let (mut results, mut labels, mut values, mut left) =
+            (Vec::new(), Vec::new(), 0, rows.len());
+        for batch in self.batches(params, rows) {
+            let result = Buffer::of(compute(batch.inputs())?, self.device());
+            (values, left) = (values + result.len(), left - batch.rows());
+            results.push(result);
+            labels.extend(batch.labels);
+            if values >= most || left == 0 {
+                read(
+                    &Buffer::read(std::mem::take(&mut results)),
+                    &std::mem::take(&mut labels),
+                )?;
+                values = 0;
+            }
+        }
+        Ok(())
+    }
+
+    fn evaluate(&self, inputs: Tensor<2>, pass: &mut Pass) -> Result<Tensor<2>> {
         let [rows, _] = inputs.dims();
         let logits = self.forward(inputs, pass).logits;
         let (found, due) = (
@@ -222,7 +267,7 @@ impl Model {
                 "the network gave logits of shape {found:?}, not {due:?}"
             )));
         }
-        Ok(download(logits))
+        Ok(logits)
     }
 
     /// Checks that the model takes these rows, and that the head of `task` has all their classes.

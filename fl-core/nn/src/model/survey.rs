@@ -3,8 +3,9 @@ use std::collections::{HashMap, HashSet};
 use burn::module::{Flag, Module, ModuleVisitor, Param, ParamId};
 use burn::tensor::Tensor;
 
+use crate::backend::download;
 use crate::nn::{Init, Weight};
-use crate::params::{Axis, Entry, Part, download, head_named};
+use crate::params::{Axis, Entry, Part, head_named};
 use fl_base::Error;
 use fl_kernels::Floats;
 

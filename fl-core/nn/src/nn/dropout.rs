@@ -1,6 +1,5 @@
 use burn::module::Module;
 use burn::tensor::Tensor;
-use rand::Rng;
 
 use super::Pass;
 use crate::executor::{Executor, Mask};
@@ -33,7 +32,7 @@ impl Dropout {
         }
         pass.has_dropped = true;
         pass.account(0, x.shape().num_elements());
-        let mask = Mask::new(self.share, [(); 2].map(|()| pass.stream().next_u32()));
+        let mask = Mask::new(self.share, pass.draw_keys());
         Executor::of(pass.device()).dropout(x, mask, pass)
     }
 }

@@ -93,13 +93,12 @@ impl Norm {
                 pass,
             );
         }
-        let (y, [batch_mean, mut batch_variance]) =
+        let (y, [batch_mean, batch_variance]) =
             Executor::of(pass.device()).batch_norm(x, [scale, shift], relu, pass);
         let momentum = (self.kind == NormKind::Batch).then_some(MOMENTUM);
         pass.observe(mean, batch_mean, momentum);
         // What is kept is the unbiased variance, which one value does not have.
-        if count > 1 {
-            batch_variance.scale(count as f32 / (count - 1) as f32);
+        if pass.fewest(count) > 1 {
             pass.observe(variance, batch_variance, momentum);
         }
         y

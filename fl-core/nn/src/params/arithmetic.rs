@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
 use super::{Buffer, Params};
@@ -6,23 +7,27 @@ impl Params {
     /// `self += factor * other`, in one pass and with no temporary.
     #[track_caller]
     pub fn add_scaled(&mut self, factor: f64, other: &Self) {
-        self.pair_with(other, |own, other| own.add_scaled(factor as f32, other));
+        self.combine(other, |own, other| own.add_scaled(factor as f32, other));
     }
 
     /// The square root of every value.
     pub fn sqrt(&self) -> Self {
         let mut root = self.clone();
-        root.buffers
-            .iter_mut()
-            .for_each(|buffer| buffer.map(f32::sqrt, |a| a.sqrt()));
+        root.change(|buffer| buffer.map(f32::sqrt, |a| a.sqrt()));
         root
     }
 
     /// The inner product over the tensors that both have.
     #[track_caller]
     pub fn dot(&self, other: &Self) -> f64 {
+        let pairs = self.pairs(other);
+        if self.is_on_device() && !pairs.is_empty() {
+            let (own, theirs): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
+            return self.whole_of(&own).dot(&other.whole_of(&theirs));
+        }
+        let other = other.to_host();
         let dot = |(own, theirs): (usize, usize)| self.buffers[own].dot(&other.buffers[theirs]);
-        self.pairs(other).into_iter().map(dot).sum()
+        pairs.into_iter().map(dot).sum()
     }
 
     /// The Euclidean norm over all tensors together.
@@ -32,15 +37,33 @@ impl Params {
 
     /// The sum of all values.
     pub fn sum(&self) -> f64 {
-        self.buffers
-            .iter()
-            .map(|buffer| buffer.total(buffer, |a, _| a, |a, _| a))
-            .sum()
+        let sum = |buffer: &Buffer| buffer.total(buffer, |a, _| a, |a, _| a);
+        match self.is_on_device() {
+            true => sum(&self.whole()),
+            false => self.buffers.iter().map(sum).sum(),
+        }
     }
 
     /// Whether no value is infinite or NaN.
     pub fn is_finite(&self) -> bool {
-        self.buffers.iter().all(Buffer::is_finite)
+        match self.is_on_device() {
+            true => self.whole().is_finite(),
+            false => self.buffers.iter().all(Buffer::is_finite),
+        }
+    }
+
+    /// Applies a formula to each pair of values.
+    #[track_caller]
+    fn combine(&mut self, other: &Self, formula: impl Fn(&mut Buffer, &Buffer)) {
+        let pairs = self.pairs(other).into_iter();
+        let other = match self.is_on_device() {
+            true => Cow::Borrowed(other),
+            false => other.to_host(),
+        };
+        self.change_with(
+            pairs.map(|(own, theirs)| (own, &other.buffers[theirs])),
+            formula,
+        );
     }
 }
 
@@ -50,7 +73,7 @@ macro_rules! operator {
         impl $Assign<&Params> for Params {
             #[track_caller]
             fn $assign(&mut self, other: &Params) {
-                self.pair_with(other, |own, other| own.zip(other, |a, b| a $op b, |a, b| a $op b));
+                self.combine(other, |own, other| own.zip(other, |a, b| a $op b, |a, b| a $op b));
             }
         }
 
@@ -64,7 +87,7 @@ macro_rules! operator {
         impl $Assign<f64> for Params {
             fn $assign(&mut self, scalar: f64) {
                 let b = scalar as f32;
-                self.buffers.iter_mut().for_each(|own| own.map(|a| a $op b, |a| a $op b));
+                self.change(|own| own.map(|a| a $op b, |a| a $op b));
             }
         }
 

@@ -5,21 +5,24 @@ use burn::tensor::{Tensor, TensorData};
 use fl_kernels::Floats;
 use fl_kernels::simd::vectorized;
 
+use super::block::{Block, Read};
 use super::cut::{Cut, for_each_run};
-use crate::Device;
+use crate::backend::{Array, Device, download, upload};
+use crate::lockstep::together;
 use Storage::{Host, OnDevice};
 
 /// The values of one tensor, flat and copied on write.
 ///
 /// It is what an executor stores: plain memory for fl's kernels, so that arithmetic pays for no
-/// dispatch, and a tensor on its device for libtorch's. No other file tells the two apart.
+/// dispatch, and a block of a matrix on its device for libtorch's. In a stack of clients, that
+/// block has a row for each.
 #[derive(Clone)]
 pub(crate) struct Buffer(Storage);
 
 #[derive(Clone)]
 enum Storage {
     Host(Arc<Floats>),
-    OnDevice(Box<Tensor<1>>),
+    OnDevice(Block),
 }
 
 impl From<Floats> for Buffer {
@@ -28,41 +31,189 @@ impl From<Floats> for Buffer {
     }
 }
 
-impl From<Tensor<1>> for Buffer {
-    fn from(tensor: Tensor<1>) -> Self {
-        Self(OnDevice(Box::new(tensor)))
+impl From<Tensor<2>> for Buffer {
+    fn from(tensor: Tensor<2>) -> Self {
+        Self(OnDevice(tensor.into()))
+    }
+}
+
+/// Where the values are, and how they lie there.
+impl Buffer {
+    /// The values of a tensor of `device`, in row-major order.
+    pub(crate) fn of<const D: usize>(tensor: Tensor<D>, device: &Device) -> Self {
+        let tensor = tensor.without_autodiff();
+        match device.is_host() {
+            true if D < 4 => Floats::from(&*Array::of(tensor).0).into(),
+            true => Floats::from(&download(tensor)[..]).into(),
+            false => tensor.reshape([1, -1]).into(),
+        }
+    }
+
+    fn block(&self) -> Option<&Block> {
+        match &self.0 {
+            Host(_) => None,
+            OnDevice(block) => Some(block),
+        }
+    }
+
+    pub(super) fn is_on_device(&self) -> bool {
+        self.block().is_some()
+    }
+
+    /// Whether both are the very same values on a device.
+    pub(super) fn is(&self, other: &Self) -> bool {
+        self.is_on_device() && self.block() == other.block()
+    }
+
+    pub(super) fn are_on(buffers: &[Self], device: &Device) -> bool {
+        let due = (!device.is_host()).then(|| device.burn());
+        (buffers.iter()).all(|it| it.block().map(Block::device) == due.as_ref())
+    }
+
+    /// The number of values of one client.
+    pub(crate) fn len(&self) -> usize {
+        match &self.0 {
+            Host(values) => values.len(),
+            OnDevice(block) => block.dims()[1],
+        }
+    }
+
+    pub(crate) fn to_device(&self, device: &Device) -> Self {
+        match device.is_host() {
+            true => Self(Host(self.host())),
+            false => Self(OnDevice(self.block_on(&device.burn()))),
+        }
+    }
+
+    /// The same values, on the device of `other` if that is on one.
+    pub(super) fn beside(self, other: &Self) -> Self {
+        match other.block() {
+            Some(place) => Self(OnDevice(self.block_on(place.device()))),
+            None => self,
+        }
+    }
+
+    fn block_on(&self, device: &burn::tensor::Device) -> Block {
+        match &self.0 {
+            OnDevice(block) if block.device() == device => block.clone(),
+            _ => self.matrix_on(device).into(),
+        }
+    }
+
+    fn matrix_on(&self, device: &burn::tensor::Device) -> Tensor<2> {
+        match &self.0 {
+            Host(values) => upload(TensorData::new(values.to_vec(), [1, values.len()]), device),
+            OnDevice(block) => block.tensor_on(device),
+        }
+    }
+
+    /// The values on this thread's device: a row for each client, or one for all.
+    pub(crate) fn matrix(&self) -> Tensor<2> {
+        match &self.0 {
+            Host(_) => self.matrix_on(&Device::current().burn()),
+            OnDevice(block) => block.tensor(),
+        }
+    }
+
+    pub(crate) fn tensor(&self, device: &burn::tensor::Device) -> Tensor<1> {
+        self.matrix_on(device).reshape([self.len()])
+    }
+
+    /// The buffers side by side: on a device if any is, and with no copy if they lie so there.
+    pub(crate) fn join<'a>(buffers: impl IntoIterator<Item = &'a Self, IntoIter: Clone>) -> Self {
+        let buffers = buffers.into_iter();
+        let Some(device) = buffers.clone().find_map(Self::block).map(Block::device) else {
+            let mut all = Floats::with_capacity(buffers.clone().map(Self::len).sum());
+            buffers.for_each(|it| all.extend_from_slice(&it.values()));
+            return all.into();
+        };
+        Self(OnDevice(match buffers.clone().all(Self::is_on_device) {
+            true => Block::join(buffers.filter_map(Self::block)),
+            false => Block::join(Vec::from_iter(buffers.map(|it| it.block_on(device))).iter()),
+        }))
+    }
+
+    /// Undoes [`Self::join`], for buffers of these lengths.
+    pub(crate) fn split(&self, lens: impl Iterator<Item = usize>) -> impl Iterator<Item = Self> {
+        lens.scan(0, |end, len| {
+            *end += len;
+            Some(match &self.0 {
+                Host(values) => Floats::from(&values[*end - len..*end]).into(),
+                OnDevice(block) => Self(OnDevice(block.columns(*end - len..*end))),
+            })
+        })
+    }
+
+    /// The tensors of several clients, each with a row for every client or with one for all.
+    pub(crate) fn stack(clients: &[&[Self]]) -> Vec<Self> {
+        let as_they_lie = |index: usize| {
+            let mut rows = clients.iter().map(|own| &own[index]);
+            let blocks = rows.clone().filter_map(Self::block);
+            let block = rows.all(Self::is_on_device).then(|| Block::stacked(blocks));
+            Some(Self(OnDevice(block??)))
+        };
+        Option::from_iter((0..clients[0].len()).map(as_they_lie)).unwrap_or_else(|| {
+            let row = |own: &&[Self]| match Self::join(*own) {
+                Self(OnDevice(block)) => block,
+                host => host.matrix().into(),
+            };
+            let whole = Self(OnDevice(Block::stack(&Vec::from_iter(
+                clients.iter().map(row),
+            ))));
+            whole.split(clients[0].iter().map(Self::len)).collect()
+        })
+    }
+
+    /// One client's part of a stack.
+    pub(crate) fn row(&self, client: usize) -> Self {
+        (self.block()).map_or_else(|| self.clone(), |it| Self(OnDevice(it.row(client))))
+    }
+
+    /// The same values, in a matrix that holds no others.
+    pub(super) fn compact(self) -> Self {
+        match self.block() {
+            Some(block) if !block.is_whole() => Self(OnDevice(block.copy(block.dims()[0]))),
+            _ => self,
+        }
+    }
+
+    /// The same values with a row for each of `clients`, lying in memory as a copy would.
+    pub(crate) fn aligned(self, clients: usize) -> Self {
+        match self.block() {
+            Some(block) if !block.is_leading() || block.dims()[0] != clients => {
+                Self(OnDevice(block.copy(clients)))
+            }
+            _ => self,
+        }
+    }
+
+    /// All the values of some small buffers of one device, by one wait for all the clients of a stack.
+    pub(crate) fn read(buffers: Vec<Self>) -> Vec<f32> {
+        match buffers.iter().any(Self::is_on_device) {
+            true => together(Read(
+                buffers.iter().filter_map(Self::block).cloned().collect(),
+            )),
+            false => buffers.iter().fold(Vec::new(), |mut all, it| {
+                all.extend_from_slice(&it.values());
+                all
+            }),
+        }
     }
 }
 
 impl Buffer {
-    pub(crate) fn to_device(&self, device: &Device) -> Self {
-        match device.is_host() {
-            true => Self(Host(self.host())),
-            false => self.tensor(&device.burn()).into(),
-        }
-    }
-
-    /// A buffer of `values`, kept where this one is.
-    fn sibling(&self, values: Floats) -> Self {
-        let host = Self::from(values);
-        match &self.0 {
-            Host(_) => host,
-            OnDevice(tensor) => host.tensor(&tensor.device()).into(),
-        }
-    }
-
     pub(crate) fn full_like(&self, value: f32) -> Self {
         match &self.0 {
             Host(old) if value.to_bits() == 0 => Floats::zeros(old.len()).into(),
             Host(old) => Floats::collect(old.len(), old.iter().map(|_| value)).into(),
-            OnDevice(tensor) => tensor.full_like(value).into(),
+            OnDevice(block) => Tensor::<2>::full([1, self.len()], value, block.device()).into(),
         }
     }
 
     pub(crate) fn values(&self) -> Cow<'_, [f32]> {
         match &self.0 {
             Host(values) => Cow::Borrowed(values),
-            OnDevice(tensor) => Cow::Owned(download(Tensor::clone(tensor))),
+            OnDevice(block) => Cow::Owned(download(block.tensor())),
         }
     }
 
@@ -85,39 +236,10 @@ impl Buffer {
         }
     }
 
-    /// burn's handle on where the values are.
-    pub(crate) fn device(&self) -> burn::tensor::Device {
-        match &self.0 {
-            Host(_) => Device::default().burn(),
-            OnDevice(tensor) => tensor.device(),
-        }
-    }
-
-    pub(crate) fn tensor(&self, device: &burn::tensor::Device) -> Tensor<1> {
-        match &self.0 {
-            Host(values) => {
-                Tensor::from_data(TensorData::new(values.to_vec(), [values.len()]), device)
-            }
-            OnDevice(tensor) => Tensor::clone(tensor).to_device(device),
-        }
-    }
-
-    /// Changes the values in ordinary memory, to which a GPU's make a round trip.
-    pub(crate) fn edit(&mut self, edit: impl FnOnce(&mut [f32])) {
-        match &mut self.0 {
-            Host(values) => edit(&mut Arc::make_mut(values)[..]),
-            OnDevice(_) => {
-                let mut values = Floats::from(&*self.values());
-                edit(&mut values);
-                *self = self.sibling(values);
-            }
-        }
-    }
-
     pub(super) fn map(
         &mut self,
         scalar: impl Fn(f32) -> f32,
-        tensor: impl FnOnce(Tensor<1>) -> Tensor<1>,
+        tensor: impl FnOnce(Tensor<2>) -> Tensor<2>,
     ) {
         match &mut self.0 {
             Host(shared) => match Arc::get_mut(shared) {
@@ -129,7 +251,7 @@ impl Buffer {
                     *self = Floats::collect(shared.len(), shared.iter().map(|&a| scalar(a))).into();
                 }
             },
-            OnDevice(old) => **old = tensor(Tensor::clone(old)),
+            OnDevice(old) => *old = tensor(old.tensor()).into(),
         }
     }
 
@@ -137,7 +259,7 @@ impl Buffer {
         &mut self,
         other: &Self,
         scalar: impl Fn(f32, f32) -> f32,
-        tensor: impl FnOnce(Tensor<1>, Tensor<1>) -> Tensor<1>,
+        tensor: impl FnOnce(Tensor<2>, Tensor<2>) -> Tensor<2>,
     ) {
         match &mut self.0 {
             Host(shared) => {
@@ -158,7 +280,7 @@ impl Buffer {
                     }
                 }
             }
-            OnDevice(old) => **old = tensor(Tensor::clone(old), other.tensor(&old.device())),
+            OnDevice(old) => *old = tensor(old.tensor(), other.matrix_on(old.device())).into(),
         }
     }
 
@@ -167,7 +289,12 @@ impl Buffer {
     }
 
     pub(crate) fn add_scaled(&mut self, factor: f32, other: &Self) {
-        self.zip(other, |a, b| a + factor * b, |a, b| a + b * factor);
+        let scaled = |b| if factor == 1.0 { b } else { b * factor };
+        self.zip(
+            other,
+            |a, b| a + factor * b,
+            |a, b: Tensor<2>| a + scaled(b),
+        );
     }
 
     pub(crate) fn multiply(&mut self, other: &Self) {
@@ -186,7 +313,7 @@ impl Buffer {
             Host(_) => {
                 Floats::from(&download(f(self.tensor(&Device::default().burn())))[..]).into()
             }
-            OnDevice(tensor) => f(Tensor::clone(tensor)).into(),
+            OnDevice(block) => f(self.tensor(block.device())).reshape([1, -1]).into(),
         }
     }
 
@@ -199,7 +326,7 @@ impl Buffer {
                 for_each_run(cuts, 0, &mut |run| taken.extend_from_slice(&values[run]));
                 taken.into()
             }
-            OnDevice(tensor) => cuts.iter().fold(Tensor::clone(tensor), Cut::gather).into(),
+            OnDevice(block) => cuts.iter().fold(block.tensor(), Cut::gather).into(),
         }
     }
 
@@ -223,7 +350,7 @@ impl Buffer {
                 let spread = cuts
                     .iter()
                     .rev()
-                    .fold(source.tensor(&sums.device()), Cut::scatter);
+                    .fold(source.matrix_on(sums.device()), Cut::scatter);
                 self.add_scaled(1.0, &spread.into());
             }
         }
@@ -238,12 +365,10 @@ impl Buffer {
         &self,
         other: &Self,
         scalar: impl Fn(f64, f64) -> f64,
-        tensor: impl FnOnce(Tensor<1>, Tensor<1>) -> Tensor<1>,
+        tensor: impl FnOnce(Tensor<2>, Tensor<2>) -> Tensor<2>,
     ) -> f64 {
         if let OnDevice(own) = &self.0 {
-            return tensor(Tensor::clone(own), other.tensor(&own.device()))
-                .sum()
-                .into_scalar();
+            return download(tensor(own.tensor(), other.matrix_on(own.device())).sum())[0].into();
         }
         let (own, other) = (self.values(), other.values());
         let ((own, own_rest), (other, other_rest)) =
@@ -277,12 +402,7 @@ impl Buffer {
                     magnitudes.fold(0, u32::max) < f32::INFINITY.to_bits()
                 },
             ),
-            OnDevice(tensor) => (Tensor::clone(tensor) * 0.0).sum().into_scalar::<f32>() == 0.0,
+            OnDevice(block) => download((block.tensor() * 0.0).sum()) == [0.0],
         }
     }
-}
-
-/// Copies a tensor's values to ordinary memory, waiting for the device.
-pub(crate) fn download<const D: usize>(tensor: Tensor<D>) -> Vec<f32> {
-    tensor.try_into_vec_as().expect("the device can be read")
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Buffer, Floats, Layout, Params, check_lengths};
+use super::{Buffer, Floats, Layout, Params, check_lengths, resident};
 use crate::Device;
 
 pub(super) fn little_endian(values: &[f32]) -> Cow<'_, [u8]> {
@@ -81,17 +81,23 @@ struct Encoded<Values> {
 
 impl Serialize for Params {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Encoded {
-            layout: self.layout.clone(),
-            values: &self.buffers,
-        }
-        .serialize(serializer)
+        // No `Params` has values without a layout, so that can stand for resident ones.
+        let (layout, values) = match resident::hold(self) {
+            Some(place) => (Arc::default(), vec![place]),
+            None => (self.layout.clone(), self.to_host().buffers.clone()),
+        };
+        Encoded { layout, values }.serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Params {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Encoded::<Vec<Decoded>> { layout, values } = Encoded::deserialize(deserializer)?;
+        if let (true, [Decoded(place)]) = (layout.is_empty(), &values[..])
+            && let Some(params) = resident::find(place)
+        {
+            return Ok(params);
+        }
         check_lengths(&layout, values.iter().map(|values| values.0.len()))
             .map_err(de::Error::custom)?;
         Ok(Self::from_floats(

@@ -11,7 +11,8 @@ use fl_base::{Error, Result};
 impl Params {
     /// The tensors as float32, under PyTorch's names. The same weights give the same bytes.
     pub fn to_safetensors(&self) -> Vec<u8> {
-        let values: Vec<_> = self.buffers.iter().map(Buffer::values).collect();
+        let here = self.to_host();
+        let values: Vec<_> = here.buffers.iter().map(Buffer::values).collect();
         let bytes: Vec<_> = values.iter().map(|values| little_endian(values)).collect();
         let views = self.entries().iter().zip(&bytes).map(|(entry, bytes)| {
             let view = TensorView::new(Dtype::F32, entry.shape().to_vec(), bytes);

@@ -1,13 +1,16 @@
 //! A model's tensors as one value, with the arithmetic of the papers.
 
 mod arithmetic;
+mod block;
 mod buffer;
 mod cut;
 mod encoding;
 mod file;
 mod layout;
 mod mean;
+mod resident;
 mod slice;
+mod whole;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -16,9 +19,11 @@ use std::sync::Arc;
 use burn::tensor::Tensor;
 use fl_kernels::Floats;
 
-pub(crate) use buffer::{Buffer, download};
+pub(crate) use buffer::Buffer;
 pub use layout::{Axis, Entry, Layout, Part};
 pub use mean::WeightedMean;
+#[doc(hidden)]
+pub use resident::Resident;
 pub use slice::Slice;
 
 use crate::Device;
@@ -54,11 +59,13 @@ pub struct Params {
 impl Params {
     /// Zeros in this layout, on this thread's device.
     pub fn zeros(layout: &Arc<Layout>) -> Self {
-        let zeros = layout
-            .entries()
-            .iter()
-            .map(|entry| Floats::zeros(entry.len()));
-        Self::from_floats(layout.clone(), zeros, &Device::current())
+        let device = Device::current();
+        if !device.is_host() && !layout.is_empty() {
+            let zeros = Tensor::<2>::zeros([1, layout.len()], &device.burn());
+            return Self::from_whole(layout.clone(), &zeros.into());
+        }
+        let zeros = layout.entries().iter().map(|it| Floats::zeros(it.len()));
+        Self::from_floats(layout.clone(), zeros, &device)
     }
 
     /// One list of values for each entry of `layout`, in row-major order, on this thread's device.
@@ -104,10 +111,13 @@ impl Params {
         values: impl Iterator<Item = Floats>,
         device: &Device,
     ) -> Self {
-        let buffers = values
-            .map(|values| Buffer::from(values).to_device(device))
-            .collect();
-        Self { layout, buffers }
+        let buffers = values.map(Buffer::from).collect();
+        let params = Self { layout, buffers };
+        if device.is_host() {
+            params
+        } else {
+            params.to_device(device)
+        }
     }
 
     pub(crate) fn from_buffers(layout: Arc<Layout>, buffers: Vec<Buffer>) -> Self {
@@ -162,11 +172,6 @@ impl Params {
         self.buffers[index].tensor(&Device::current().burn())
     }
 
-    /// The same values on `device`.
-    pub fn to_device(&self, device: &Device) -> Self {
-        self.derive(|_, buffer| buffer.to_device(device))
-    }
-
     /// Zeros in the same layout.
     pub fn zeros_like(&self) -> Self {
         self.full_like(0.0)
@@ -174,7 +179,9 @@ impl Params {
 
     /// One value everywhere, in the same layout.
     pub fn full_like(&self, value: f64) -> Self {
-        self.derive(|_, buffer| buffer.full_like(value as f32))
+        let mut full = self.clone();
+        full.change(|buffer| *buffer = buffer.full_like(value as f32));
+        full
     }
 
     /// The tensors that `keep` accepts. No value is copied.
@@ -203,7 +210,9 @@ impl Params {
     /// Takes over the values of the tensors that `other` has too.
     #[track_caller]
     pub fn assign(&mut self, other: &Self) {
-        self.pair_with(other, |own, other| *own = other.clone());
+        for (own, theirs) in self.pairs(other) {
+            self.buffers[own] = other.buffers[theirs].clone();
+        }
     }
 
     /// Checks that `other` has exactly these tensors, in these shapes.
@@ -236,24 +245,31 @@ impl Params {
     /// Applies `f` to every pair of values. A GPU's make a round trip through ordinary memory.
     #[track_caller]
     pub fn zip(&self, other: &Self, f: impl Fn(f32, f32) -> f32) -> Self {
-        let mut result = self.clone();
-        result.pair_with(other, |own, other| {
-            own.edit(|own| {
-                own.iter_mut()
-                    .zip(&*other.values())
-                    .for_each(|(a, &b)| *a = f(*a, b))
-            });
-        });
-        result
+        let (pairs, other) = (self.pairs(other), other.to_host());
+        self.edit(|buffers| {
+            for (own, theirs) in pairs {
+                let values = buffers[own].host_mut().iter_mut();
+                (values.zip(&*other.values(theirs))).for_each(|(a, &b)| *a = f(*a, b));
+            }
+        })
     }
 
     /// A copy in which `edit` has changed each tensor's values, in ordinary memory.
     pub fn map_values(&self, mut edit: impl FnMut(&Entry, &mut [f32])) -> Self {
-        self.derive(|entry, buffer| {
-            let mut buffer = buffer.clone();
-            buffer.edit(|values| edit(entry, values));
-            buffer
+        self.edit(|buffers| {
+            let pairs = self.entries().iter().zip(buffers);
+            pairs.for_each(|(entry, buffer)| edit(entry, buffer.host_mut()));
         })
+    }
+
+    /// A copy that is changed in ordinary memory, and then put where this is.
+    fn edit(&self, edit: impl FnOnce(&mut [Buffer])) -> Self {
+        let mut copy = self.to_host().into_owned();
+        edit(&mut copy.buffers);
+        match self.buffers.iter().find(|buffer| buffer.is_on_device()) {
+            Some(place) => Self::from_whole(copy.layout.clone(), &copy.whole().beside(place)),
+            None => copy,
+        }
     }
 
     /// Applies burn's operations to each tensor, flattened, without leaving the device.
@@ -304,20 +320,21 @@ impl Params {
             Err(error) => panic!("these Params do not match: {error}"),
         }
     }
-
-    #[track_caller]
-    fn pair_with(&mut self, other: &Self, mut f: impl FnMut(&mut Buffer, &Buffer)) {
-        for (own, theirs) in self.pairs(other) {
-            f(&mut self.buffers[own], &other.buffers[theirs]);
-        }
-    }
 }
 
 impl PartialEq for Params {
     fn eq(&self, other: &Self) -> bool {
-        let mut indices = 0..self.buffers.len();
-        self.layout == other.layout
-            && indices.all(|index| self.values(index) == other.values(index))
+        if self.layout != other.layout {
+            return false;
+        } else if self.is_on_device() {
+            let differ = |a: Tensor<2>, b| a.not_equal(b).float();
+            return self
+                .whole()
+                .total(&other.whole(), |a, b| f64::from(a != b), differ)
+                == 0.0;
+        }
+        let other = other.to_host();
+        (0..self.buffers.len()).all(|index| self.values(index) == other.values(index))
     }
 }
 

@@ -1,6 +1,7 @@
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::cut::Cut;
+use super::cut::{Cut, Kept};
 use super::{Axis, Buffer, Entry, Layout, Params};
 use fl_base::{Error, Result};
 
@@ -9,7 +10,9 @@ use fl_base::{Error, Result};
 pub struct Slice {
     full: Layout,
     narrow: Arc<Layout>,
-    kept: Vec<(String, Vec<usize>)>,
+    kept: Kept,
+    /// Where each axis has its units among those.
+    places: Vec<(String, Range<usize>)>,
 }
 
 impl Slice {
@@ -33,7 +36,7 @@ impl Slice {
                 "the model has no width axes, so it cannot be narrowed; choose one with hidden layers, or name its axes with `Axis::width`",
             ));
         }
-        let mut kept = Vec::new();
+        let (mut kept, mut places) = (Kept::default(), Vec::new());
         for (name, units) in axes {
             let keep = ((width * units as f64 - 1e-6).ceil() as usize).clamp(1, units);
             let chosen = choose(name, units, keep);
@@ -44,12 +47,14 @@ impl Slice {
                     "the slice of axis `{name}` must have {keep} distinct units below {units}"
                 )));
             }
-            kept.push((name.to_owned(), chosen));
+            places.push((name.to_owned(), kept.units.len()..kept.units.len() + keep));
+            kept.units.extend(chosen);
         }
         let mut slice = Self {
             full: layout.clone(),
             narrow: Arc::default(),
             kept,
+            places,
         };
         slice.narrow = Layout::derived(layout.entries().iter().map(|entry| slice.cut(entry)));
         Ok(slice)
@@ -113,18 +118,16 @@ impl Slice {
         self.narrow.locate_all(narrow.layout()).map(drop)
     }
 
-    fn units(&self, axis: &Axis) -> Option<&[usize]> {
+    fn units(&self, axis: &Axis) -> Option<Range<usize>> {
         let name = axis.name()?;
-        self.kept
-            .iter()
-            .find(|(kept, _)| kept == name)
-            .map(|(_, units)| &units[..])
+        let (_, places) = self.places.iter().find(|(kept, _)| kept == name)?;
+        Some(places.clone())
     }
 
     fn cut(&self, entry: &Entry) -> Entry {
         let cut = |axis: &Axis| {
             let mut axis = axis.clone();
-            axis.units = self.units(&axis).map_or(axis.units, <[_]>::len);
+            axis.units = self.units(&axis).map_or(axis.units, |kept| kept.len());
             axis
         };
         entry.with_axes(entry.axes().iter().map(cut).collect())
@@ -137,13 +140,19 @@ impl Slice {
         for axis in entry.axes() {
             stride /= axis.size();
             match self.units(axis) {
-                Some(kept) if !kept.iter().copied().eq(0..axis.units) => {
+                Some(places)
+                    if !self.kept.units[places.clone()]
+                        .iter()
+                        .copied()
+                        .eq(0..axis.units) =>
+                {
                     let (groups, stride) = (repeats * axis.groups, stride * axis.span);
                     cuts.push(Cut {
                         groups,
                         units: axis.units,
                         stride,
-                        kept,
+                        all: &self.kept,
+                        places,
                     });
                     // The next cut sees the values of one unit, whose span comes first.
                     repeats = axis.span;

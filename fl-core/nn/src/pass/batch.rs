@@ -1,22 +1,33 @@
-use burn::tensor::{Int, Tensor, TensorData};
+use std::ops::Range;
+use std::sync::Arc;
+
+use burn::tensor::kind::Basic;
+use burn::tensor::{Int, Tensor};
 use fl_base::data::PADDING;
 
-use crate::Device;
+use crate::backend::{Device, upload_integers};
 
 /// The rows of one step.
 pub struct Batch {
     pub(crate) device: Device,
-    pub(crate) inputs: Tensor<2>,
+    pub(crate) values: Values,
     pub(crate) labels: Vec<u32>,
-    /// The labels on the device, if they went over with the inputs.
-    pub(crate) targets: Option<Tensor<1, Int>>,
     pub(crate) positions: Vec<usize>,
+}
+
+pub(crate) enum Values {
+    /// The inputs.
+    Own(Tensor<2>),
+    Shared(Share),
 }
 
 impl Batch {
     /// The inputs, as `[rows, numbers]`.
     pub fn inputs(&self) -> Tensor<2> {
-        self.inputs.clone()
+        match &self.values {
+            Values::Own(inputs) => inputs.clone(),
+            Values::Shared(it) => (it.loaded.inputs.clone()).narrow(0, it.places.start, it.rows),
+        }
     }
 
     /// The labels, row after row. Text has one for each position, which may be [`PADDING`], as
@@ -27,9 +38,14 @@ impl Batch {
 
     /// The labels on the device, with −1 for padding.
     pub fn targets(&self) -> Tensor<1, Int> {
-        self.targets
-            .clone()
-            .unwrap_or_else(|| targets(&self.labels, &self.inputs.device()))
+        match &self.values {
+            Values::Own(inputs) => {
+                upload_integers(self.labels.iter().map(signed).collect(), &inputs.device())
+            }
+            Values::Shared(it) => {
+                (it.loaded.targets.clone()).narrow(0, it.labels().start, self.labels.len())
+            }
+        }
     }
 
     /// Where each row is among the rows that the batches are drawn from.
@@ -51,13 +67,88 @@ impl Batch {
     }
 }
 
-fn targets(labels: &[u32], device: &burn::tensor::Device) -> Tensor<1, Int> {
-    let signed = labels.iter().map(|&label| {
-        if label == PADDING {
-            -1
-        } else {
-            i64::from(label)
+pub(crate) fn signed(label: &u32) -> i64 {
+    match *label {
+        PADDING => -1,
+        label => label.into(),
+    }
+}
+
+/// The batches of several steps and clients on a device, step after step. A step's batches are
+/// filled up to one size with copies of their last rows, so that they lie as a stack takes them.
+pub(crate) struct Loaded {
+    pub inputs: Tensor<2>,
+    /// With −1 for padding, and for the labels of copies.
+    pub targets: Tensor<1, Int>,
+    pub label_len: usize,
+    /// For each row, 0 if it is a copy and otherwise 1.
+    pub present: Tensor<1, Int>,
+    /// The keys that each batch's dropout masks are expected to have, sent ahead to spare a copy.
+    pub keys: Option<Tensor<1, Int>>,
+}
+
+/// One batch among those.
+#[derive(Clone)]
+pub(crate) struct Share {
+    pub loaded: Arc<Loaded>,
+    /// Its rows, and then its copies.
+    pub places: Range<usize>,
+    pub rows: usize,
+    pub keys: Vec<u32>,
+    pub first_key: usize,
+}
+
+impl Share {
+    fn labels(&self) -> Range<usize> {
+        let each = self.loaded.label_len;
+        self.places.start * each..self.places.end * each
+    }
+
+    pub fn inputs(all: &[&Self]) -> Tensor<2> {
+        gather(all.iter().map(|it| (&it.loaded.inputs, it.places.clone())))
+    }
+
+    pub fn targets(all: &[&Self]) -> Tensor<1, Int> {
+        gather(all.iter().map(|it| (&it.loaded.targets, it.labels())))
+    }
+
+    /// `None` if no row is a copy.
+    pub fn present(all: &[&Self]) -> Option<Tensor<1, Int>> {
+        let parts = all.iter().map(|it| (&it.loaded.present, it.places.clone()));
+        (all.iter().any(|it| it.rows < it.places.len())).then(|| gather(parts))
+    }
+
+    /// `None` if any was loaded without keys.
+    pub fn keys(all: &[&Self]) -> Option<Tensor<1, Int>> {
+        let parts = all.iter().map(|it| {
+            Some((
+                it.loaded.keys.as_ref()?,
+                it.first_key..it.first_key + it.keys.len(),
+            ))
+        });
+        Some(gather(parts.collect::<Option<Vec<_>>>()?.into_iter()))
+    }
+}
+
+/// Rows of tensors, one after another. They are copied only if they do not lie so already.
+fn gather<'a, const D: usize, K: Basic + 'a>(
+    parts: impl Iterator<Item = (&'a Tensor<D, K>, Range<usize>)>,
+) -> Tensor<D, K> {
+    let mut runs: Vec<(&Tensor<D, K>, Range<usize>)> = Vec::new();
+    for (tensor, rows) in parts {
+        match runs.last_mut() {
+            Some((last, run)) if std::ptr::eq(*last, tensor) && run.end == rows.start => {
+                run.end = rows.end;
+            }
+            _ => runs.push((tensor, rows)),
         }
-    });
-    Tensor::from_data(TensorData::new(signed.collect(), [labels.len()]), device)
+    }
+    let narrow =
+        |(all, run): (&Tensor<D, K>, Range<_>)| all.clone().narrow(0, run.start, run.len());
+    let mut runs: Vec<_> = runs.into_iter().map(narrow).collect();
+    if runs.len() == 1 {
+        runs.remove(0)
+    } else {
+        Tensor::cat(runs, 0)
+    }
 }

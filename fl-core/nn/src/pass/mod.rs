@@ -1,21 +1,28 @@
 //! What a network runs with: the values of its weights, their gradients, and a batch.
 
 mod batch;
+mod cursor;
 mod graph;
+mod stack;
 mod store;
+mod table;
 mod weight;
 
 use std::collections::HashMap;
 use std::sync::{Arc, MutexGuard};
 
 pub use batch::Batch;
+pub(crate) use batch::{Loaded, Share, Values, signed};
 use burn::module::ParamId;
 use burn::tensor::{Gradients, Tensor};
+pub(crate) use cursor::Cursor;
 use fl_base::Stream;
 pub(crate) use graph::GraphLayers;
 pub use graph::{Given, LayerCall};
+pub(crate) use stack::{Stack, Unstackable};
 use store::SharedStore;
-pub(crate) use store::{Operand, Store};
+pub(crate) use store::{Operand, Slot, Store};
+pub(crate) use table::Tables;
 pub(crate) use weight::Role;
 pub use weight::{Init, Weight};
 
@@ -48,11 +55,11 @@ pub struct Pass {
     device: Device,
     mode: Mode,
     task: usize,
-    stream: Stream,
+    pub(crate) stream: Stream,
     layout: Arc<Layout>,
     binding: Binding,
     /// For each tensor of `layout`, whether it takes a gradient or, as a statistic, an update.
-    trained: Vec<bool>,
+    pub(crate) trained: Vec<bool>,
     store: SharedStore,
     anchor: Option<Anchor>,
     /// The weights that burn's own operations have used since the last backward pass.
@@ -61,6 +68,10 @@ pub struct Pass {
     pub(crate) scale: f32,
     /// Batch statistics, by index in `layout`, in [`Mode::Observe`].
     pub(crate) observed: Vec<(usize, Buffer)>,
+    /// Batch statistics that the running ones are yet to move towards, and how far.
+    blends: Vec<(usize, Buffer, f32)>,
+    /// The running statistics that the last forward pass moved.
+    pub(crate) moved: Vec<usize>,
     /// The multiply-adds of the forward passes so far.
     pub(crate) work: u64,
     /// Whether the network has called [`count`](Self::count).
@@ -73,6 +84,11 @@ pub struct Pass {
     pub(crate) has_dropped: bool,
     /// What stands in for the edges, in a pass over part of a graph.
     pub(crate) graph: Option<GraphLayers>,
+    pub(crate) stack: Option<Stack>,
+    /// How many keys dropout has drawn.
+    pub(crate) keys_drawn: usize,
+    /// Whether the network has used what a stack does not have: one client's weight or stream.
+    pub(crate) is_single: bool,
 }
 
 impl Pass {
@@ -104,6 +120,11 @@ impl Pass {
             output_limit: u64::MAX,
             has_dropped: false,
             graph: None,
+            blends: Vec::new(),
+            moved: Vec::new(),
+            stack: None,
+            keys_drawn: 0,
+            is_single: false,
         }
     }
 
@@ -124,6 +145,7 @@ impl Pass {
 
     /// The only source of randomness that a layer may use.
     pub fn stream(&mut self) -> &mut Stream {
+        self.use_as_one_client();
         &mut self.stream
     }
 
@@ -185,6 +207,7 @@ impl Pass {
     }
 
     pub(crate) fn tensor_at<const D: usize>(&mut self, index: usize) -> Tensor<D> {
+        self.use_as_one_client();
         self.store().slots[index].uses += 1;
         let leaf = self.leaves[index].take().unwrap_or_else(|| {
             let flat = self.store().params.buffers()[index].tensor(&self.device().burn());
@@ -198,7 +221,7 @@ impl Pass {
         leaf.reshape(self.shape_at::<D>(index))
     }
 
-    /// A weight for one of the CPU's operations.
+    /// A weight for one of an executor's operations.
     pub(crate) fn operand(&mut self, weight: &Weight) -> Operand {
         let index = self.index(weight.id);
         self.store().slots[index].uses += 1;
@@ -229,7 +252,19 @@ impl Pass {
         if self.mode == Mode::Observe {
             self.observed.push((index, batch));
         } else if let Some(new) = momentum.filter(|_| self.trained[index]) {
-            self.store().params.buffers_mut()[index].blend(new, &batch);
+            if self.blends.iter().any(|it| it.0 == index || it.2 != new) {
+                self.blend();
+            }
+            self.blends.push((index, batch, new));
+        }
+    }
+
+    /// Moves all the running statistics that have been observed, at once.
+    pub(crate) fn blend(&mut self) {
+        if let Some(&(.., new)) = self.blends.first() {
+            let batches = self.blends.iter().map(|(index, batch, _)| (*index, batch));
+            (self.store().params).change_with(batches, |old, batch| old.blend(new, batch));
+            self.moved.extend(self.blends.drain(..).map(|it| it.0));
         }
     }
 
@@ -241,7 +276,7 @@ impl Pass {
             if let (Some(leaf), Some(gradients)) = (self.leaves[index].take(), &mut gradients)
                 && let Some(gradient) = leaf.grad_remove(gradients)
             {
-                let gradient = Buffer::from(gradient).to_device(self.device());
+                let gradient = Buffer::of(gradient, self.device());
                 self.store().add_gradient(index, gradient);
             }
         }

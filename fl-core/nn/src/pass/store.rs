@@ -1,5 +1,6 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use burn::tensor::Tensor;
 use fl_kernels::Floats;
 use fl_kernels::simd::Sums;
 
@@ -52,6 +53,19 @@ impl Store {
         }
     }
 
+    /// Adds the gradients that `whole` has side by side, for the tensors at `indices`.
+    pub(crate) fn add_gradients(&mut self, indices: &[usize], whole: &Buffer) {
+        let mut whole = whole.clone();
+        if indices.iter().any(|&it| self.slots[it].gradient.is_some()) {
+            let sums: Vec<_> = indices.iter().map(|&it| self.take_gradient(it)).collect();
+            whole.add_scaled(1.0, &Buffer::join(&sums));
+        }
+        let parts = whole.split(indices.iter().map(|&it| self.params.entries()[it].len()));
+        for (&index, part) in indices.iter().zip(parts) {
+            self.slots[index].gradient = Some(part);
+        }
+    }
+
     /// The tensor's gradient, which is zero if none has come.
     pub(crate) fn take_gradient(&mut self, index: usize) -> Buffer {
         let gradient = self.slots[index].gradient.take();
@@ -73,7 +87,7 @@ impl SharedStore {
     }
 }
 
-/// A weight of one of the CPU's operations, from its forward to its backward pass.
+/// A weight of one of an executor's operations, from its forward to its backward pass.
 pub(crate) struct Operand {
     pub(super) store: SharedStore,
     pub(super) index: usize,
@@ -88,6 +102,16 @@ impl Operand {
     /// Its values. Do not keep them for the backward pass, or the step will have to copy them.
     pub(crate) fn values(&self) -> Arc<Floats> {
         self.store.lock().params.buffers()[self.index].host()
+    }
+
+    /// Its values on a device, with a row for each client or with one for all.
+    pub(crate) fn matrix(&self) -> Tensor<2> {
+        self.store.lock().params.buffers()[self.index].matrix()
+    }
+
+    /// Adds to its gradient on a device.
+    pub(crate) fn add_matrix(&self, gradient: Tensor<2>) {
+        self.store.lock().add_gradient(self.index, gradient.into());
     }
 
     /// If it is trained, lets `add` add to its gradient.

@@ -1,9 +1,13 @@
-use burn::tensor::Tensor;
+use burn::tensor::{Int, Tensor};
 use fl_base::data::PADDING;
 use fl_kernels::softmax::softmax;
 
 use crate::backend::Array;
 use crate::pass::Batch;
+
+pub(crate) fn cross_entropies(_: Tensor<2>, _: Tensor<1, Int>, _: usize) -> Tensor<1> {
+    unreachable!("only batches that libtorch loaded are stacked")
+}
 
 pub(crate) fn cross_entropy(logits: Tensor<2>, batch: &Batch) -> Tensor<1> {
     let (shape @ [_, classes], (logits, node)) = (logits.dims(), Array::of(logits));

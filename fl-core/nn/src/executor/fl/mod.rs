@@ -10,6 +10,7 @@ mod embedding;
 mod layer_norm;
 mod loss;
 mod norm;
+mod optimizer;
 mod pointwise;
 mod pool;
 
@@ -19,15 +20,14 @@ pub(super) use conv::conv;
 pub(super) use dense::dense;
 pub(super) use embedding::embedding;
 pub(super) use layer_norm::layer_norm;
-pub(super) use loss::cross_entropy;
+pub(super) use loss::{cross_entropies, cross_entropy};
 pub(super) use norm::{batch_norm, group_norm, running_norm};
+pub(super) use optimizer::descend;
 pub(super) use pointwise::{dropout, gelu, relu};
 pub(super) use pool::max_pool;
 
-use super::Rule;
-use crate::backend::{Array, Node};
-use crate::params::Buffer;
-use crate::pass::{Batch, Pass};
+use crate::backend::{Array, Device, Node};
+use crate::pass::{Batch, Cursor, Pass, Values};
 
 /// Makes `y` the result of an operation on one input, and on weights if any is `trained`.
 ///
@@ -47,24 +47,30 @@ fn result<const D: usize>(
 }
 
 /// A batch at a time, which then stays in the cache.
-pub(super) fn load_size() -> usize {
-    1
+pub(super) fn load(mut cursor: Box<Cursor>) -> (Box<Cursor>, Vec<Batch>) {
+    let (positions, schema) = (cursor.next_positions(), cursor.rows.schema());
+    let mut labels = vec![0; positions.len() * schema.label_len()];
+    let inputs = Array::new([positions.len(), schema.input_len()], |inputs| {
+        (cursor.rows).gather(
+            positions.iter().copied(),
+            inputs,
+            &mut labels,
+            cursor.augment.as_mut(),
+        );
+    });
+    let batch = Batch {
+        device: cursor.device.clone(),
+        values: Values::Own(inputs.tensor()),
+        labels,
+        positions,
+    };
+    (cursor, vec![batch])
 }
 
-pub(super) fn divide(loaded: Batch, _: &[usize]) -> Vec<Batch> {
-    vec![loaded]
+pub(super) fn evaluation_batch(_: &Device) -> [u64; 2] {
+    [16 << 20, 256]
 }
 
 pub(super) fn is_synchronous() -> bool {
     true
-}
-
-pub(super) fn clip(gradients: Vec<&mut Buffer>, limit: f32) -> f32 {
-    let squares: f64 = gradients.iter().map(|g| g.dot(g)).sum();
-    (f64::from(limit) / (squares.sqrt() + 1e-6)).min(1.0) as f32
-}
-
-pub(super) fn step(rule: Rule, y: &mut Buffer, g: &Buffer, moments: &mut [&mut Buffer]) {
-    let mut moments: Vec<_> = moments.iter_mut().map(|it| it.host_mut()).collect();
-    rule.apply(y.host_mut(), &g.values(), &mut moments);
 }

@@ -1,11 +1,10 @@
 use burn::tensor::Tensor;
 use fl_kernels::Floats;
 use fl_kernels::math::{add_sums, floor};
-use fl_kernels::norm::Moments;
+use fl_kernels::norm::{EPSILON, Moments};
 
 use super::result;
 use crate::backend::Array;
-use crate::executor::libtorch;
 use crate::params::Buffer;
 use crate::pass::{Pass, Weight};
 
@@ -59,8 +58,11 @@ pub(crate) fn batch_norm<const D: usize>(
     let mut statistics = [Floats::default(), Floats::default()];
     let keep =
         |moments: &Moments| statistics = [moments.mean[..].into(), moments.variance[..].into()];
+    let count = x.shape().num_elements() / x.dims()[1];
     let y = normalize(x, affine, [1, 1], relu, pass, keep);
-    (y, statistics.map(Buffer::from))
+    let [mean, mut variance] = statistics.map(Buffer::from);
+    variance.scale(count as f32 / (count - 1) as f32);
+    (y, [mean, variance])
 }
 
 pub(crate) fn group_norm<const D: usize>(
@@ -83,7 +85,16 @@ pub(crate) fn running_norm<const D: usize>(
 ) -> Tensor<D> {
     // Evaluation trains no weight, so only a network that tracks its own input needs a gradient.
     if x.is_tracked() {
-        return libtorch::running_norm(x, affine, running, relu, pass);
+        let mut shape = [1; D];
+        shape[1] = x.dims()[1];
+        let [[scale, shift], [mean, variance]] =
+            [affine, running].map(|pair| pair.map(|it| pass.tensor::<1>(it).reshape(shape)));
+        let y = (x - mean) / (variance + EPSILON).sqrt() * scale + shift;
+        return if relu {
+            burn::tensor::activation::relu(y)
+        } else {
+            y
+        };
     }
     let [scale, shift] = affine.map(|weight| pass.operand(weight).values());
     let [mean, variance] = running.map(|weight| pass.operand(weight).values().to_vec());

@@ -1,0 +1,195 @@
+//! Runs under libtorch's kernels, which are on the CPU what they are on a GPU.
+
+#![cfg(fl_libtorch)]
+
+use safetensors::SafeTensors;
+
+use crate::network_support::{assert_same_model, every_algorithm, small};
+use crate::support::Desk;
+
+const UNEQUAL: &str =
+    "--set partition.name=dirichlet --set partition.clients=8 --set local.batch_size=32";
+const CONVNET: &str = "--model convnet --set model.channels=[4,6] --set model.dropout=0.2";
+
+/// The largest difference between two runs' weights.
+fn distance(desk: &Desk, first: &str, second: &str) -> f32 {
+    let files = [first, second].map(|run| desk.read(&format!("{run}/model.safetensors")));
+    let [first, second] = files
+        .each_ref()
+        .map(|it| SafeTensors::deserialize(it).unwrap());
+    let floats =
+        |bytes: &[u8]| Vec::from_iter(bytes.as_chunks().0.iter().map(|it| f32::from_le_bytes(*it)));
+    let differences = first.iter().flat_map(|(name, own)| {
+        let other = floats(second.tensor(name).unwrap().data());
+        floats(own.data())
+            .into_iter()
+            .zip(other)
+            .map(|(a, b)| (a - b).abs())
+    });
+    differences.max_by(f32::total_cmp).unwrap()
+}
+
+/// Runs `flags` stacked, one by one, and under fl's kernels.
+#[track_caller]
+fn assert_all_agree(desk: &Desk, name: &str, flags: &str) {
+    let runs = [
+        "--kernels libtorch",
+        "--kernels libtorch --stack 1",
+        "--kernels fl",
+    ]
+    .iter()
+    .zip(0..);
+    let runs = Vec::from_iter(runs.map(|(how, number)| {
+        desk.fl(&format!("run {flags} {how} --out {name}-{number}"))
+            .ok();
+        format!("{name}-{number}")
+    }));
+    let summary = |run: &str| desk.json(&format!("{run}/summary.json"));
+    for other in &runs[1..] {
+        let distance = distance(desk, &runs[0], other);
+        assert!(distance < 1e-4, "{other} is {distance} off");
+        let [own, other] = [&runs[0], other].map(|run| summary(run));
+        let losses = [&own, &other].map(|it| it["train_loss"].as_f64().unwrap());
+        assert!((losses[0] - losses[1]).abs() < 1e-4, "{name}: {losses:?}");
+        assert_eq!(own["bytes_up"], other["bytes_up"], "{name}");
+    }
+}
+
+#[test]
+fn every_algorithm_trains_alike_stacked_alone_and_under_fls_kernels() {
+    let desk = small();
+    for (name, flags) in every_algorithm() {
+        assert_all_agree(&desk, &name, &format!("small.toml --rounds 2 {flags}"));
+    }
+}
+
+#[test]
+fn every_kind_of_layer_and_of_augmentation_does_too() {
+    let desk = Desk::new();
+    for (file, line) in [
+        ("a", "the cat sat. "),
+        ("b", "a rat ran far. "),
+        ("c", "we go. "),
+    ] {
+        desk.write(&format!("text/{file}.txt"), line.repeat(30));
+    }
+    let text = "--data text --set data.path=text --set data.length=8 --set partition.name=natural \
+                --model transformer --set model.width=8 --set model.heads=2 --set model.layers=1 \
+                --set model.feed_forward=12";
+    let images = |more: &str| format!("{UNEQUAL} {CONVNET} {more}");
+    for (name, flags) in [
+        (
+            "batch",
+            images("--set model.norm=batch --set data.augment=crop-flip"),
+        ),
+        (
+            "group",
+            images("--set model.norm=group --set data.augment=flip"),
+        ),
+        (
+            "none",
+            images("--set model.norm=none --set data.augment=crop --set data.scale=standard"),
+        ),
+        (
+            "permuted",
+            images("--set data.augment=crop --set tasks.name=permuted --set tasks.count=2"),
+        ),
+        (
+            "resnet",
+            format!(
+                "{UNEQUAL} --model resnet18 --set model.channels=[2,3,4,5] --set local.steps=1 --set local.lr=0.01"
+            ),
+        ),
+        ("text", text.into()),
+    ] {
+        assert_all_agree(&desk, name, &format!("--rounds 1 {flags}"));
+    }
+}
+
+/// The copies to and from the device in a round that has no evaluation, once its rows are there.
+fn copies(flags: &str) -> [u64; 2] {
+    let desk = Desk::new();
+    let common = "--rounds 4 --set eval.every=4 --set local.batch_size=16 --kernels libtorch";
+    desk.fl(&format!(
+        "run {common} --set partition.name=dirichlet {flags} --out run"
+    ))
+    .ok();
+    let (rounds, summary) = (
+        desk.lines("run/rounds.jsonl"),
+        desk.json("run/summary.json"),
+    );
+    ["copies_to_device", "copies_from_device"].map(|key| {
+        let each = Vec::from_iter(rounds.iter().map(|it| it[key].as_u64().unwrap()));
+        assert_eq!(summary[key], each.iter().sum::<u64>());
+        each[2]
+    })
+}
+
+#[test]
+fn a_rounds_copies_are_few_and_do_not_grow_with_steps_tensors_or_clients() {
+    for (method, most) in [
+        ("--algorithm fedavg", [2, 3]),
+        ("--algorithm fedprox", [2, 3]),
+        ("--algorithm scaffold --set local.momentum=0.5", [2, 3]),
+        (
+            "--algorithm heterofl --set algorithm.widths=[0.5] --set model.norm=group",
+            [2, 3],
+        ),
+        ("--set compression.name=top-k", [2, 4]),
+    ] {
+        let with = |more: &str| {
+            copies(&format!(
+                "--model convnet --set model.dropout=0.2 --set data.augment=crop-flip {method} {more}"
+            ))
+        };
+        let few = with("--set model.channels=[4] --set partition.clients=3");
+        assert!(
+            (1..=most[0]).contains(&few[0]) && (1..=most[1]).contains(&few[1]),
+            "{method}: {few:?}"
+        );
+        let many =
+            with("--set model.channels=[4,4,4] --set partition.clients=12 --set local.epochs=3");
+        assert_eq!(few, many, "{method}");
+    }
+    let alone = copies("--set partition.clients=12 --stack 1");
+    assert!(alone.iter().all(|&it| it >= 12), "{alone:?}");
+}
+
+#[test]
+fn a_resumed_run_has_its_kernels_and_its_stack_again_and_the_same_bytes_on_any_workers() {
+    let desk = Desk::new();
+    for (name, more) in [
+        (
+            "scaffold",
+            "--algorithm scaffold --set compression.name=top-k --stack 3",
+        ),
+        ("fedbn", "--algorithm fedbn --set compression.name=quantize"),
+    ] {
+        let run = format!("run {UNEQUAL} {CONVNET} {more} --kernels libtorch");
+        desk.fl(&format!("{run} --rounds 3 --workers 1 --out {name}"))
+            .ok();
+        desk.fl(&format!(
+            "{run} --rounds 1 --workers 3 --out {name}-resumed"
+        ))
+        .ok();
+        desk.fl(&format!("resume {name}-resumed --rounds 3 --workers 2"))
+            .ok();
+        assert_same_model(&desk, name, &format!("{name}-resumed"));
+    }
+}
+
+#[test]
+fn a_stack_that_has_no_meaning_or_does_not_fit_is_refused() {
+    let desk = Desk::new();
+    desk.fl("run --stack 4")
+        .ends(2, &["--stack", "--kernels libtorch"]);
+    desk.fl("run --kernels libtorch --stack 0")
+        .ends(2, &["--stack", "from 1 to 1024"]);
+    desk.fl("run --device cuda:0,0")
+        .ends(2, &["names a GPU twice"]);
+    desk.fl("run --device cuda:0,")
+        .ends(2, &["unknown device", "cuda:N,M"]);
+    let large = "--set model.hidden=[20000,20000] --set partition.clients=1000";
+    desk.fl(&format!("run --kernels libtorch --stack 1000 {large}"))
+        .ends(2, &["1000 stacked clients", "a lower --stack"]);
+}
