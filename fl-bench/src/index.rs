@@ -1,12 +1,14 @@
 //! Which run stands where in a comparison: the content of `comparison.json`.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use fl_core::{Error, Result};
+use fl_core::{Error, ErrorKind, Result};
 use fl_engine::RunFolder;
 use serde::{Deserialize, Serialize};
 
 use crate::expected::Expected;
+use crate::presentation::{Curves, MainTable};
 
 const FILE: &str = "comparison.json";
 const FORMAT: u32 = 1;
@@ -17,22 +19,39 @@ pub struct Index {
     format: u32,
     pub columns: Vec<Column>,
     pub notes: Vec<String>,
+    #[serde(default)]
+    pub table: MainTable,
 }
 
 /// Methods that compete on the same problem.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
+    /// What is shown for its setting, and for its varied keys. Without it, the name is.
+    pub label: Option<[String; 2]>,
+    #[serde(default)]
+    pub curves: Curves,
+    #[serde(default)]
+    pub data: Inferred,
     pub target: Option<f64>,
     pub cells: Vec<Cell>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub expected: Vec<Expected>,
 }
 
+/// What the readers said of a column's data.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Inferred {
+    pub notes: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
 /// One method in one column.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Cell {
     pub method: String,
+    /// What is shown in place of that name.
+    pub label: Option<String>,
     /// A run for each seed.
     pub runs: Vec<Entry>,
     /// The values that tuning chose.
@@ -71,6 +90,12 @@ impl Cell {
 }
 
 impl Entry {
+    /// The build that its result came from. A run that failed has no result.
+    pub fn maker(&self) -> Option<&str> {
+        let has_result = (self.error.as_ref()).is_none_or(|it| it.kind() == ErrorKind::Diverged);
+        has_result.then_some(&self.build)
+    }
+
     pub fn is_by_another_build(&self) -> bool {
         self.build != fl_engine::build_id()
     }
@@ -82,7 +107,24 @@ impl Index {
             format: FORMAT,
             columns,
             notes,
+            table: MainTable::default(),
         }
+    }
+
+    /// The build that rows should come from: this one if it has made any run, else the commonest.
+    pub fn reference_build(&self) -> String {
+        let cells = self.columns.iter().flat_map(|column| &column.cells);
+        let mut counts = BTreeMap::new();
+        for build in cells.flat_map(Cell::entries).filter_map(Entry::maker) {
+            *counts.entry(build).or_insert(0) += 1;
+        }
+        let rank = |&(build, count): &(&str, usize)| (build == fl_engine::build_id(), count);
+        counts
+            .into_iter()
+            .max_by_key(rank)
+            .unwrap_or_default()
+            .0
+            .into()
     }
 
     /// Whether `folder` is a comparison's, even if it has lost this file.

@@ -8,6 +8,8 @@ mod expected;
 mod figure;
 mod files;
 mod index;
+mod latex;
+mod presentation;
 mod report;
 mod results;
 mod split;

@@ -3,7 +3,7 @@
 use fl_core::Result;
 use fl_engine::Holdings;
 
-use crate::figure::Grid;
+use crate::figure::{Chart, Grid};
 use crate::table::{Table, Text};
 use crate::text::shorten;
 
@@ -67,12 +67,17 @@ pub fn split_table(holdings: &Holdings, limit: usize) -> String {
         header,
         names: 1,
         rows,
+        ..Table::default()
     }
     .terminal()
 }
 
 /// A heat map of rows by client and class.
 pub fn split_svg(holdings: &Holdings) -> Result<String> {
+    Ok(split_grid(holdings).draw().svg())
+}
+
+pub(crate) fn split_grid(holdings: &Holdings) -> Grid {
     let Holdings {
         classes, counts, ..
     } = holdings;
@@ -93,7 +98,7 @@ pub fn split_svg(holdings: &Holdings) -> Result<String> {
         _ => format!("{name}, {size} to a cell"),
     };
     let is_exact = across * down == 1;
-    let grid = Grid {
+    Grid {
         x: title("Client", across),
         y: title("Class", down),
         z: if is_exact { "Rows" } else { "Mean rows" }.into(),
@@ -109,6 +114,5 @@ pub fn split_svg(holdings: &Holdings) -> Result<String> {
             .fold(f64::MIN_POSITIVE, f64::max),
         decimals: usize::from(!is_exact),
         values,
-    };
-    grid.svg()
+    }
 }

@@ -1,5 +1,8 @@
 //! Users' text, made safe for each place that it is shown in.
 
+use std::collections::HashMap;
+
+use fl_core::{Error, Result};
 use toml::{Table, Value};
 
 /// Without the control characters that would steer a terminal or spoil an XML file.
@@ -25,6 +28,58 @@ pub fn slug(text: &str) -> String {
     slug.to_lowercase()
 }
 
+/// Names for files, which differ even where their texts have one slug. Each name in use has the
+/// last number that was put after it.
+#[derive(Default)]
+pub struct Stems(HashMap<String, usize>);
+
+impl Stems {
+    pub fn take(&mut self, column: &str, name: &str) -> String {
+        let stem = slug(&format!("{} {name}", shorten(column, 36)));
+        let stem = stem[..stem.len().min(72)].trim_end_matches(['-', '.']);
+        let mut name = stem.to_owned();
+        while self.0.contains_key(&name) {
+            let number = self.0.entry(stem.into()).or_insert(1);
+            *number += 1;
+            name = format!("{stem}-{number}");
+        }
+        self.0.insert(name.clone(), 1);
+        name
+    }
+}
+
+/// About the width of `text` in ems, in Helvetica or in Computer Modern, whichever is wider.
+pub fn width(text: &str) -> f64 {
+    let of = |c: char| match c {
+        _ if " iljtfrI.,:;'|!()[]-".contains(c) => 0.35,
+        _ if "mwMW%@=+<>&#".contains(c) => 0.9,
+        'A'..='Z' => 0.77,
+        _ if c.is_ascii() => 0.55,
+        _ => crate::latex::transliteration(c).map_or(0.8, |it| width(&it).max(1.0)),
+    };
+    text.chars().map(of).sum()
+}
+
+/// The width of the widest of `lines`.
+pub fn widest<'a>(lines: impl IntoIterator<Item = &'a String>) -> f64 {
+    lines.into_iter().map(|it| width(it)).fold(0.0, f64::max)
+}
+
+/// Lines of at most `ems`, broken at spaces where there are any.
+pub fn wrap(text: &str, ems: f64) -> Vec<String> {
+    let (mut lines, mut line) = (Vec::new(), String::new());
+    for c in plain(text).chars() {
+        line.push(c);
+        if c != ' ' && line.len() > c.len_utf8() && width(&line) > ems {
+            let space = line.rfind(' ').filter(|&at| at > 0).map(|at| at + 1);
+            let rest = line.split_off(space.unwrap_or(line.len() - c.len_utf8()));
+            lines.push(std::mem::replace(&mut line, rest).trim_end().to_owned());
+        }
+    }
+    lines.push(line);
+    lines
+}
+
 /// A value in a label, where text needs no quotes.
 pub fn show(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), Into::into)
@@ -36,6 +91,12 @@ pub fn describe(keys: &Table) -> String {
         .iter()
         .map(|(key, value)| format!("{key} = {}", show(value)));
     pairs.collect::<Vec<_>>().join(", ")
+}
+
+/// Those of `parts` that are not empty, with commas between.
+pub fn join(parts: &[String]) -> String {
+    let parts = parts.iter().filter(|part| !part.is_empty());
+    Vec::from_iter(parts.map(String::as_str)).join(", ")
 }
 
 /// `text`, after the name of its column if that has one.
@@ -56,38 +117,15 @@ pub fn html(text: &str) -> String {
     escape(text, |c| "&<>\"'".contains(c).then(|| entity(c)))
 }
 
+/// For the text of an element, where quotes are safe.
+pub fn xml(text: &str) -> String {
+    let text = plain(text).replace('&', "&amp;");
+    text.replace('<', "&lt;").replace('>', "&gt;")
+}
+
 pub fn markdown(text: &str) -> String {
     let special = |c| "\\`*_[]<>|&~$#".contains(c);
     escape(text, |c| special(c).then(|| format!("\\{c}")))
-}
-
-/// For pdflatex, which has no Greek in text.
-pub fn latex(text: &str) -> String {
-    const GREEK: &str = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi \
-        mathit{o} pi rho varsigma sigma tau upsilon phi chi psi omega";
-    escape(text, |c| {
-        let command = match c {
-            '&' | '%' | '$' | '#' | '_' | '{' | '}' => return Some(format!("\\{c}")),
-            // After a row's `\\`, these two would be read as its arguments.
-            '[' | '*' => return Some(format!("{{{c}}}")),
-            'α'..='ω' => {
-                let name = GREEK.split(' ').nth(c as usize - 'α' as usize)?;
-                return Some(format!("$\\{name}$"));
-            }
-            '\\' => r"\textbackslash{}",
-            '~' => r"\textasciitilde{}",
-            '^' => r"\textasciicircum{}",
-            '<' => r"\textless{}",
-            '>' => r"\textgreater{}",
-            '|' => r"\textbar{}",
-            '±' => r"$\pm$",
-            '†' => r"\dag{}",
-            '‡' => r"\ddag{}",
-            '–' => "--",
-            _ => return None,
-        };
-        Some(command.into())
-    })
 }
 
 /// A spreadsheet takes a field that starts like a formula for one, quoted or not.
@@ -97,4 +135,18 @@ pub fn spreadsheet(text: &str) -> String {
         true => format!("'{text}"),
         false => text,
     }
+}
+
+pub fn csv(lines: impl IntoIterator<Item = Vec<String>>) -> Result<String> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for line in lines {
+        writer.write_record(line).map_err(Error::failed)?;
+    }
+    let bytes = writer.into_inner().map_err(Error::failed)?;
+    String::from_utf8(bytes).map_err(Error::failed)
+}
+
+/// A number in a CSV file, or an empty cell.
+pub fn number(value: Option<f64>) -> String {
+    value.map_or(String::new(), |value| value.to_string())
 }

@@ -69,23 +69,17 @@ pub fn start_logging() {
 /// The lines that have been logged, once repeats are unwanted.
 static LOGGED: Mutex<Option<BTreeSet<String>>> = Mutex::new(None);
 
-/// From now on a logged line, unless it is a warning, is shown only the first time.
+/// From now on a logged line is shown only the first time, unless it is a warning about a run
+/// and not about its data.
 pub fn hide_repeats() {
     *LOGGED.lock().unwrap_or_else(PoisonError::into_inner) = Some(BTreeSet::new());
 }
-
-const WARNING: &str = "warning: ";
 
 struct Notes;
 
 impl Write for Notes {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let text = String::from_utf8_lossy(line);
-        let mut logged = LOGGED.lock().unwrap_or_else(PoisonError::into_inner);
-        if text.starts_with(WARNING) || logged.as_mut().is_none_or(|it| it.insert(text.to_string()))
-        {
-            note(text);
-        }
+        note(String::from_utf8_lossy(line));
         Ok(line.len())
     }
 
@@ -108,9 +102,19 @@ where
         mut out: Writer,
         event: &Event,
     ) -> fmt::Result {
-        if *event.metadata().level() <= Level::WARN {
-            out.write_str(WARNING)?;
+        let (about, mut line) = (event.metadata(), String::new());
+        let is_warning = *about.level() <= Level::WARN;
+        line += if is_warning { "warning: " } else { "" };
+        context.format_fields(Writer::new(&mut line), event)?;
+        let is_of_data = ["fl_base::data", "fl_data"]
+            .iter()
+            .any(|it| about.target().starts_with(it));
+        let mut logged = LOGGED.lock().unwrap_or_else(PoisonError::into_inner);
+        match (is_warning && !is_of_data)
+            || logged.as_mut().is_none_or(|it| it.insert(line.clone()))
+        {
+            true => out.write_str(&line),
+            false => Ok(()),
         }
-        context.format_fields(out, event)
     }
 }

@@ -18,7 +18,7 @@ use store::{Root, State, Store};
 use crate::index::{self, Index};
 use crate::study::{Cell, Job, Plan, unknown};
 use crate::table::{Table, Text};
-use crate::text::describe;
+use crate::text::{describe, heading, join, plain};
 use crate::{Report, Study, files};
 
 /// Follows a comparison, and each of its runs as an [`Observer`]. `()` ignores it.
@@ -177,6 +177,7 @@ impl<'a> Comparison<'a> {
             header: ["Run", "To do", "Folder"].map(Into::into).into(),
             names: 3,
             rows,
+            ..Table::default()
         };
         Ok(table.terminal())
     }
@@ -200,6 +201,9 @@ impl<'a> Comparison<'a> {
         }
         let mut columns = Vec::from_iter(self.plan.columns.iter().map(|column| index::Column {
             name: column.name.clone(),
+            label: Some(column.label.clone()),
+            curves: column.curves.clone(),
+            data: column.data.clone(),
             target: column.target,
             cells: Vec::new(),
             expected: column.expected.clone(),
@@ -223,7 +227,11 @@ impl<'a> Comparison<'a> {
         let report = match refusal {
             _ if self.shard.is_some() => None,
             Some(cause) if columns.iter().all(|it| it.cells.is_empty()) => return Err(cause),
-            _ => Some(self.publish(&root, Index::new(columns, notes))?),
+            _ => {
+                let mut index = Index::new(columns, notes);
+                index.table = self.plan.table.clone();
+                Some(self.publish(&root, index)?)
+            }
         };
         Ok(Outcome { report, failure })
     }
@@ -258,7 +266,6 @@ impl<'a> Comparison<'a> {
 
 /// As in `CIFAR-10: FedProx, algorithm.mu = 0.1, seed 0`.
 fn label(column: &str, cell: &Cell, tuned: &toml::Table, seed: u64) -> String {
-    let mut parts = vec![cell.method.clone(), describe(tuned), format!("seed {seed}")];
-    parts.retain(|part| !part.is_empty());
-    crate::text::plain(&crate::text::heading(column, &parts.join(", ")))
+    let parts = [cell.method.clone(), describe(tuned), format!("seed {seed}")];
+    plain(&heading(column, &join(&parts)))
 }

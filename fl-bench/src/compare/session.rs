@@ -63,16 +63,18 @@ impl<'a> Session<'a> {
     /// Tries every candidate on the first of `seeds`, and runs the best on the others.
     pub fn cell(&mut self, column: &str, cell: &Cell, seeds: &[u64]) -> Result<index::Cell> {
         let mut trials = Vec::new();
-        let mut best: Option<(usize, (f64, f64))> = None;
+        let mut best: Option<(usize, [f64; 2])> = None;
         for (place, candidate) in cell.candidates.iter().enumerate() {
             let (run, trace) = self.obtain(column, cell, place, seeds[0])?;
             let merit = trace.and_then(|trace| trace.validation_merit(cell.by_personal));
-            if let Some(merit) = merit.filter(|&merit| best.is_none_or(|(_, best)| merit > best)) {
+            if let Some((_, merit)) = merit
+                && best.is_none_or(|(_, best)| merit > best)
+            {
                 best = Some((place, merit));
             }
             trials.push(Trial {
                 tuned: candidate.tuned.clone(),
-                validation_accuracy: merit.map(|(accuracy, _)| accuracy),
+                validation_accuracy: merit.map(|(score, _)| score),
                 run,
             });
         }
@@ -89,6 +91,7 @@ impl<'a> Session<'a> {
         trials.retain(|_| cell.is_tuned());
         let cell = index::Cell {
             method: cell.method.clone(),
+            label: cell.label.clone(),
             chosen: chosen.unwrap_or_default(),
             by_personal: cell.by_personal,
             runs,

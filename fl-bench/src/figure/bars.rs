@@ -1,13 +1,13 @@
 //! Bar charts.
 
-use fl_core::Result;
-use plotters::prelude::*;
+use super::canvas::{Anchor, Canvas, Color, rectangle};
+use super::frame::{FOOT, Frame, TOP, extent, padded, ticks};
+use super::legend::{Legend, SAMPLE};
+use super::{COLORS, Chart, FONT, LINE, PAPER, blend};
+use crate::text::{spreadsheet, widest, wrap};
 
-use super::{
-    Area, COLORS, Drawn, FAINT, HPos, LABEL, LINE, PLOT, anchored, extent, font, svg, tick, width,
-    with_legend,
-};
-use crate::text::shorten;
+/// The most ems in a line of a row's name.
+const NAME: f64 = 11.0;
 
 /// A horizontal bar for each row, made of the same parts.
 pub struct Stacks {
@@ -18,54 +18,58 @@ pub struct Stacks {
 }
 
 /// Each time that the colours run out, they get paler.
-fn fill(part: usize) -> ShapeStyle {
+fn color(part: usize) -> Color {
     let strength = 0.5f64.powi((part / COLORS.len() % 3) as i32);
-    COLORS[part % COLORS.len()].mix(strength).filled()
+    blend(PAPER, COLORS[part % COLORS.len()], strength)
 }
 
-impl Stacks {
-    pub fn svg(&self) -> Result<String> {
-        let labels = width(self.rows.iter().map(|(name, _)| name)) + 20;
-        let rows = self.rows.len() as u32 * (LINE + 8);
-        let size = (labels + 760, rows.max(self.parts.len() as u32 * LINE) + 120);
-        let swatch = |area: &Area, part, [(left, y), (right, _)]: [(i32, i32); 2]| {
-            let corners = [(left + 24, y - 10), (right, y + 10)];
-            Ok(area.draw(&Rectangle::new(corners, fill(part)))?)
+impl Chart for Stacks {
+    fn draw(&self) -> Canvas {
+        let names = Vec::from_iter(self.rows.iter().map(|(name, _)| wrap(name, NAME)));
+        let room = |lines: &Vec<String>| LINE * lines.len() as f64 + 3.0;
+        let totals = self.rows.iter().map(|(_, values)| values.iter().sum());
+        let mut frame = Frame {
+            left: 5.0 + FONT * widest(names.iter().flatten()),
+            top: TOP,
+            bottom: TOP + names.iter().map(room).sum::<f64>() + 3.0,
+            x: [0.0, extent(totals.chain([0.0]))[1] * 1.03],
+            y: [0.0, 1.0],
         };
-        let parts = Vec::from_iter(&self.parts);
-        with_legend(size, &parts, swatch, |area| self.draw(area, labels))
+        let legend = Legend::above(&Vec::from_iter(&self.parts), &mut frame);
+        let (mut canvas, mut top) = (Canvas::new(frame.bottom + FOOT), frame.top + 1.5);
+        for (lines, (_, values)) in names.iter().zip(&self.rows) {
+            for (line, text) in lines.iter().enumerate() {
+                let y = top + 1.5 + LINE * (line as f64 + 0.5);
+                canvas.text(text, (frame.left - 3.0, y), Anchor::End);
+            }
+            let (middle, mut sum) = (top + room(lines) / 2.0, 0.0);
+            for (part, value) in values.iter().enumerate() {
+                let [from, to] = [sum, sum + value].map(|x| frame.at((x, 0.0)).0);
+                let bar = rectangle((from, middle - 4.5), (to, middle + 4.5));
+                canvas.fill(bar, color(part), 1.0);
+                sum += value;
+            }
+            top += room(lines);
+        }
+        frame.x_axis(&mut canvas, &self.x, ticks(frame.x, 0.0));
+        if let Some(legend) = legend {
+            legend.draw(&mut canvas, |canvas, part, (x, y)| {
+                let swatch = rectangle((x, y - 2.5), (x + SAMPLE, y + 2.5));
+                canvas.fill(swatch, color(part), 1.0);
+            });
+        }
+        canvas
     }
 
-    fn draw(&self, area: &Area, labels: u32) -> Drawn {
-        let totals = self.rows.iter().map(|(_, values)| values.iter().sum());
-        let (_, high) = extent(totals.chain([0.0]));
-        let mut chart = ChartBuilder::on(area)
-            .margin(20)
-            .margin_left(labels + 10)
-            .x_label_area_size(80)
-            .build_cartesian_2d(0.0..high * 1.03, 0.0..self.rows.len() as f64)?;
-        chart
-            .configure_mesh()
-            .disable_y_mesh()
-            .x_labels(7)
-            .x_label_formatter(&|&x| tick(x))
-            .max_light_lines(0)
-            .bold_line_style(FAINT)
-            .label_style(font())
-            .x_desc(&self.x)
-            .draw()?;
-        for (row, (name, values)) in self.rows.iter().rev().enumerate() {
-            let (y, mut x) = (row as f64 + 0.5, 0.0);
-            let (across, down) = chart.backend_coord(&(x, y));
-            let name = shorten(name, LABEL);
-            area.draw_text(&name, &anchored(HPos::Right), (across - 12, down))?;
-            for (part, value) in values.iter().enumerate() {
-                let corners = [(x, y - 0.36), (x + value, y + 0.36)];
-                chart.draw_series([Rectangle::new(corners, fill(part))])?;
-                x += value;
-            }
+    fn data(&self) -> Vec<Vec<String>> {
+        let mut lines = vec![["Method", "Part", &self.x].map(spreadsheet).into()];
+        for (name, values) in &self.rows {
+            let line = |(part, value): (&String, &f64)| {
+                vec![spreadsheet(name), spreadsheet(part), value.to_string()]
+            };
+            lines.extend(self.parts.iter().zip(values).map(line));
         }
-        Ok(())
+        lines
     }
 }
 
@@ -76,41 +80,26 @@ pub struct Bars {
     pub values: Vec<(usize, f64)>,
 }
 
-impl Bars {
-    pub fn svg(&self) -> Result<String> {
-        let (low, high) = extent(self.values.iter().map(|&(_, y)| y).chain([0.0]));
-        let margin = (high - low) / 30.0;
-        let last = self.values.iter().map(|&(x, _)| x).max().unwrap_or(0);
-        let whole = |&x: &f64| match (x - x.round()).abs() < 1e-9 {
-            true => tick(x.round()),
-            false => String::new(),
-        };
-        svg((PLOT.0, 520), |area| {
-            let mut chart = ChartBuilder::on(area)
-                .margin(20)
-                .x_label_area_size(80)
-                .y_label_area_size(130)
-                .build_cartesian_2d(-0.6..last as f64 + 0.6, low - margin..high + margin)?;
-            chart
-                .configure_mesh()
-                .disable_x_mesh()
-                .x_labels((last + 2).min(12))
-                .x_label_formatter(&whole)
-                .y_labels(8)
-                .y_label_formatter(&|&y| tick(y))
-                .max_light_lines(0)
-                .bold_line_style(FAINT)
-                .label_style(font())
-                .x_desc(&self.x)
-                .y_desc(&self.y)
-                .draw()?;
-            // Wide enough to be seen, however many there are.
-            let half = (last as f64 / 1200.0).max(0.4);
-            chart.draw_series(self.values.iter().map(|&(x, y)| {
-                let corners = [(x as f64 - half, 0.0), (x as f64 + half, y)];
-                Rectangle::new(corners, fill(usize::from(y < 0.0)))
-            }))?;
-            Ok(())
-        })
+impl Chart for Bars {
+    fn draw(&self) -> Canvas {
+        let y = padded(extent(self.values.iter().map(|&(_, y)| y).chain([0.0])));
+        let last = self.values.iter().map(|&(x, _)| x).max().unwrap_or(0) as f64;
+        // Wide enough to be seen, however many there are.
+        let half = (last / 800.0).max(0.4);
+        let frame = Frame::new([-1.5 * half, last + 1.5 * half], y, 130.0);
+        let mut canvas = Canvas::new(frame.bottom + FOOT);
+        frame.y_axis(&mut canvas, &self.y);
+        for &(x, y) in self.values.iter().filter(|it| it.1.is_finite()) {
+            let [from, to] = [(x as f64 - half, 0.0), (x as f64 + half, y)].map(|it| frame.at(it));
+            canvas.fill(rectangle(from, to), color(usize::from(y < 0.0)), 1.0);
+        }
+        frame.x_axis(&mut canvas, &self.x, ticks(frame.x, 1.0));
+        canvas
+    }
+
+    fn data(&self) -> Vec<Vec<String>> {
+        let mut lines = vec![vec![self.x.clone(), self.y.clone()]];
+        lines.extend((self.values.iter()).map(|(x, y)| vec![x.to_string(), y.to_string()]));
+        lines
     }
 }

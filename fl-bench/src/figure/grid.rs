@@ -1,15 +1,12 @@
 //! Heat maps.
 
-use fl_core::Result;
-use plotters::prelude::*;
+use super::canvas::{Anchor, Canvas, Color, rectangle};
+use super::frame::{FOOT, TOP, tick};
+use super::{Chart, FAINT, FONT, INK, LINE, PAPER, WIDTH, blend};
+use crate::text::{shorten, spreadsheet, widest};
 
-use super::{Area, Drawn, FAINT, HPos, LABEL, LETTER, LINE, anchored, svg, tick, width};
-use crate::text::shorten;
-
-/// The most room for the cells.
-const CELLS: (u32, u32) = (1400, 800);
-/// A cell this large has its value written in it.
-const ROOMY: (u32, u32) = (70, 46);
+/// The size of the values in the cells, which are written if all of them fit.
+const SMALL: f64 = 6.0;
 
 /// A matrix of values from 0 to `most`, the darker the greater.
 pub struct Grid {
@@ -25,81 +22,97 @@ pub struct Grid {
     pub decimals: usize,
 }
 
-fn shade(share: f64) -> RGBColor {
-    let mix = |light: f64, dark: f64| (light + (dark - light) * share.clamp(0.0, 1.0)) as u8;
-    RGBColor(mix(236.0, 8.0), mix(244.0, 64.0), mix(251.0, 129.0))
+fn shade(share: f64) -> Color {
+    blend([236, 244, 251], [8, 64, 129], share)
 }
 
 impl Grid {
-    pub fn svg(&self) -> Result<String> {
-        let count = [&self.columns, &self.rows].map(|labels| labels.len().max(1) as u32);
-        let cell = (
-            (CELLS.0 / count[0]).clamp(1, ROOMY.0 + 10),
-            (CELLS.1 / count[1]).clamp(1, ROOMY.1 + 4),
-        );
-        let corner = (width(&self.rows) + 70, 24);
-        // Room for the titles even beside a single cell.
-        let body = ((cell.0 * count[0]).max(120), (cell.1 * count[1]).max(200));
-        let size = (corner.0 + body.0 + 200, corner.1 + body.1 + 90);
-        svg(size, |area| {
-            let signed = |(x, y): (u32, u32)| (x as i32, y as i32);
-            self.cells(area, signed(corner), signed(cell))?;
-            let x = (corner.0 + body.0 + 30) as i32;
-            self.key(area, (x, corner.1 as i32), body.1 as i32)
+    /// Each cell's row, column and value.
+    fn cells(&self) -> impl Iterator<Item = (usize, usize, f64)> {
+        self.values.iter().enumerate().flat_map(|(row, values)| {
+            (values.iter().enumerate()).map(move |(column, &value)| (row, column, value))
         })
     }
 
-    fn cells(&self, area: &Area, (left, top): (i32, i32), (wide, high): (i32, i32)) -> Drawn {
-        let at = |column: usize, row: usize| (left + column as i32 * wide, top + row as i32 * high);
-        let roomy = wide as u32 >= ROOMY.0 && high as u32 >= ROOMY.1;
-        let middle = anchored(HPos::Center);
-        for (row, values) in self.values.iter().enumerate() {
-            for (column, &value) in values.iter().enumerate() {
-                let ((x, y), share) = (at(column, row), value / self.most);
-                if value > 0.0 {
-                    let corners = [(x, y), (x + wide, y + high)];
-                    area.draw(&Rectangle::new(corners, shade(share).filled()))?;
-                }
-                if roomy {
-                    let ink = if share > 0.55 { &WHITE } else { &BLACK };
-                    let text = format!("{value:.*}", self.decimals);
-                    area.draw_text(&text, &middle.color(ink), (x + wide / 2, y + high / 2))?;
-                }
-            }
-        }
-        let (right, bottom) = at(self.columns.len(), self.rows.len());
-        area.draw(&Rectangle::new([(left, top), (right, bottom)], FAINT))?;
-        let every = |room: u32, size: i32| match room.div_ceil(size as u32) as usize {
-            step @ ..=2 => step,
-            step => step.next_multiple_of(5),
-        };
-        let columns = self.columns.iter().enumerate();
-        for (column, name) in columns.step_by(every(width(&self.columns) + LETTER, wide)) {
-            let x = at(column, 0).0 + wide / 2;
-            area.draw_text(&shorten(name, LABEL), &middle, (x, bottom + 24))?;
-        }
-        for (row, name) in self.rows.iter().enumerate().step_by(every(LINE - 8, high)) {
-            let place = (left - 12, at(0, row).1 + high / 2);
-            area.draw_text(&shorten(name, LABEL), &anchored(HPos::Right), place)?;
-        }
-        area.draw_text(&self.x, &middle, ((left + right) / 2, bottom + 62))?;
-        let upright = middle.transform(FontTransform::Rotate270);
-        Ok(area.draw_text(&self.y, &upright, (24, ((top + bottom) / 2).max(110)))?)
-    }
-
     /// The scale of shades.
-    fn key(&self, area: &Area, (x, top): (i32, i32), height: i32) -> Drawn {
+    fn key(&self, canvas: &mut Canvas, x: f64, height: f64) {
         const STEPS: i32 = 25;
         for step in 0..STEPS {
-            let y = |step| top + height * step / STEPS;
-            let fill = shade(1.0 - f64::from(step) / f64::from(STEPS - 1)).filled();
-            area.draw(&Rectangle::new([(x, y(step)), (x + 22, y(step + 1))], fill))?;
+            let y = TOP + height * f64::from(step) / f64::from(STEPS);
+            let color = shade(1.0 - f64::from(step) / f64::from(STEPS - 1));
+            canvas.fill(rectangle((x, y), (x + 6.0, TOP + height)), color, 1.0);
         }
-        let most = (self.most * 100.0).round() / 100.0;
-        for (value, y) in [(most, top + 8), (0.0, top + height - 8)] {
-            area.draw_text(&tick(value), &anchored(HPos::Left), (x + 32, y))?;
+        for (label, y) in [(self.top_label(), 3.0), (tick(0.0), height - 3.0)] {
+            canvas.text(&label, (x + 8.0, TOP + y), Anchor::Start);
         }
-        let upright = anchored(HPos::Center).transform(FontTransform::Rotate270);
-        Ok(area.draw_text(&self.z, &upright, (x + 110, top + height / 2))?)
+        canvas.text(&self.z, (x + 14.0, TOP + height / 2.0), Anchor::Upright);
+    }
+
+    fn top_label(&self) -> String {
+        tick((self.most * 100.0).round() / 100.0)
+    }
+}
+
+impl Chart for Grid {
+    fn draw(&self) -> Canvas {
+        let [columns, rows] = [&self.columns, &self.rows]
+            .map(|labels| Vec::from_iter(labels.iter().map(|it| shorten(it, 14))));
+        let left = (17.0 + FONT * widest(&rows)).min(WIDTH / 2.0);
+        let right = WIDTH - 16.0 - FONT * widest([&self.top_label()]).max(1.4);
+        let height = (12.0 * rows.len() as f64).clamp(80.0, 170.0);
+        let wide = (right - left) / columns.len().max(1) as f64;
+        let high = height / rows.len().max(1) as f64;
+        let at = |column: f64, row: f64| (left + column * wide, TOP + row * high);
+        let show = |value: f64| format!("{value:.*}", self.decimals);
+        let is_roomy = high > SMALL + 1.0 && wide > SMALL * widest([&show(self.most)]) + 1.0;
+
+        let mut canvas = Canvas::new(TOP + height + FOOT);
+        for (row, column, value) in self.cells() {
+            let (x, y, share) = (column as f64, row as f64, value / self.most);
+            if value > 0.0 {
+                canvas.fill(rectangle(at(x, y), at(x + 1.0, y + 1.0)), shade(share), 1.0);
+            }
+            if is_roomy {
+                let ink = if share > 0.55 { PAPER } else { INK };
+                canvas.text_in(
+                    &show(value),
+                    at(x + 0.5, y + 0.5),
+                    Anchor::Middle,
+                    ink,
+                    SMALL,
+                );
+            }
+        }
+        let bottom = TOP + height;
+        canvas.outline(rectangle((left, TOP), (right, bottom)), FAINT, 0.5);
+        let every = |room: f64, size: f64| match (room / size).ceil() as usize {
+            step @ ..=2 => step.max(1),
+            step => step.next_multiple_of(5),
+        };
+        let step = every(FONT * (widest(&columns) + 0.6), wide);
+        for (column, name) in columns.iter().enumerate().step_by(step) {
+            let x = at(column as f64 + 0.5, 0.0).0;
+            canvas.text(name, (x, bottom + 7.0), Anchor::Middle);
+        }
+        for (row, name) in rows.iter().enumerate().step_by(every(LINE - 1.0, high)) {
+            canvas.text(name, (left - 3.0, at(0.0, row as f64 + 0.5).1), Anchor::End);
+        }
+        canvas.text(
+            &self.x,
+            ((left + right) / 2.0, bottom + 19.0),
+            Anchor::Middle,
+        );
+        canvas.text(&self.y, (5.0, TOP + height / 2.0), Anchor::Upright);
+        self.key(&mut canvas, right + 6.0, height);
+        canvas
+    }
+
+    fn data(&self) -> Vec<Vec<String>> {
+        let mut lines = vec![vec![self.y.clone(), self.x.clone(), self.z.clone()]];
+        lines.extend(self.cells().map(|(row, column, value)| {
+            let [row, column] = [&self.rows[row], &self.columns[column]].map(|it| spreadsheet(it));
+            vec![row, column, value.to_string()]
+        }));
+        lines
     }
 }

@@ -1,15 +1,18 @@
 //! Lines with bands.
 
-use fl_core::Result;
-use plotters::coord::Shift;
-use plotters::element::DashedPathElement;
-use plotters::prelude::*;
+use super::Chart;
+use super::canvas::{At, Canvas};
+use super::frame::{FOOT, Frame, RIGHT, Ticks, extent, padded, tick, ticks};
+use super::legend::{Legend, SAMPLE};
+use super::pen::Pen;
+use crate::statistic::{Statistic, Unit};
+use crate::text::{number, spreadsheet};
 
-use super::{COLORS, Drawn, FAINT, PLOT, extent, font, tick, with_legend};
-use crate::statistic::Statistic;
-
+const HEIGHT: f64 = 140.0;
 /// More points than this in a line cannot be told apart on a page.
-const MAX_POINTS: usize = 1000;
+const MAX_POINTS: usize = 500;
+/// About the number of markers on a line across the whole frame.
+const MARKERS: f64 = 6.0;
 
 /// How the horizontal axis is spaced.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,126 +27,142 @@ pub enum Axis {
 
 pub struct Line {
     pub name: String,
-    /// Picks the colour and the dashes, so that a method looks the same in every figure.
+    /// Picks the pen, so that a method looks the same in every figure.
     pub style: usize,
+    /// From left to right.
     pub points: Vec<(f64, Statistic)>,
 }
 
-/// Shares of 1, shown in percent, each with a band of one deviation.
+/// Means, each with a band of one deviation.
 pub struct Lines {
     pub x: String,
     pub y: String,
     pub axis: Axis,
+    /// That of the means.
+    pub unit: Unit,
+    /// The ends of the axes, where the data does not decide them.
+    pub x_range: Option<[f64; 2]>,
+    pub y_range: Option<[f64; 2]>,
     pub lines: Vec<Line>,
 }
 
-impl Line {
-    fn color(&self) -> RGBColor {
-        COLORS[self.style % COLORS.len()]
+impl Lines {
+    /// A line `side` deviations from its mean: what is in the range of x, and a point either side.
+    fn edge(&self, line: &Line, side: f64) -> Vec<At> {
+        let [low, high] = self.x_range.unwrap_or([f64::MIN, f64::MAX]);
+        let first = line.points.partition_point(|it| it.0 <= low);
+        let last = line.points.partition_point(|it| it.0 < high);
+        let points = &line.points[first.saturating_sub(1)..line.points.len().min(last + 1)];
+        let step = points.len().div_ceil(MAX_POINTS).max(1);
+        let is_kept = |&(place, _): &(usize, _)| place % step == 0 || place + 1 == points.len();
+        let at = |(_, &(x, y)): (usize, &(f64, Statistic))| {
+            let y = self.unit.limit(y.mean + side * y.deviation.unwrap_or(0.0));
+            let x = if self.axis == Axis::Ratio {
+                x.log2()
+            } else {
+                x
+            };
+            (x, self.unit.plotted(y))
+        };
+        points.iter().enumerate().filter(is_kept).map(at).collect()
     }
 
-    /// Each time that the colours run out, the dashes change.
-    fn stroke(&self, area: &DrawingArea<SVGBackend, Shift>, path: Vec<(i32, i32)>) -> Drawn {
-        let style = self.color().stroke_width(3);
-        match self.style / COLORS.len() % 4 {
-            0 => area.draw(&PathElement::new(path, style))?,
-            kind => {
-                let (dash, gap) = [(14, 7), (4, 5), (34, 10)][kind - 1];
-                area.draw(&DashedPathElement::new(path, dash, gap, style))?;
-            }
+    fn frame(&self) -> (Frame, Ticks) {
+        let edges = |side| self.lines.iter().flat_map(move |it| self.edge(it, side));
+        let mut xs = Vec::from_iter(edges(0.0).map(|(x, _)| x));
+        let (x, ticks) = if self.axis == Axis::Ratio {
+            xs.sort_by(f64::total_cmp);
+            xs.dedup();
+            let ticks = xs.iter().map(|&x| (x, tick(x.exp2()))).collect();
+            (padded(extent(xs)), ticks)
+        } else {
+            let high = extent(xs.into_iter().chain([0.0]))[1];
+            let x = self.x_range.unwrap_or([0.0, high * 1.02]);
+            (x, ticks(x, f64::from(self.axis == Axis::Whole)))
+        };
+        let y = match self.y_range {
+            Some(range) => range.map(|end| self.unit.plotted(end)),
+            None => padded(extent(edges(-1.0).chain(edges(1.0)).map(|(_, y)| y))),
+        };
+        (Frame::new(x, y, HEIGHT), ticks)
+    }
+
+    /// The stretches of a line's mean that are inside the frame.
+    fn stretches(&self, line: &Line, frame: &Frame) -> Vec<Vec<At>> {
+        let path = frame.path(self.edge(line, 0.0));
+        let inside = path.split(|&at| !frame.contains(at));
+        inside.filter(|it| !it.is_empty()).map(Vec::from).collect()
+    }
+
+    /// Each line has its markers at other points, so that one that lies under another still shows.
+    fn markers(&self, place: usize, frame: &Frame) -> Vec<At> {
+        let points = self.edge(&self.lines[place], 0.0).into_iter();
+        let mut points = Vec::from_iter(points.map(|it| frame.at(it)));
+        points.retain(|&at| frame.contains(at));
+        if let [first, .., last] = points[..]
+            && points.len() > MARKERS as usize
+        {
+            let gap = ((RIGHT - frame.left) / MARKERS).min((last.0 - first.0) / 2.0);
+            let mut next = first.0 + gap * (place as f64 + 0.5) / self.lines.len() as f64;
+            points.retain(|at| {
+                let is_due = at.0 >= next;
+                next += if is_due { gap } else { 0.0 };
+                is_due
+            });
         }
-        Ok(())
-    }
-
-    /// The line, `side` deviations away from the mean.
-    fn edge(&self, axis: Axis, side: f64) -> impl DoubleEndedIterator<Item = (f64, f64)> {
-        let step = self.points.len().div_ceil(MAX_POINTS).max(1);
-        // Counted from the end, so that the last point stays.
-        let points = self.points.iter().rev().step_by(step).rev();
-        points.map(move |&(x, y)| {
-            let y = y.mean + side * y.deviation.unwrap_or(0.0);
-            let x = if axis == Axis::Ratio { x.log2() } else { x };
-            (x, y.clamp(0.0, 1.0) * 100.0)
-        })
+        points
     }
 }
 
-impl Lines {
-    pub fn svg(&self) -> Result<String> {
-        let names: Vec<_> = self.lines.iter().map(|line| &line.name).collect();
-        with_legend(
-            PLOT,
-            &names,
-            |area, entry, ends| self.lines[entry].stroke(area, ends.into()),
-            |area| self.draw(area),
-        )
-    }
-
-    fn draw(&self, area: &DrawingArea<SVGBackend, Shift>) -> Drawn {
-        let axis = self.axis;
-        let edges = |side| self.lines.iter().flat_map(move |it| it.edge(axis, side));
-        let (low, high) = extent(edges(-1.0).chain(edges(1.0)).map(|(_, y)| y));
-        let margin = (high - low) / 30.0;
-        let xs = || edges(0.0).map(|(x, _)| x);
-        let (span, ticks) = self.horizontal(xs().collect());
-        let mut chart = ChartBuilder::on(area)
-            .margin(20)
-            .margin_right(36)
-            .x_label_area_size(80)
-            .y_label_area_size(100)
-            .build_cartesian_2d(span, low - margin..high + margin)?;
-        chart
-            .configure_mesh()
-            .disable_x_mesh()
-            .x_labels(0)
-            .y_labels(8)
-            .y_label_formatter(&|&y| tick(y))
-            .max_light_lines(0)
-            .bold_line_style(FAINT)
-            .label_style(font())
-            .x_desc(crate::text::plain(&self.x))
-            .y_desc(&self.y)
-            .draw()?;
-        // Positions are the backend's, which are this area's too, since it starts at the corner.
-        for x in ticks {
-            let (across, down) = chart.backend_coord(&(x, low - margin));
-            let label = tick(if axis == Axis::Ratio { x.exp2() } else { x });
-            let style = super::anchored(super::HPos::Center);
-            area.draw(&PathElement::new(
-                [(across, down), (across, down + 7)],
-                BLACK,
-            ))?;
-            area.draw_text(&label, &style, (across, down + 26))?;
+impl Chart for Lines {
+    fn draw(&self) -> Canvas {
+        let (mut frame, ticks) = self.frame();
+        let names = Vec::from_iter(self.lines.iter().map(|line| &line.name));
+        let paths = Vec::from_iter(self.lines.iter().flat_map(|it| self.stretches(it, &frame)));
+        let legend = Legend::clear_of(&names, &frame, &paths);
+        let legend = legend.or_else(|| Legend::above(&names, &mut frame));
+        let mut canvas = Canvas::new(frame.bottom + FOOT);
+        frame.y_axis(&mut canvas, &self.y);
+        let has_band = |line: &&Line| line.points.iter().any(|it| it.1.deviation.is_some());
+        for line in self.lines.iter().filter(has_band) {
+            let above = self.edge(line, 1.0).into_iter().rev();
+            let band = frame.path(self.edge(line, -1.0).into_iter().chain(above));
+            let band = band.into_iter().map(|at| frame.clamp(at)).collect();
+            let opacity = if self.lines.len() > 4 { 0.07 } else { 0.15 };
+            canvas.fill(band, Pen(line.style).color(), opacity);
         }
-        for line in self.lines.iter().filter(|line| line.points.len() > 1) {
-            let band = line.edge(axis, -1.0).chain(line.edge(axis, 1.0).rev());
-            let opacity = if self.lines.len() > 7 { 0.07 } else { 0.16 };
-            let band = Polygon::new(Vec::from_iter(band), line.color().mix(opacity));
-            chart.draw_series([band])?;
-        }
+        frame.x_axis(&mut canvas, &self.x, ticks);
         for line in &self.lines {
-            let path = line.edge(axis, 0.0).map(|at| chart.backend_coord(&at));
-            line.stroke(area, path.collect())?;
-            if line.points.len() <= 10 {
-                let dot = |at| Circle::new(at, 6, line.color().filled());
-                chart.draw_series(line.edge(axis, 0.0).map(dot))?;
+            for path in self.stretches(line, &frame) {
+                Pen(line.style).stroke(&mut canvas, path);
             }
         }
-        Ok(())
+        for (place, line) in self.lines.iter().enumerate() {
+            for at in self.markers(place, &frame) {
+                Pen(line.style).mark(&mut canvas, at);
+            }
+        }
+        if let Some(legend) = legend {
+            legend.draw(&mut canvas, |canvas, entry, (x, y)| {
+                let pen = Pen(self.lines[entry].style);
+                pen.stroke(canvas, vec![(x, y), (x + SAMPLE, y)]);
+                pen.mark(canvas, (x + SAMPLE / 2.0, y));
+            });
+        }
+        canvas
     }
 
-    /// The span of the horizontal axis, and its ticks.
-    fn horizontal(&self, mut xs: Vec<f64>) -> (std::ops::Range<f64>, Vec<f64>) {
-        if self.axis == Axis::Ratio {
-            xs.sort_by(f64::total_cmp);
-            xs.dedup();
-            let (low, high) = extent(xs.iter().copied());
-            return (low - 0.2..high + 0.2, xs);
+    fn data(&self) -> Vec<Vec<String>> {
+        let header = ["Method", &self.x, &self.y, "Deviation", "Seeds"];
+        let mut lines = vec![header.map(spreadsheet).into()];
+        for line in &self.lines {
+            lines.extend(line.points.iter().map(|(x, y)| {
+                let [mean, deviation] = [Some(y.mean), y.deviation]
+                    .map(|it| number(it.map(|it| self.unit.plotted(it))));
+                let (name, count) = (spreadsheet(&line.name), y.count.to_string());
+                vec![name, x.to_string(), mean, deviation, count]
+            }));
         }
-        let (_, high) = extent(xs.into_iter().chain([0.0]));
-        let span = 0.0..high * 1.01;
-        let mut ticks = plotters::coord::types::RangedCoordf64::from(span.clone()).key_points(8);
-        ticks.retain(|x| self.axis != Axis::Whole || (x - x.round()).abs() < 1e-9);
-        (span, ticks)
+        lines
     }
 }

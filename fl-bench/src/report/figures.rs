@@ -4,30 +4,40 @@ use std::collections::{BTreeMap, HashMap};
 
 use fl_core::{Error, Result};
 
-use crate::figure::{Axis, Bars, Grid, LABEL, Line, Lines, Stacks};
-use crate::results::{Column, Group, Point, Results, Row, measures_of};
+use crate::figure::{Axis, Bars, Chart, Grid, LABEL, Line, Lines, Stacks};
+use crate::results::{Column, Group, Point, Results, Row, Trace, measures_of};
+use crate::split::split_grid;
 use crate::statistic::{Statistic, Unit};
-use crate::text::{shorten, slug};
+use crate::text::{self, Stems, shorten};
 
 pub struct Figure {
-    /// The stem of its file.
+    /// The stem of its files.
     pub name: String,
     pub caption: String,
+    /// Whether the report opens on it.
+    pub leads: bool,
     pub svg: String,
+    pub tex: String,
+    pub csv: String,
 }
 
 /// The figures of each column.
 pub fn all(results: &Results) -> Result<Vec<Vec<Figure>>> {
-    let styles: HashMap<&str, usize> = results.methods().into_iter().zip(0..).collect();
-    let mut names = HashMap::new();
+    let styles = results
+        .methods()
+        .into_iter()
+        .map(|it| it.0)
+        .zip(0..)
+        .collect();
+    let mut stems = Stems::default();
     let of_column = |column| {
         let mut gallery = Gallery {
             column,
             styles: &styles,
-            names: &mut names,
+            stems: &mut stems,
             figures: Vec::new(),
         };
-        gallery.curves()?;
+        gallery.curves(results.columns.len() == 1)?;
         gallery.variants()?;
         gallery.breakdowns()?;
         gallery.holdings()?;
@@ -44,24 +54,35 @@ struct Gallery<'a> {
     column: &'a Column,
     /// Each method's place among them all.
     styles: &'a HashMap<&'a str, usize>,
-    /// The names in use, each with the last number that was put after it.
-    names: &'a mut HashMap<String, usize>,
+    stems: &'a mut Stems,
     figures: Vec<Figure>,
 }
 
-/// The mean cost, and the score, at each round that all of a row's runs evaluated.
+/// The mean cost, and the score, at each round that all of a row's runs evaluated. A run's score is
+/// its mean over `smooth` evaluations centred there, or over fewer so near an end.
 fn curve(
     row: &Row,
     x: impl Fn(&Point) -> f64,
     y: fn(&Point) -> Option<f64>,
+    smooth: usize,
 ) -> Vec<(f64, Statistic)> {
-    let length = row.runs.iter().map(|run| run.points.len()).min();
+    let length = row
+        .runs
+        .iter()
+        .map(|run| run.points.len())
+        .min()
+        .unwrap_or(0);
     let at = |place: usize| {
-        let points = || row.runs.iter().map(|run| &run.points[place]);
-        let cost = Statistic::of(points().map(&x))?.mean;
-        Some((cost, Statistic::of(points().filter_map(y))?))
+        let reach = (smooth / 2).min(place).min(length - 1 - place);
+        let score = |run: &Trace| {
+            let near = run.points[place - reach..=place + reach].iter();
+            y(&run.points[place]).and(Statistic::of(near.filter_map(y)))
+        };
+        let cost = Statistic::of(row.runs.iter().map(|run| x(&run.points[place])))?.mean;
+        let scores = row.runs.iter().filter_map(score).map(|it| it.mean);
+        Some((cost, Statistic::of(scores)?))
     };
-    (0..length.unwrap_or(0)).filter_map(at).collect()
+    (0..length).filter_map(at).collect()
 }
 
 /// A row's name in a figure, which is seen without the notes under the table.
@@ -70,28 +91,25 @@ fn name(row: &Row) -> String {
     if row.runs.len() < row.cell.runs.len() {
         marks = format!(" ({} of {}){marks}", row.runs.len(), row.cell.runs.len());
     }
-    shorten(&row.cell.method, LABEL - marks.chars().count()) + &marks
+    shorten(row.label(), LABEL - marks.chars().count()) + &marks
 }
 
 impl Gallery<'_> {
-    fn add(&mut self, name: &str, caption: impl Into<String>, svg: String) {
-        // Names that differ can have one slug.
-        let stem = slug(&format!("{} {name}", shorten(&self.column.name, 36)));
-        let stem = stem[..stem.len().min(72)]
-            .trim_end_matches(['-', '.'])
-            .to_owned();
-        let mut name = stem.clone();
-        while self.names.contains_key(&name) {
-            let number = self.names.entry(stem.clone()).or_insert(1);
-            *number += 1;
-            name = format!("{stem}-{number}");
-        }
-        self.names.insert(name.clone(), 1);
-        self.figures.push(Figure {
-            name,
+    fn add(
+        &mut self,
+        name: &str,
+        caption: impl Into<String>,
+        chart: &dyn Chart,
+    ) -> Result<&mut Figure> {
+        let canvas = chart.draw();
+        Ok(self.figures.push_mut(Figure {
+            name: self.stems.take(&self.column.name, name),
             caption: caption.into(),
-            svg,
-        });
+            leads: false,
+            svg: canvas.svg(),
+            tex: canvas.tikz(),
+            csv: text::csv(chart.data())?,
+        }))
     }
 
     /// A line for each row that has points, or nothing if none has.
@@ -100,7 +118,7 @@ impl Gallery<'_> {
         [x, y]: [&str; 2],
         axis: Axis,
         points: impl Fn(&Row) -> Vec<(f64, Statistic)>,
-    ) -> Result<Option<String>> {
+    ) -> Option<Lines> {
         let line = |row: &Row| Line {
             name: name(row),
             style: self.styles[&*row.cell.method],
@@ -108,45 +126,91 @@ impl Gallery<'_> {
         };
         let mut lines = Vec::from_iter(self.column.rows.iter().map(line));
         lines.retain(|line| !line.points.is_empty());
-        let figure = Lines {
+        (!lines.is_empty()).then(|| Lines {
             x: x.into(),
             y: y.into(),
             axis,
+            unit: self.column.score.unit,
+            x_range: None,
+            y_range: None,
             lines,
-        };
-        (!figure.lines.is_empty()).then(|| figure.svg()).transpose()
+        })
     }
 
-    fn curves(&mut self) -> Result<()> {
-        let runs = || self.column.rows.iter().flat_map(|row| &row.runs);
+    /// The report opens on the main table's models by rounds and, if it has room, on one more curve.
+    fn curves(&mut self, has_room: bool) -> Result<()> {
+        let Column {
+            score,
+            curves,
+            rows,
+            headline,
+            ..
+        } = self.column;
+        let runs = || rows.iter().flat_map(|row| &row.runs);
         let ends = || runs().filter_map(|run| run.points.last());
-        let (divisor, unit) = Unit::Bytes.scale(ends().map(|it| it.bytes).fold(0.0, f64::max));
+        let most = ends().map(|it| it.bytes).fold(0.0, f64::max);
+        let (divisor, unit) =
+            Unit::Bytes.scale(curves.ranges.get("bytes").map_or(most, |it| it[1]));
         let traffic = format!("Bytes sent both ways, {unit}");
-        type Cost<'a> = &'a dyn Fn(&Point) -> f64;
-        let mut costs: Vec<(&str, &str, Axis, Cost)> = Vec::new();
-        let bytes = |it: &Point| it.bytes / divisor;
-        costs.push(("rounds", "Round", Axis::Whole, &|it| it.round));
-        costs.push(("bytes", &traffic, Axis::Linear, &bytes));
-        costs.push(("time", "Wall time, s", Axis::Linear, &|it| it.seconds));
+        // The key of its range, its name, its axis, and how its values are found and divided.
+        type Cost<'a> = (&'a str, &'a str, &'a str, fn(&Point) -> f64, f64);
+        let mut costs: Vec<Cost> = vec![
+            ("rounds", "rounds", "Round", |it| it.round, 1.0),
+            ("bytes", "bytes", &traffic, |it| it.bytes, divisor),
+            ("seconds", "time", "Wall time, s", |it| it.seconds, 1.0),
+        ];
         if ends().any(|it| it.simulated_seconds > 0.0) {
-            let seconds = &|it: &Point| it.simulated_seconds;
-            costs.push(("simulated time", "Simulated time, s", Axis::Linear, seconds));
+            costs.push((
+                "simulated_seconds",
+                "simulated time",
+                "Simulated time, s",
+                |it| it.simulated_seconds,
+                1.0,
+            ));
         }
-        let y = match runs().any(|run| run.has_tasks()) {
-            true => "Test accuracy on the current task, %",
-            false => "Test accuracy, %",
+        let test = match runs().any(|run| run.has_tasks()) {
+            true => score.label("Current task's test"),
+            false => score.label("Test"),
         };
-        for (name, x, axis, cost) in costs {
-            let points = |row: &Row| curve(row, cost, |it| it.test_accuracy);
-            if let Some(svg) = self.lines([x, y], axis, points)? {
-                let caption = format!("Accuracy by {name}; a band is one deviation over seeds");
-                self.add(&format!("accuracy by {name}"), caption, svg);
-            }
+        let smooth = curves.smooth.unwrap_or(1);
+        let mut how = String::new();
+        if smooth > 1 {
+            how += &format!(", as a moving average of {smooth} evaluations");
         }
-        let points = |row: &Row| curve(row, |it| it.round, |it| it.personal_accuracy);
-        if let Some(svg) = self.lines(["Round", "Personal accuracy, %"], Axis::Whole, points)? {
-            let caption = "Each client's own model on its held-out rows, as a mean over clients";
-            self.add("personal accuracy by rounds", caption, svg);
+        if rows.iter().any(|row| row.runs.len() > 1) {
+            how += "; a band is one deviation over seeds";
+        }
+        let is_by_personal = headline.contains("personal");
+        let kinds = costs
+            .iter()
+            .map(|it| (false, it))
+            .chain([(true, &costs[0])]);
+        for (is_personal, &(key, name, x, cost, divisor)) in kinds {
+            let (kind, y, value): (_, _, fn(&Point) -> _) = match is_personal {
+                true => ("Personal", score.label("Personal"), |it| it.personal),
+                false => ("Test", test.clone(), |it| it.test),
+            };
+            let axis = if key == "rounds" {
+                Axis::Whole
+            } else {
+                Axis::Linear
+            };
+            let points = |row: &Row| curve(row, |it| cost(it) / divisor, value, smooth);
+            let Some(mut lines) = self.lines([x, &y], axis, points) else {
+                continue;
+            };
+            lines.x_range = curves.ranges.get(key).map(|it| it.map(|end| end / divisor));
+            lines.y_range = curves.ranges.get("y").copied();
+            let stem = format!(
+                "{} {} by {name}",
+                if is_personal { kind } else { "" },
+                score.key
+            );
+            let caption = format!("{kind} {} by {name}{how}", score.title);
+            self.add(&stem, caption, &lines)?.leads = match key {
+                "rounds" => is_personal == is_by_personal || has_room && !is_personal,
+                _ => has_room && key == "bytes" && !is_by_personal,
+            };
         }
         Ok(())
     }
@@ -178,9 +242,9 @@ impl Gallery<'_> {
             if let Some(first) = x.get_mut(..1) {
                 first.make_ascii_uppercase();
             }
-            if let Some(svg) = self.lines([&x, "Test accuracy, %"], Axis::Ratio, points)? {
+            if let Some(lines) = self.lines([&x, "Test accuracy, %"], Axis::Ratio, points) {
                 let caption = format!("Final accuracy by {family}");
-                self.add(&format!("accuracy by {family}"), caption, svg);
+                self.add(&format!("accuracy by {family}"), caption, &lines)?;
             }
         }
         Ok(())
@@ -218,7 +282,7 @@ impl Gallery<'_> {
             let parts = Vec::from_iter(parts.iter().map(|it| it.title.clone()));
             if !parts.is_empty() {
                 let x = format!("{x}, {suffix}");
-                self.add(file, caption, Stacks { x, parts, rows }.svg()?);
+                self.add(file, caption, &Stacks { x, parts, rows })?;
             }
         }
         Ok(())
@@ -231,10 +295,10 @@ impl Gallery<'_> {
                 || Error::reading(&run.folder.path().join("holdings.json"), "it is missing");
             match run.folder.holdings().and_then(|it| it.ok_or_else(missing)) {
                 Ok(holdings) => {
-                    let (method, seed) = (&row.cell.method, run.seed);
+                    let (method, seed) = (row.label(), run.seed);
                     let caption =
                         format!("Who holds which classes, in {method}'s run with seed {seed}");
-                    self.add("partition", caption, crate::split_svg(&holdings)?);
+                    self.add("partition", caption, &split_grid(&holdings))?;
                     break;
                 }
                 Err(cause) => tracing::warn!("the report goes without one run's split: {cause}"),
@@ -272,7 +336,7 @@ impl Gallery<'_> {
             decimals: 1,
         };
         let caption = format!("{}: accuracy on each task so far", name(row));
-        self.add(&format!("tasks {}", row.cell.method), caption, grid.svg()?);
+        self.add(&format!("tasks {}", row.cell.method), caption, &grid)?;
         Ok(())
     }
 
@@ -287,7 +351,7 @@ impl Gallery<'_> {
         };
         let bars = Bars {
             x: "Client".into(),
-            y: "Contribution, summed over rounds".into(),
+            y: "Total contribution".into(),
             values: run.summary.contributions.clone().into_iter().collect(),
         };
         let caption = format!(
@@ -295,11 +359,7 @@ impl Gallery<'_> {
             name(row),
             run.seed
         );
-        self.add(
-            &format!("contribution {}", row.cell.method),
-            caption,
-            bars.svg()?,
-        );
+        self.add(&format!("contribution {}", row.cell.method), caption, &bars)?;
         Ok(())
     }
 }

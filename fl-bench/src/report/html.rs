@@ -1,30 +1,79 @@
-//! `report.html`: one file, with no script and nothing to fetch.
+//! `report.html`: one file, with no script and nothing to fetch. It opens on the main table and the
+//! curves, and the rest is folded away.
 
-use super::Report;
 use super::figures::Figure;
 use crate::results::{Results, config_of, distinct};
-use crate::table::{Table, Text};
+use crate::table::{Notes, Table, Tables, Text};
 use crate::text::{describe, heading, html};
 
-pub fn page(report: &Report, figures: &[Vec<Figure>]) -> String {
-    let mut body: String = report.tables.iter().map(Table::html).collect();
-    let notes = report
-        .notes
-        .iter()
-        .map(|it| format!("<li>{}</li>\n", html(it)));
-    body += &format!("<ul>\n{}</ul>\n", String::from_iter(notes));
-    for (column, figures) in report.results.columns.iter().zip(figures) {
-        let figure = |Figure { name, caption, svg }: &Figure| {
-            let caption = format!("{} <code>figures/{name}.svg</code>", html(caption));
-            format!("<figure>\n{svg}<figcaption>{caption}</figcaption>\n</figure>\n")
-        };
-        body += &format!(
-            "<h2>{}</h2>\n<section>\n{}</section>\n",
-            html(&column.heading("Figures")),
-            String::from_iter(figures.iter().map(figure)),
+fn folded(summary: &str, body: &str) -> String {
+    match body {
+        "" => String::new(),
+        _ => format!(
+            "<details>\n<summary>{}</summary>\n{body}</details>\n",
+            html(summary)
+        ),
+    }
+}
+
+fn list(items: &[String]) -> String {
+    match String::from_iter(items.iter().map(|it| format!("<li>{}</li>\n", html(it)))) {
+        none if none.is_empty() => none,
+        items => format!("<ul>\n{items}</ul>\n"),
+    }
+}
+
+/// Things side by side, as many as the page has room for.
+fn section(class: &str, items: impl IntoIterator<Item = String>) -> String {
+    match String::from_iter(items) {
+        none if none.is_empty() => none,
+        items => format!("<section class=\"{class}\">\n{items}</section>\n"),
+    }
+}
+
+fn figure(title: &str, figure: &Figure) -> String {
+    format!(
+        "<figure>\n<h3>{}</h3>\n{}<figcaption>{} <code>figures/{}.{{svg,tex,csv}}</code></figcaption>\n</figure>\n",
+        html(title),
+        figure.svg,
+        html(&figure.caption),
+        figure.name,
+    )
+}
+
+pub fn page(results: &Results, tables: &Tables, notes: &Notes, figures: &[Vec<Figure>]) -> String {
+    let (main, note) = (tables.main.html(), html(&tables.main.note));
+    let class = if results.columns.len() == 1 {
+        "main"
+    } else {
+        "main wide"
+    };
+    let main = format!("<div class=\"{class}\">{main}<p>{note}</p></div>\n");
+    let mut curves = Vec::new();
+    let mut rest = folded(
+        "Other measures by setting",
+        &section("tables", tables.across.iter().map(Table::html)),
+    );
+    for ((column, tables), figures) in results.columns.iter().zip(&tables.within).zip(figures) {
+        let (leading, others): (Vec<_>, Vec<_>) = figures.iter().partition(|it| it.leads);
+        curves.extend(leading.iter().map(|it| figure(&column.title(), it)));
+        let tables = section("tables", tables.iter().map(Table::html));
+        let figures = section("figures", others.iter().map(|it| figure("", it)));
+        rest += &folded(
+            &column.heading("All tables and figures"),
+            &(tables + &figures),
         );
     }
-    body += &provenance(&report.results);
+    let body = [
+        section("opening", [main, section("figures", curves)]),
+        list(&[&notes.data_warnings[..], &notes.cautions].concat()),
+        section("tables", tables.expected.iter().map(Table::html)),
+        rest,
+        folded("What was inferred about the data", &list(&notes.data)),
+        folded("How to read the tables", &list(&notes.definitions)),
+        folded("Runs and their configs", &provenance(results)),
+    ]
+    .concat();
     let style = include_str!("style.css");
     format!(
         r#"<!doctype html>
@@ -38,7 +87,6 @@ pub fn page(report: &Report, figures: &[Vec<Figure>]) -> String {
 {style}</style>
 </head>
 <body>
-<h1>fl report</h1>
 {body}</body>
 </html>
 "#
@@ -47,8 +95,7 @@ pub fn page(report: &Report, figures: &[Vec<Figure>]) -> String {
 
 /// What made the numbers: machines, and each method's runs and config.
 fn provenance(results: &Results) -> String {
-    let rows = results.columns.iter().flat_map(|column| &column.rows);
-    let machines = rows.flat_map(|row| &row.runs).map(|run| {
+    let machines = results.rows().flat_map(|row| &row.runs).map(|run| {
         let (summary, machine) = (&run.summary, &run.summary.machine);
         let processor = machine.cpu.as_ref().unwrap_or(&machine.platform);
         let (version, device, workers) = (&summary.version, &summary.device, summary.workers);
@@ -56,16 +103,13 @@ fn provenance(results: &Results) -> String {
             "fl {version} on {device}; {processor}; workers: {workers}"
         ))
     });
-    let mut text = format!(
-        "<h2>Runs</h2>\n<p>{}</p>\n",
-        distinct(machines).join("<br>\n")
-    );
+    let mut text = format!("<p>{}</p>\n", distinct(machines).join("<br>\n"));
     for column in &results.columns {
         for row in &column.rows {
             let trials = row.cell.trials.iter().map(|trial| {
                 let score = trial
                     .validation_accuracy
-                    .map(|it| format!("{:.2}%", it * 100.0));
+                    .map(|it| column.score.unit.quote(it));
                 let score = score.map_or(String::new(), |it| format!("validation {it}"));
                 (heading(&describe(&trial.tuned), &score), &trial.run)
             });
@@ -79,10 +123,10 @@ fn provenance(results: &Results) -> String {
                     .into()
             };
             let table = Table {
-                title: String::new(),
                 header: ["Seed", "Folder", "Build", ""].map(Into::into).into(),
                 names: 4,
                 rows: seeds.chain(trials).map(line).collect(),
+                ..Table::default()
             };
             let config = row.runs.first().map(|run| config_of(&run.folder));
             let config = match config.transpose() {
@@ -92,12 +136,9 @@ fn provenance(results: &Results) -> String {
                     cause.to_string()
                 }
             };
-            text += &format!(
-                "<details>\n<summary>{}</summary>\n{}<pre>{}</pre>\n</details>\n",
-                html(&column.heading(&row.cell.method)),
-                table.html(),
-                Vec::from_iter(config.lines().map(html)).join("\n"),
-            );
+            let config = Vec::from_iter(config.lines().map(html)).join("\n");
+            let body = format!("{}<pre>{config}</pre>\n", table.html());
+            text += &folded(&column.heading(row.label()), &body);
         }
     }
     text

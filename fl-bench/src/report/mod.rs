@@ -10,17 +10,19 @@ use fl_core::{Error, Registry, Result};
 
 use crate::index::Index;
 use crate::results::{Results, index_of_runs};
-use crate::table::{self, Table};
+use crate::study::unknown;
+use crate::table::{self, Notes, Table, Tables};
 use crate::{files, text};
 
-/// Lists the figures that the last report wrote, so that the next can remove those it lacks.
-const WRITTEN: &str = "figures/.written.json";
+/// Lists the stems that the last report wrote in a folder, so that the next can remove those it lacks.
+const WRITTEN: &str = ".written.json";
+const NEEDS: &str = "% Needs booktabs and graphicx.\n";
+/// LaTeX can hold only so many floats that it has not yet placed.
+const FLOATS: usize = 16;
 
 /// What some finished runs show.
 pub struct Report {
     results: Results,
-    tables: Vec<Table>,
-    notes: Vec<String>,
 }
 
 impl Report {
@@ -53,27 +55,32 @@ impl Report {
 
     pub(crate) fn of_index(index: Index, root: &Path, registry: &Registry) -> Result<Self> {
         let results = Results::read(index, root, registry)?;
-        Ok(Self {
-            tables: table::tables(&results),
-            notes: table::notes(&results),
-            results,
-        })
+        Ok(Self { results })
     }
 
-    /// The tables, then each note as `note` writes it.
-    fn document(&self, table: fn(&Table) -> String, note: fn(&str) -> String) -> String {
-        let tables = self.tables.iter().map(|it| table(it) + "\n");
-        tables
-            .chain(self.notes.iter().map(|it| note(it) + "\n"))
-            .collect()
+    /// Gives each method's difference from this one, paired by seed, in the main table.
+    pub fn set_baseline(&mut self, method: &str) -> Result<()> {
+        let known = Vec::from_iter(self.results.methods().into_iter().map(|it| it.0));
+        if !known.contains(&method) {
+            return Err(unknown("method", method, &known).at("--baseline"));
+        }
+        self.results.table.baseline = Some(method.into());
+        Ok(())
     }
 
     /// The tables, for a terminal.
     pub fn text(&self) -> String {
-        self.document(Table::terminal, text::plain)
+        let (results, tables) = (&self.results, Tables::of(&self.results));
+        // Here the main table would only repeat a column of the next.
+        let is_needless = results.columns.len() == 1
+            && results.table.baseline.is_none()
+            && results.table.measure.is_none();
+        let tables = tables.iter().skip(is_needless.into()).map(Table::terminal);
+        lines(tables.chain(Notes::of(results).iter().map(|it| text::plain(it))))
     }
 
-    /// Writes `report.html`, `table.csv`, `table.md`, `table.tex` and `figures/` into `folder`.
+    /// Writes `report.html`, `table.csv`, `table.md`, `table.tex`, `tables/` and `figures/` into
+    /// `folder`.
     pub fn write(&self, folder: &Path) -> Result<()> {
         let _lock = Self::lock(folder)?;
         self.write_files(folder)
@@ -89,27 +96,68 @@ impl Report {
     }
 
     pub(crate) fn write_files(&self, folder: &Path) -> Result<()> {
-        let markdown = self.document(Table::markdown, |it| format!("- {}", text::markdown(it)));
-        let latex = self.document(Table::latex, |it| format!("% {}", text::plain(it)));
-        files::write(&folder.join("table.csv"), &table::csv(&self.results)?)?;
+        let results = &self.results;
+        let (tables, notes) = (Tables::of(results), Notes::of(results));
+        files::write(&folder.join("table.csv"), &table::csv(results)?)?;
+        let items = notes.iter().map(|it| format!("- {}", text::markdown(it)));
+        let markdown = lines(tables.iter().map(Table::markdown).chain(items));
         files::write(&folder.join("table.md"), &markdown)?;
+
+        let floats = Vec::from_iter(tables.iter().map(Table::latex));
+        let comments = lines(notes.iter().map(|it| format!("% {}", text::plain(it))));
         files::write(
             &folder.join("table.tex"),
-            &format!("% Needs booktabs.\n{latex}"),
+            &(latex(&floats.concat()) + &comments),
         )?;
+        let each = tables
+            .iter()
+            .zip(&floats)
+            .map(|(it, floats)| (&*it.name, [latex(floats)]));
+        replace(&folder.join("tables"), ["tex"], each.collect())?;
 
-        let figures = figures::all(&self.results)?;
-        let names: Vec<&str> = figures.iter().flatten().map(|it| &*it.name).collect();
-        let path = |name: &str| folder.join(format!("figures/{name}.svg"));
-        let earlier: Vec<String> = files::read_json(&folder.join(WRITTEN)).unwrap_or_default();
-        for name in earlier.iter().filter(|&name| *name == text::slug(name)) {
-            // It is no loss if the user has already removed it.
-            let _ = fs::remove_file(path(name));
-        }
-        files::write_json(&folder.join(WRITTEN), &names)?;
-        for figure in figures.iter().flatten() {
-            files::write(&path(&figure.name), &figure.svg)?;
-        }
-        files::write(&folder.join("report.html"), &html::page(self, &figures))
+        let figures = figures::all(results)?;
+        let each = figures
+            .iter()
+            .flatten()
+            .map(|it| (&*it.name, [&it.svg, &it.tex, &it.csv]));
+        replace(
+            &folder.join("figures"),
+            ["svg", "tex", "csv"],
+            each.collect(),
+        )?;
+        let page = html::page(results, &tables, &notes, &figures);
+        files::write(&folder.join("report.html"), &page)
     }
+}
+
+fn lines(parts: impl Iterator<Item = String>) -> String {
+    parts.map(|it| it + "\n").collect()
+}
+
+fn latex(floats: &[String]) -> String {
+    let batches = Vec::from_iter(floats.chunks(FLOATS).map(|it| it.join("\n")));
+    NEEDS.to_owned() + &batches.join("\\clearpage\n")
+}
+
+/// Writes a file of each kind for each stem, in place of those that the last report wrote.
+fn replace<const N: usize>(
+    folder: &Path,
+    kinds: [&str; N],
+    texts: Vec<(&str, [impl AsRef<str>; N])>,
+) -> Result<()> {
+    let paths = |stem: &str| kinds.map(|kind| folder.join(format!("{stem}.{kind}")));
+    let earlier: Vec<String> = files::read_json(&folder.join(WRITTEN)).unwrap_or_default();
+    let earlier = earlier.iter().filter(|&stem| *stem == text::slug(stem));
+    for path in earlier.flat_map(|stem| paths(stem)) {
+        // It is no loss if the user has already removed it.
+        let _ = fs::remove_file(path);
+    }
+    let stems = Vec::from_iter(texts.iter().map(|it| it.0));
+    files::write_json(&folder.join(WRITTEN), &stems)?;
+    for (stem, texts) in &texts {
+        for (path, text) in paths(stem).iter().zip(texts) {
+            files::write(path, text.as_ref())?;
+        }
+    }
+    Ok(())
 }

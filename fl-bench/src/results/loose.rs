@@ -41,9 +41,8 @@ pub fn index_of_runs(folders: &[PathBuf]) -> Result<Index> {
         } else {
             name
         },
-        target: None,
-        expected: Vec::new(),
         cells: cells(runs),
+        ..Column::default()
     };
     Ok(Index::new(
         problems.into_iter().map(column).collect(),

@@ -2,9 +2,9 @@
 
 use fl_engine::Continual;
 
-use super::Trace;
 use super::trace::Point;
-use crate::statistic::{Statistic, Unit};
+use super::{Score, Trace};
+use crate::statistic::{Direction, Statistic, Unit};
 
 /// Measures that are shown together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,14 +24,25 @@ pub enum Group {
 }
 
 impl Group {
-    /// The groups that have a table, with its title.
-    pub const TABLES: [(Self, &str); 5] = [
-        (Self::Accuracy, "Test accuracy, %"),
-        (Self::ToTarget, "Cost of reaching the target"),
-        (Self::Cost, "Cost of the whole run"),
-        (Self::Variants, "Test accuracy of each variant, %"),
-        (Self::Figures, "What the algorithms recorded, at the end"),
-    ];
+    /// The groups that have a table, with the name of its file and its title.
+    pub fn tables(score: &Score) -> [(Self, &'static str, String); 5] {
+        let variants = format!("Test {} of each variant", score.title);
+        [
+            (Self::Accuracy, "scores", score.label("Test")),
+            (
+                Self::ToTarget,
+                "target",
+                "Cost of reaching the target".into(),
+            ),
+            (Self::Cost, "cost", "Cost of the whole run".into()),
+            (Self::Variants, "variants", score.unit.label(&variants)),
+            (
+                Self::Figures,
+                "recorded",
+                "What the algorithms recorded, at the end".into(),
+            ),
+        ]
+    }
 }
 
 /// A measure that does not apply to a run is not a number there, and shows as a dash.
@@ -41,90 +52,107 @@ pub struct Measure {
     pub title: String,
     pub group: Group,
     pub unit: Unit,
-    /// An accuracy that methods are ranked by.
-    pub is_headline: bool,
+    /// Its title where no table says what it measures.
+    pub caption: String,
+    /// `None` where fl cannot know.
+    pub better: Option<Direction>,
+    /// Whether every table ranks methods by it.
+    pub is_ranked: bool,
 }
 
-/// Measures of one group and unit, on their way into a list.
-struct Taker<'a>(&'a mut Vec<(Measure, f64)>, Group, Unit);
+/// Measures of one group, unit and direction, on their way into a list.
+struct Taker<'a>(&'a mut Vec<(Measure, f64)>, Group, Unit, Option<Direction>);
+
+const LOWER: Option<Direction> = Some(Direction::Lower);
+const HIGHER: Option<Direction> = Some(Direction::Higher);
 
 impl Taker<'_> {
     fn take(&mut self, key: &str, title: &str, value: Option<f64>) -> Option<&mut Measure> {
         let measure = Measure {
             key: key.into(),
             title: title.into(),
+            caption: self.2.label(title),
             group: self.1,
             unit: self.2,
-            is_headline: false,
+            better: self.3,
+            is_ranked: false,
         };
         Some(&mut self.0.push_mut((measure, value?)).0)
     }
 
-    fn headline(&mut self, key: &str, title: &str, value: Option<f64>) {
-        if let Some(measure) = self.take(key, title, value) {
-            measure.is_headline = true;
+    fn rank(&mut self, score: &Score, kind: &str, title: &str, value: Option<f64>) {
+        if let Some(measure) = self.take(&score.key_of(kind), title, value) {
+            (measure.is_ranked, measure.caption) = (true, score.label(title));
         }
     }
 }
 
 /// Every measure that `run` has.
 pub(super) fn all(run: &Trace, target: Option<f64>) -> Vec<(Measure, f64)> {
-    let mut values = Vec::new();
-    accuracies(run, Taker(&mut values, Group::Accuracy, Unit::Percent));
+    let (mut values, unit, better) = (Vec::new(), run.score.unit, Some(run.score.better));
+    scores(run, Taker(&mut values, Group::Accuracy, unit, better));
     costs(run, target, &mut values);
     breakdowns(run, &mut values);
-    let (summary, mut other) = (&run.summary, Taker(&mut values, Group::Other, Unit::Plain));
+    let (summary, mut other) = (
+        &run.summary,
+        Taker(&mut values, Group::Other, Unit::Plain, None),
+    );
     other.take("test_loss", "", summary.test_loss);
     other.take("test_perplexity", "", summary.test_perplexity);
     other.take("validation_accuracy", "", summary.validation_accuracy);
     other.take("bytes_down", "", Some(summary.bytes_down as f64));
     other.take("bytes_up", "", Some(summary.bytes_up as f64));
-    as_papers_report(run, Taker(&mut values, Group::Other, Unit::Percent));
+    as_papers_report(run, Taker(&mut values, Group::Other, unit, better));
     values
 }
 
-fn accuracies(run: &Trace, mut taker: Taker) {
-    let summary = &run.summary;
+fn scores(run: &Trace, mut taker: Taker) {
+    let (summary, score) = (&run.summary, &run.score);
     let of_global = |score: Option<f64>| score.or(run.is_untrained.then_some(f64::NAN));
+    let last = of_global(score.last(summary));
     if run.has_tasks() {
         let of =
             |measure: fn(&Continual) -> f64| of_global(summary.continual.as_ref().map(measure));
-        taker.headline("average_accuracy", "Average", of(|it| it.average_accuracy));
-        taker.take(
-            "last_task_accuracy",
-            "Last task",
-            of_global(summary.test_accuracy),
-        );
+        taker.rank(score, "average", "Average", of(|it| it.average_accuracy));
+        taker.take(&score.key_of("last_task"), "Last task", last);
         taker.take(
             "backward_transfer",
             "Backward transfer",
             of(|it| it.backward_transfer),
         );
-        taker.take("forgetting", "Forgetting", of(|it| it.forgetting));
+        if let Some(it) = taker.take("forgetting", "Forgetting", of(|it| it.forgetting)) {
+            it.better = LOWER;
+        }
     } else {
-        taker.headline("final_accuracy", "Final", of_global(summary.test_accuracy));
-        let best = run.best_round().and_then(|point| point.test_accuracy);
-        taker.headline("best_accuracy", "Best", of_global(best));
+        taker.rank(score, "final", "Final", last);
+        let best = run.best_round().and_then(|point| point.test);
+        taker.rank(score, "best", "Best", of_global(best));
     }
     if let Some(it) = summary.personal {
-        taker.headline("personal_accuracy", "Personal", Some(it.mean));
+        taker.rank(score, "personal", "Personal", score.last_personal(summary));
         let best = run.best_personal_round().filter(|_| !run.has_tasks());
-        let best = best.and_then(|point| point.personal_accuracy);
-        taker.headline("best_personal_accuracy", "Best personal", best);
+        taker.rank(
+            score,
+            "best_personal",
+            "Best personal",
+            best.and_then(|it| it.personal),
+        );
         taker.take("personal_weighted", "Weighted", Some(it.weighted));
         taker.take("personal_worst_tenth", "Worst tenth", Some(it.worst_tenth));
     }
 }
 
-/// The peak is chosen on test data, so it is shown only beside a figure that was too.
+/// The peak is chosen on test data, so it is shown only where a study asks for it.
 fn as_papers_report(run: &Trace, mut taker: Taker) {
-    let points = run.points.iter().filter(|_| !run.has_tasks());
-    let accuracies = points.filter_map(|point| point.test_accuracy);
-    let peak = accuracies.clone().reduce(f64::max);
-    taker.take("peak_accuracy", "Peak", peak);
-    let late = Statistic::of(accuracies.rev().take(10)).filter(|it| it.count == 10);
+    let (score, points) = (&run.score, run.points.iter().filter(|_| !run.has_tasks()));
+    let (tests, merit) = (points.filter_map(|point| point.test), |it: &f64| {
+        score.better.merit(*it)
+    });
+    let peak = tests.clone().max_by(|a, b| merit(a).total_cmp(&merit(b)));
+    let late = Statistic::of(tests.rev().take(10)).filter(|it| it.count == 10);
+    taker.take(&score.key_of("peak"), "Peak", peak);
     taker.take(
-        "last_10_accuracy",
+        &score.key_of("last_10"),
         "Mean of the last 10",
         late.map(|it| it.mean),
     );
@@ -144,30 +172,28 @@ fn costs(run: &Trace, target: Option<f64>, values: &mut Vec<(Measure, f64)>) {
     }
     // With tasks, each round is scored on another problem.
     if let Some(target) = target.filter(|_| !run.has_tasks()) {
-        let reached = run
-            .points
-            .iter()
-            .find(|it| it.test_accuracy >= Some(target));
-        let percent = (target * 1e6).round() / 1e4;
+        let merit = |score| run.score.better.merit(score);
+        let reached = (run.points.iter()).find(|it| it.test.map(merit) >= Some(merit(target)));
+        let target = run.score.unit.quote_exactly(target);
         for (key, title, unit, cost) in &costs {
-            let (key, title) = (format!("{key}_to_target"), format!("{title} to {percent}%"));
+            let (key, title) = (format!("{key}_to_target"), format!("{title} to {target}"));
             let value = Some(reached.map_or(f64::NAN, cost));
-            Taker(values, Group::ToTarget, *unit).take(&key, &title, value);
+            Taker(values, Group::ToTarget, *unit, LOWER).take(&key, &title, value);
         }
     }
     for (key, title, unit, cost) in &costs[1..] {
-        Taker(values, Group::Cost, *unit).take(key, title, run.points.last().map(cost));
+        Taker(values, Group::Cost, *unit, LOWER).take(key, title, run.points.last().map(cost));
     }
 }
 
 /// The measures whose names come from the run.
 fn breakdowns(run: &Trace, values: &mut Vec<(Measure, f64)>) {
     let summary = &run.summary;
-    let mut taker = Taker(values, Group::Variants, Unit::Percent);
+    let mut taker = Taker(values, Group::Variants, Unit::Percent, HIGHER);
     for (name, scores) in &summary.variants {
         taker.take(&format!("variant.{name}"), name, Some(scores.test_accuracy));
     }
-    (taker.1, taker.2) = (Group::Figures, Unit::Plain);
+    (taker.1, taker.2, taker.3) = (Group::Figures, Unit::Plain, None);
     for (name, &value) in &summary.figures {
         taker.take(&format!("figure.{name}"), name, Some(value));
     }

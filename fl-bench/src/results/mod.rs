@@ -2,6 +2,7 @@
 
 mod loose;
 mod measure;
+mod score;
 mod trace;
 
 use std::collections::{HashMap, HashSet};
@@ -11,25 +12,34 @@ use fl_core::{ErrorKind, Registry, Result};
 
 pub use loose::index_of_runs;
 pub use measure::{Group, Measure};
+pub use score::{Score, TARGET_SHARE};
 pub use trace::{Point, Trace, config_of};
 
 use crate::expected::Expected;
-use crate::index::{self, Entry, Index};
+use crate::index::{self, Entry, Index, Inferred};
+use crate::presentation::{Curves, MainTable};
 use crate::statistic::Statistic;
-
-/// A target that is not given is this share of the best method's validation accuracy.
-const TARGET_SHARE: f64 = 0.95;
 
 pub struct Results {
     pub columns: Vec<Column>,
     pub notes: Vec<String>,
+    pub table: MainTable,
+    /// Whether any column's target was derived from its runs.
+    pub has_default_target: bool,
 }
 
 pub struct Column {
     pub name: String,
+    /// What is shown for its setting, and for its varied keys. Either may be empty.
+    pub label: [String; 2],
+    pub score: Score,
     pub target: Option<f64>,
     pub rows: Vec<Row>,
     pub expected: Vec<Expected>,
+    pub curves: Curves,
+    pub data: Inferred,
+    /// The key of the measure that the main table shows.
+    pub headline: String,
     /// For each measure, the least and the most that a row has over all its seeds.
     ranges: HashMap<String, (f64, f64)>,
 }
@@ -39,71 +49,92 @@ pub struct Row {
     pub cell: index::Cell,
     /// The runs that finished.
     pub runs: Vec<Trace>,
-    /// Every measure that any of them has.
+    /// Whether any run that it or its tuning rests on is not the reference build's.
+    pub is_stale: bool,
+    /// Every measure that any of the runs has.
     measures: Vec<Measure>,
-    statistics: HashMap<String, Statistic>,
+    /// Each measure by seed.
+    values: HashMap<String, Vec<(u64, f64)>>,
 }
 
 impl Results {
     /// Reads the runs of `index`, whose folders are relative to `root`.
     pub fn read(index: Index, root: &Path, registry: &Registry) -> Result<Self> {
-        let (mut columns, mut notes, mut has_default) = (Vec::new(), index.notes, false);
-        for index::Column {
-            name,
-            target,
-            cells,
-            expected,
-        } in index.columns
-        {
-            let rows = cells
-                .into_iter()
-                .map(|cell| Row::read(cell, root, registry));
+        let (build, table) = (index.reference_build(), index.table);
+        let (mut columns, mut has_default_target) = (Vec::new(), false);
+        for column in index.columns {
+            let rows = (column.cells.into_iter()).map(|it| Row::read(it, &build, root, registry));
             let mut rows = rows.collect::<Result<Vec<_>>>()?;
-            let default = default_target(&rows).filter(|_| target.is_none());
-            has_default |= default.is_some();
-            let target = target.or(default);
+            let first = rows.iter().find_map(|row| row.runs.first());
+            let score = first.map(|run| run.score.clone()).unwrap_or_default();
+            let default = default_target(&rows, &score).filter(|_| column.target.is_none());
+            has_default_target |= default.is_some();
+            let target = column.target.or(default);
             rows.iter_mut().for_each(|row| row.measure(target));
             columns.push(Column {
                 ranges: ranges(&rows),
-                name,
+                headline: (table.measure.clone()).unwrap_or_else(|| score.headline(&rows)),
+                label: (column.label).unwrap_or_else(|| [column.name.clone(), String::new()]),
+                name: column.name,
+                expected: column.expected,
+                curves: column.curves,
+                data: column.data,
+                score,
                 target,
                 rows,
-                expected,
             });
         }
-        if has_default {
-            notes.push(format!(
-                "The target is {}% of the best mean validation accuracy, rounded down; \
-                 --target sets another.",
-                TARGET_SHARE * 100.0
-            ));
-        }
-        Ok(Self { columns, notes })
+        let notes = index.notes;
+        Ok(Self {
+            columns,
+            notes,
+            table,
+            has_default_target,
+        })
     }
 
-    /// Every method, in the order in which they first appear.
-    pub fn methods(&self) -> Vec<&str> {
-        let rows = self.columns.iter().flat_map(|column| &column.rows);
-        distinct(rows.map(|row| &*row.cell.method))
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.columns.iter().flat_map(|column| &column.rows)
+    }
+
+    /// Every method with its label, in the order in which they first appear.
+    pub fn methods(&self) -> Vec<(&str, &str)> {
+        distinct(self.rows().map(|row| (&*row.cell.method, row.label())))
     }
 }
 
 impl Column {
-    pub fn heading(&self, text: &str) -> String {
-        crate::text::heading(&self.name, text)
+    /// Its label on one line.
+    pub fn title(&self) -> String {
+        crate::text::join(&self.label)
     }
 
-    /// Whether no row has more of the measure than `row`, and some row has less.
-    pub fn is_led_by(&self, row: &Row, key: &str) -> bool {
-        let range = self.ranges.get(key).filter(|(least, most)| least < most);
-        range.is_some_and(|&(_, most)| row.whole_mean(key) == Some(most))
+    pub fn heading(&self, text: &str) -> String {
+        crate::text::heading(&self.title(), text)
+    }
+
+    /// The measure that the main table shows, if any run has it.
+    pub fn headline(&self) -> Option<&Measure> {
+        let mut measures = self.rows.iter().flat_map(|row| &row.measures);
+        measures.find(|it| it.key == self.headline)
+    }
+
+    /// Whether no row is better in the measure than `row`, and some row is worse.
+    pub fn is_led_by(&self, row: &Row, measure: &Measure) -> bool {
+        let range = (self.ranges.get(&measure.key)).filter(|(least, most)| least < most);
+        range
+            .zip(measure.better)
+            .is_some_and(|(&(least, most), better)| {
+                let best = better.merit(least).max(better.merit(most));
+                row.whole_mean(&measure.key).map(|it| better.merit(it)) == Some(best)
+            })
     }
 }
 
 fn ranges(rows: &[Row]) -> HashMap<String, (f64, f64)> {
     let mut ranges = HashMap::new();
     for row in rows {
-        for key in row.statistics.keys() {
+        for key in row.values.keys() {
             if let Some(mean) = row.whole_mean(key) {
                 let (least, most) = ranges.entry(key.clone()).or_insert((mean, mean));
                 (*least, *most) = (mean.min(*least), mean.max(*most));
@@ -113,46 +144,60 @@ fn ranges(rows: &[Row]) -> HashMap<String, (f64, f64)> {
     ranges
 }
 
-fn default_target(rows: &[Row]) -> Option<f64> {
+fn default_target(rows: &[Row], score: &Score) -> Option<f64> {
     let validation = |row: &Row| {
         let runs = row.runs.iter().filter(|run| !run.has_tasks());
-        Statistic::of(runs.filter_map(|run| run.best_round()?.validation_accuracy))
+        Statistic::of(runs.filter_map(|run| run.best_round()?.validation))
     };
+    let merit = |mean: &f64| score.better.merit(*mean);
     let means = rows.iter().filter_map(validation).map(|it| it.mean);
-    let target = (means.reduce(f64::max)? * TARGET_SHARE * 100.0).floor() / 100.0;
-    (target > 0.0).then_some(target)
+    score.default_target(means.max_by(|a, b| merit(a).total_cmp(&merit(b)))?)
 }
 
 impl Row {
-    fn read(cell: index::Cell, root: &Path, registry: &Registry) -> Result<Self> {
+    fn read(cell: index::Cell, build: &str, root: &Path, registry: &Registry) -> Result<Self> {
         let runs = cell
             .runs
             .iter()
             .map(|entry| Trace::of_entry(entry, root, registry));
+        let is_stale = cell
+            .entries()
+            .filter_map(Entry::maker)
+            .any(|it| it != build);
         Ok(Self {
             runs: runs.filter_map(Result::transpose).collect::<Result<_>>()?,
+            is_stale,
             measures: Vec::new(),
-            statistics: HashMap::new(),
+            values: HashMap::new(),
             cell,
         })
     }
 
     fn measure(&mut self, target: Option<f64>) {
-        let mut values: HashMap<String, Vec<f64>> = HashMap::new();
-        for (measure, value) in self.runs.iter().flat_map(|run| measure::all(run, target)) {
-            let known = values.entry(measure.key.clone()).or_default();
-            self.measures.extend(known.is_empty().then_some(measure));
-            known.push(value);
+        for run in &self.runs {
+            for (measure, value) in measure::all(run, target) {
+                let known = self.values.entry(measure.key.clone()).or_default();
+                self.measures.extend(known.is_empty().then_some(measure));
+                known.push((run.seed, value));
+            }
         }
-        let statistics = values
-            .into_iter()
-            .filter_map(|(key, all)| Some((key, Statistic::of(all)?)));
-        self.statistics = statistics.collect();
+    }
+
+    /// What stands for its method in tables and figures.
+    pub fn label(&self) -> &str {
+        self.cell.label.as_ref().unwrap_or(&self.cell.method)
     }
 
     /// A measure over the runs that have it.
     pub fn statistic(&self, key: &str) -> Option<Statistic> {
-        self.statistics.get(key).copied()
+        Statistic::of(self.values.get(key)?.iter().map(|it| it.1))
+    }
+
+    /// A measure less that of `baseline` under the same seed, over the seeds that both have it for.
+    pub fn difference(&self, baseline: &Self, key: &str) -> Option<Statistic> {
+        let theirs: HashMap<_, _> = baseline.values.get(key)?.iter().copied().collect();
+        let ours = self.values.get(key)?.iter();
+        Statistic::of(ours.filter_map(|(seed, value)| Some(value - theirs.get(seed)?)))
     }
 
     /// A mean over only the seeds that went well, or only some clients' rows, does not compete.
@@ -182,11 +227,6 @@ impl Row {
         errors.filter(|it| it.kind() == ErrorKind::Diverged).count()
     }
 
-    /// Whether another build made any run that this row, or its tuning, rests on.
-    pub fn is_by_another_build(&self) -> bool {
-        self.cell.entries().any(Entry::is_by_another_build)
-    }
-
     /// The rounds of all its runs that were scored without some clients.
     pub fn partial_rounds(&self) -> usize {
         self.runs.iter().map(|run| run.partial_rounds).sum()
@@ -199,7 +239,7 @@ impl Row {
 
     /// What follows the row's name, or its number, wherever that is shown.
     pub fn flag(&self) -> &'static str {
-        match (self.is_by_another_build(), self.partial_rounds() > 0) {
+        match (self.is_stale, self.partial_rounds() > 0) {
             (true, true) => " †‡",
             (true, false) => " †",
             (false, true) => " ‡",

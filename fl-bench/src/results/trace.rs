@@ -6,12 +6,14 @@ use fl_core::config::Config;
 use fl_core::{Error, Registry, Result};
 use fl_engine::{RoundRecord, RunFolder, Summary};
 
+use super::Score;
 use crate::index::Entry;
 use crate::statistic::Statistic;
 
 pub struct Trace {
     pub seed: u64,
     pub folder: RunFolder,
+    pub score: Score,
     /// Here and in `points`, an untrained global model has no scores.
     pub summary: Summary,
     pub is_untrained: bool,
@@ -28,11 +30,11 @@ pub struct Trace {
 #[derive(Clone, Copy, Default)]
 pub struct Point {
     pub round: f64,
-    pub test_accuracy: Option<f64>,
-    pub personal_accuracy: Option<f64>,
-    pub validation_accuracy: Option<f64>,
+    pub test: Option<f64>,
+    pub personal: Option<f64>,
+    pub validation: Option<f64>,
     validation_loss: Option<f64>,
-    personal_validation_accuracy: Option<f64>,
+    personal_validation: Option<f64>,
     personal_validation_loss: Option<f64>,
     pub bytes: f64,
     pub seconds: f64,
@@ -74,6 +76,7 @@ impl Trace {
             return Err(Error::input(cause).at(folder.path().join(name).display()));
         }
         let mut summary = folder.summary()?.ok_or_else(|| unfinished(&folder))?;
+        let score = Score::default();
         let has_tasks = summary.continual.is_some();
         let is_untrained = folder.is_global_untrained(&summary, registry);
         if is_untrained {
@@ -95,24 +98,26 @@ impl Trace {
             let bytes = [round.bytes_down, round.bytes_up].into_iter();
             let bytes = bytes.chain(cloud.into_iter().flatten());
             // After a task, the mean over all so far: tuning must not reward forgetting.
-            let tasks = Statistic::of(round.task_validation_accuracies).map(|it| it.mean);
+            let tasks = Statistic::of(round.task_validation_accuracies.iter().copied());
+            let [test, validation] = score.global(&round);
+            let [personal, personal_validation] = score.personal(&round).map(of_clients);
             last = Point {
                 round: round.round as f64,
-                test_accuracy: of_global(round.test_accuracy),
-                personal_accuracy: of_clients(round.personal.map(|personal| personal.mean)),
-                validation_accuracy: of_global(tasks.or(round.validation_accuracy)),
+                test: of_global(test),
+                personal,
+                validation: of_global(tasks.map(|it| it.mean).or(validation)),
                 validation_loss: round.validation_loss,
-                personal_validation_accuracy: of_clients(round.personal_validation_accuracy),
+                personal_validation,
                 personal_validation_loss: round.personal_validation_loss,
                 bytes: last.bytes + bytes.map(|bytes| bytes as f64).sum::<f64>(),
                 seconds: last.seconds + round.seconds,
                 simulated_seconds: last.simulated_seconds + round.simulated_seconds.unwrap_or(0.0),
             };
             let scores = [
-                last.test_accuracy,
-                last.personal_accuracy,
-                last.validation_accuracy,
-                last.personal_validation_accuracy,
+                last.test,
+                last.personal,
+                last.validation,
+                last.personal_validation,
             ];
             if scores.iter().any(Option::is_some) || round.round == summary.rounds {
                 points.push(last);
@@ -122,6 +127,7 @@ impl Trace {
             seed: entry.seed,
             correction: folder.correction(registry),
             folder,
+            score,
             summary,
             is_untrained,
             has_tasks,
@@ -134,49 +140,47 @@ impl Trace {
         self.has_tasks
     }
 
-    /// The final test accuracy, with tasks its mean over them, and that of the personal models.
+    /// The final test score, with tasks its mean over them, and that of the personal models.
     pub fn result(&self) -> Option<String> {
-        let percent = |share: f64| format!("{:.2}%", share * 100.0);
+        let quote = |value| self.score.unit.quote(value);
         let average = self.summary.continual.as_ref();
-        let global = (average.map(|it| it.average_accuracy)).or(self.summary.test_accuracy);
-        let personal = self
-            .summary
-            .personal
-            .map(|it| format!("personal {}", percent(it.mean)));
-        let parts = [global.map(percent), personal].into_iter().flatten();
+        let global = (average.map(|it| it.average_accuracy)).or(self.score.last(&self.summary));
+        let personal = self.score.last_personal(&self.summary);
+        let personal = personal.map(|it| format!("personal {}", quote(it)));
+        let parts = [global.map(quote), personal].into_iter().flatten();
         parts.reduce(|global, personal| format!("{global}, {personal}"))
     }
 
-    /// The earliest round with the highest `score`.
+    /// The earliest round with the best `score`.
     fn best_by(&self, score: fn(&Point) -> Option<f64>) -> Option<&Point> {
         let scored = self.points.iter().filter(|it| score(it).is_some());
-        scored.reduce(|best, it| if score(it) > score(best) { it } else { best })
+        let merit = |it| score(it).map(|it| self.score.better.merit(it));
+        scored.reduce(|best, it| if merit(it) > merit(best) { it } else { best })
     }
 
     /// The global model's best round on validation data.
     pub fn best_round(&self) -> Option<&Point> {
-        self.best_by(|it| it.validation_accuracy)
+        self.best_by(|it| it.validation)
     }
 
     /// The personal models' best round on the clients' validation rows.
     pub fn best_personal_round(&self) -> Option<&Point> {
-        self.best_by(|it| it.personal_validation_accuracy)
+        self.best_by(|it| it.personal_validation)
     }
 
-    /// What tuning maximises: validation accuracy and, between equals, minus the loss.
-    pub fn validation_merit(&self, by_personal: bool) -> Option<(f64, f64)> {
+    /// The validation score that tuning goes by, and what it maximises: that score's merit and,
+    /// between equals, minus the loss.
+    pub fn validation_merit(&self, by_personal: bool) -> Option<(f64, [f64; 2])> {
         let it = match (self.has_tasks, by_personal) {
             (true, _) => self.points.last()?,
             (false, true) => self.best_personal_round()?,
             (false, false) => self.best_round()?,
         };
-        Some(match by_personal {
-            true => (
-                it.personal_validation_accuracy?,
-                -it.personal_validation_loss?,
-            ),
-            false => (it.validation_accuracy?, -it.validation_loss?),
-        })
+        let (score, loss) = match by_personal {
+            true => (it.personal_validation?, it.personal_validation_loss?),
+            false => (it.validation?, it.validation_loss?),
+        };
+        Some((score, [self.score.better.merit(score), -loss]))
     }
 }
 

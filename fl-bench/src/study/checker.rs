@@ -9,6 +9,7 @@ use fl_core::{Registry, Result, Trains};
 use fl_engine::Experiment;
 
 use super::layer::Layer;
+use crate::index::Inferred;
 
 /// The share of the training data that is held out where a study has no validation data.
 pub(super) const VALIDATION: f64 = 0.1;
@@ -19,6 +20,7 @@ struct Outline {
     schema: Schema,
     heads: Vec<usize>,
     clients: usize,
+    inferred: Inferred,
 }
 
 /// Checks experiments, reading and dividing each data set once.
@@ -58,9 +60,18 @@ impl<'a> Checker<'a> {
                     schema: federation.data().train.schema().clone(),
                     heads: federation.heads(),
                     clients: federation.population(),
+                    inferred: Inferred {
+                        notes: federation.data().notes.clone(),
+                        warnings: federation.data().warnings.clone(),
+                    },
                 })
             }
         })
+    }
+
+    /// What the reader says of the experiment's data.
+    pub fn inferred(&mut self, experiment: &Experiment) -> Result<Inferred> {
+        Ok(self.outline(experiment)?.inferred.clone())
     }
 
     /// Checks `config`, and gives it validation data unless it has some or asks for none. Says

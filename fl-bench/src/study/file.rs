@@ -7,12 +7,16 @@ use fl_core::config::{Config, Setting as _, Value};
 use fl_core::{Error, Result};
 use toml::de::{DeTable, DeValue};
 
+use super::labels::Labels;
 use super::layer::{Assignment, Axis, Layer};
 use super::{Expectation, Method, Seeds, Setting, Study, unknown};
 use crate::expected::{Expected, MEASURES, OWN_MEASURES};
+use crate::presentation::{Curves, MainTable, is_latex_label};
+use crate::results::Score;
 
-const KEYS: [&str; 7] = [
-    "base", "seeds", "target", "vary", "settings", "methods", "expected",
+const KEYS: [&str; 11] = [
+    "base", "seeds", "target", "vary", "settings", "methods", "expected", "baseline", "labels",
+    "table", "figures",
 ];
 
 struct File<'a> {
@@ -59,6 +63,12 @@ pub(super) fn read(path: &Path) -> Result<Study> {
                 let items = node.items()?;
                 study.expected = items.iter().map(Node::expectation).collect::<Result<_>>()?;
             }
+            "baseline" => {
+                (study.table.baseline, study.baseline_origin) = (Some(node.parse()?), node.origin())
+            }
+            "labels" => study.labels = node.labels()?,
+            "table" => node.table(&mut study.table)?,
+            "figures" => study.curves = node.curves()?,
             _ => return Err(node.stray("a study", &KEYS)),
         }
     }
@@ -206,10 +216,78 @@ impl<'a> Node<'a> {
             match &*node.name {
                 "set" => setting.set = node.layer()?,
                 "target" => setting.target = Some(node.accuracy()?),
-                _ => return Err(node.stray("a setting", &["set", "target"])),
+                "figures" => setting.curves = node.curves()?,
+                _ => return Err(node.stray("a setting", &["set", "target", "figures"])),
             }
         }
         Ok(setting)
+    }
+
+    /// Text for a reader to see.
+    fn words(&self) -> Result<String> {
+        match self.value.as_str() {
+            Some(text) if !text.trim().is_empty() => Ok(text.into()),
+            _ => Err(self.error(format!("expected some text, found {}", self.value))),
+        }
+    }
+
+    fn labels(&self) -> Result<Labels> {
+        let label = |node: &Self| Ok(node.assign(&node.words()?.into()));
+        self.dotted(|_| true)?
+            .iter()
+            .map(label)
+            .collect::<Result<_>>()
+            .map(Labels)
+    }
+
+    fn table(&self, table: &mut MainTable) -> Result<()> {
+        for node in self.children()? {
+            match &*node.name {
+                "caption" => table.caption = Some(node.words()?),
+                "measure" => table.measure = Some(node.measure()?),
+                "label" if is_latex_label(&node.words()?) => table.label = Some(node.words()?),
+                "label" => {
+                    return Err(node.error("a LaTeX label is made of A-Z, a-z, 0-9 and :-_."));
+                }
+                _ => return Err(node.stray("the table", &["caption", "label", "measure"])),
+            }
+        }
+        Ok(())
+    }
+
+    fn curves(&self) -> Result<Curves> {
+        const KEYS: [&str; 6] = [
+            "smooth",
+            "y",
+            "rounds",
+            "bytes",
+            "seconds",
+            "simulated_seconds",
+        ];
+        let mut curves = Curves::default();
+        for node in self.children()? {
+            let refuse = |what| Err(node.error(format!("expected {what}, found {}", node.value)));
+            match &*node.name {
+                "smooth" => match node.parse::<usize>() {
+                    Ok(count) if count % 2 == 1 => curves.smooth = Some(count),
+                    _ => return refuse("an odd number of evaluations, as in 5"),
+                },
+                axis if KEYS.contains(&axis) => match node.parse::<Vec<f64>>().as_deref() {
+                    Ok(&[_, most]) if axis == "y" && Score::default().unit.limit(most) != most => {
+                        return refuse("accuracies from 0 to 1");
+                    }
+                    Ok(&[least, most])
+                        if (most - least).is_finite()
+                            && most - least > 1e-6 * most.abs().max(1e-3) =>
+                    {
+                        curves.ranges.insert(axis.into(), [least, most]);
+                    }
+                    _ => return refuse("[least, most], with the second the greater"),
+                },
+                _ => return Err(node.stray("the figures", &KEYS)),
+            }
+        }
+        Ok(curves)
     }
 
     fn measure(&self) -> Result<String> {

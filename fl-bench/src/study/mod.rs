@@ -2,6 +2,7 @@
 
 mod checker;
 mod file;
+mod labels;
 mod layer;
 mod plan;
 
@@ -10,10 +11,12 @@ use std::path::Path;
 use fl_core::config::{Config, nearest};
 use fl_core::{Error, Registry, Result};
 
+use labels::Labels;
 use layer::{Axis, Layer};
 pub(crate) use plan::{Cell, Job, Plan};
 
 use crate::expected::Expected;
+use crate::presentation::{Curves, MainTable};
 
 /// What is compared when no config is given.
 const DEFAULT_BASE: &str = include_str!("default.toml");
@@ -31,6 +34,11 @@ pub struct Study {
     vary: Vec<Axis>,
     methods: Vec<Method>,
     expected: Vec<Expectation>,
+    labels: Labels,
+    table: MainTable,
+    /// Where the table's baseline was named.
+    baseline_origin: String,
+    curves: Curves,
 }
 
 /// An expected figure, before its column is found.
@@ -52,6 +60,7 @@ struct Setting {
     name: String,
     set: Layer,
     target: Option<f64>,
+    curves: Curves,
 }
 
 struct Method {
@@ -71,6 +80,10 @@ impl Study {
             vary: Vec::new(),
             methods: Vec::new(),
             expected: Vec::new(),
+            labels: Labels::default(),
+            table: MainTable::default(),
+            baseline_origin: String::new(),
+            curves: Curves::default(),
         }
     }
 
@@ -109,6 +122,11 @@ impl Study {
         for setting in &mut self.settings {
             setting.target = None;
         }
+    }
+
+    /// Gives each method's difference from this one, paired by seed, in the main table.
+    pub fn set_baseline(&mut self, method: &str) {
+        (self.table.baseline, self.baseline_origin) = (Some(method.into()), "--baseline".into());
     }
 
     /// Has `apply` set keys in every run, over those of the base, the setting and the method.

@@ -6,10 +6,14 @@ use fl_engine::Experiment;
 use toml::Table;
 
 use super::checker::{Checker, VALIDATION};
+use super::labels::pair;
 use super::layer::{Assignment, Layer};
 use super::{Expectation, Method, Seeds, Setting, Study, unknown};
 use crate::expected::Expected;
-use crate::text::{describe, heading, plain, slug};
+use crate::index::Inferred;
+use crate::presentation::{Curves, MainTable};
+use crate::results::distinct;
+use crate::text::{describe, heading, join, plain, slug};
 
 /// The most runs in a study, counting every tuning candidate under every seed.
 const MAX_RUNS: usize = 100_000;
@@ -21,11 +25,16 @@ pub(crate) struct Plan {
     /// No methods were named, so an algorithm that cannot run is left out, not an error.
     pub is_survey: bool,
     pub notes: Vec<String>,
+    pub table: MainTable,
 }
 
 pub(crate) struct Column {
     /// Empty if the study has no settings and varies nothing.
     pub name: String,
+    /// What is shown for its setting, and for its varied keys.
+    pub label: [String; 2],
+    pub curves: Curves,
+    pub data: Inferred,
     pub target: Option<f64>,
     pub cells: Vec<Cell>,
     pub expected: Vec<Expected>,
@@ -34,6 +43,7 @@ pub(crate) struct Column {
 /// One method in one column.
 pub(crate) struct Cell {
     pub method: String,
+    pub label: Option<String>,
     /// One for each combination of the tuned values, so just one where nothing is tuned.
     pub candidates: Vec<Candidate>,
     /// Whether it is tuned by the clients' own models, on their own validation rows.
@@ -105,6 +115,17 @@ fn prepare_personal_tuning(cells: &mut [Cell], checker: &mut Checker) -> Vec<Str
     notes
 }
 
+/// What the readers say of the data of `cells`. Data that cannot be read is its runs' to report.
+fn inferred(cells: &[Cell], seed: u64, registry: &Registry, checker: &mut Checker) -> Inferred {
+    let of_cell =
+        |cell: &Cell| checker.inferred(&cell.candidates[0].job(seed, registry)?.experiment);
+    let all = Vec::from_iter(cells.iter().flat_map(of_cell));
+    Inferred {
+        notes: distinct(all.iter().flat_map(|it| it.notes.clone())),
+        warnings: distinct(all.iter().flat_map(|it| it.warnings.clone())),
+    }
+}
+
 impl Study {
     pub(crate) fn plan(&self, registry: &Registry) -> Result<Plan> {
         let is_survey = self.methods.is_empty();
@@ -116,11 +137,13 @@ impl Study {
         };
         self.check_size(settings.len(), methods)?;
         self.check_conflicts(methods)?;
+        self.check_names(methods, &all)?;
         let mut plan = Plan {
             seeds: self.seeds()?,
             columns: Vec::new(),
             is_survey,
             notes: Vec::new(),
+            table: self.table.clone(),
         };
         let mut checker = Checker::new(registry);
         for setting in settings {
@@ -128,9 +151,7 @@ impl Study {
                 let mut config = self.base.clone();
                 setting.set.apply(&mut config);
                 varied.apply(&mut config);
-                let mut name = vec![setting.name.clone(), describe(&varied.table())];
-                name.retain(|part| !part.is_empty());
-                let name = name.join(", ");
+                let name = join(&[setting.name.clone(), describe(&varied.table())]);
                 let (mut cells, mut refusals) = (Vec::new(), Vec::new());
                 for method in methods {
                     match self.cell(&config, method, &mut checker) {
@@ -149,6 +170,12 @@ impl Study {
                 (plan.notes).extend(notes.iter().map(|note| heading(&name, note)));
                 plan.columns.push(Column {
                     name,
+                    label: [
+                        self.labels.of(&setting.name),
+                        self.labels.of_varied(&varied),
+                    ],
+                    curves: setting.curves.over(&self.curves),
+                    data: inferred(&cells, plan.seeds[0], registry, &mut checker),
                     target: setting.target.or(self.target),
                     cells,
                     expected: Vec::new(),
@@ -192,6 +219,7 @@ impl Study {
         }
         Ok(Cell {
             method: method.name.clone(),
+            label: self.labels.find(&method.name),
             candidates,
             by_personal,
         })
@@ -224,6 +252,24 @@ impl Study {
                 "seeds × columns × methods × tuned values must be at most {MAX_RUNS}"
             ))),
         }
+    }
+
+    /// Refuses a baseline or a label that names nothing. Any of `algorithms` may have a label, since
+    /// `--algorithms` picks among them.
+    fn check_names(&self, methods: &[Method], algorithms: &[Method]) -> Result<()> {
+        let names = Vec::from_iter(methods.iter().map(|it| &*it.name));
+        if let Some(name) = self
+            .table
+            .baseline
+            .as_deref()
+            .filter(|it| !names.contains(it))
+        {
+            return Err(unknown("method", name, &names).at(&self.baseline_origin));
+        }
+        let methods = methods.iter().chain(algorithms).map(|it| it.name.clone());
+        let settings = self.settings.iter().map(|it| it.name.clone());
+        let varied = (self.vary.iter().flatten()).flat_map(|it| [it.key.clone(), pair(it)]);
+        self.labels.check(methods.chain(settings).chain(varied))
     }
 
     /// Refuses a key that would silently undo what a row or a column is labelled with.

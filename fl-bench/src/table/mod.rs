@@ -1,17 +1,31 @@
 //! Tables, and the formats that they are written in.
 
+mod across;
+mod cell;
 mod csv;
+mod latex;
 mod layout;
+mod notes;
 
 use comfy_table::{CellAlignment, ContentLineStyle, LineStyle, TableStyle};
 
 pub use self::csv::csv;
-pub use layout::{notes, tables};
+pub use layout::Tables;
+pub use notes::Notes;
 
 use crate::text;
 
+#[derive(Default)]
 pub struct Table {
+    /// The stem of its file.
+    pub name: String,
+    /// LaTeX's `\label`.
+    pub label: String,
     pub title: String,
+    /// What a caption says after the title.
+    pub note: String,
+    /// For the first columns, a heading above their own, which equal neighbours share.
+    pub groups: Vec<String>,
     pub header: Vec<String>,
     /// This many columns hold names, which are set to the left. The others hold numbers.
     pub names: usize,
@@ -21,24 +35,46 @@ pub struct Table {
 /// What stands in one cell.
 pub struct Text {
     pub text: String,
+    pub style: Style,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Style {
+    Plain,
     /// The best in its column.
-    pub bold: bool,
+    Bold,
+    /// A remark on the cell above.
+    Minor,
 }
 
 impl From<String> for Text {
     fn from(text: String) -> Self {
-        Self { text, bold: false }
+        let style = Style::Plain;
+        Self { text, style }
     }
 }
 
 impl Table {
-    /// The header and then each row, escaped, with `marks` around what is bold.
-    fn escaped(&self, escape: fn(&str) -> String, marks: [&str; 2]) -> Vec<Vec<String>> {
-        let cell = |cell: &Text| match cell.bold {
-            true => format!("{}{}{}", marks[0], escape(&cell.text), marks[1]),
-            false => escape(&cell.text),
+    fn group(&self, column: usize) -> &str {
+        self.groups.get(column).map_or("", |it| it)
+    }
+
+    /// The groups of `columns`, each with the number that it spans.
+    fn spans(&self, columns: &[usize]) -> Vec<(&str, usize)> {
+        let runs = columns.chunk_by(|&a, &b| self.group(a) == self.group(b));
+        runs.map(|it| (self.group(it[0]), it.len())).collect()
+    }
+
+    /// The header on one line and then each row, escaped, with `mark` around what is bold.
+    fn escaped(&self, escape: fn(&str) -> String, mark: &str) -> Vec<Vec<String>> {
+        let cell = |cell: &Text| match cell.style {
+            Style::Bold => format!("{mark}{}{mark}", escape(&cell.text)),
+            _ => escape(&cell.text),
         };
-        let header = self.header.iter().map(|title| escape(title)).collect();
+        let title = |(column, title): (usize, &String)| {
+            escape(&text::join(&[self.group(column).into(), title.clone()]))
+        };
+        let header = self.header.iter().enumerate().map(title).collect();
         let rows = self.rows.iter().map(|row| row.iter().map(cell).collect());
         std::iter::once(header).chain(rows).collect()
     }
@@ -47,7 +83,7 @@ impl Table {
         const STYLE: TableStyle = TableStyle::new()
             .header_lines(ContentLineStyle::none())
             .header_separator(LineStyle::none().fill('─'));
-        let mut lines = self.escaped(text::plain, ["", ""]);
+        let mut lines = self.escaped(text::plain, "");
         let mut table = comfy_table::Table::new();
         table.load_style(STYLE).set_header(lines.remove(0));
         for column in table.add_rows(lines).column_iter_mut().skip(self.names) {
@@ -57,7 +93,7 @@ impl Table {
     }
 
     pub fn markdown(&self) -> String {
-        let mut lines = self.escaped(text::markdown, ["**", "**"]);
+        let mut lines = self.escaped(text::markdown, "**");
         let mut rule = vec!["---:".to_owned(); self.header.len()];
         rule[..self.names].fill(":---".into());
         lines.insert(1, rule);
@@ -66,46 +102,40 @@ impl Table {
         format!("## {}\n\n{lines}", text::markdown(&self.title))
     }
 
-    pub fn latex(&self) -> String {
-        let lines = self.escaped(text::latex, [r"\textbf{", "}"]);
-        let line = |cells: &Vec<String>| format!("    {} \\\\\n", cells.join(" & "));
-        format!(
-            r"\begin{{table}}[htbp]
-  \centering
-  \caption{{{}}}
-  \begin{{tabular}}{{{}{}}}
-    \toprule
-{}    \midrule
-{}    \bottomrule
-  \end{{tabular}}
-\end{{table}}
-",
-            text::latex(&self.title),
-            "l".repeat(self.names),
-            "r".repeat(self.header.len() - self.names),
-            line(&lines[0]),
-            String::from_iter(lines[1..].iter().map(line)),
-        )
-    }
-
     pub fn html(&self) -> String {
-        let lines = self.escaped(text::html, ["<b>", "</b>"]);
-        let line = |cells: &[String], tag: &str| {
-            let cell = |(place, text): (usize, &String)| match place < self.names {
-                true => format!("<{tag} class=\"name\">{text}</{tag}>"),
-                false => format!("<{tag}>{text}</{tag}>"),
+        let cell = |tag: &str, place: usize, text: &str| match place < self.names {
+            true => format!("<{tag} class=\"name\">{text}</{tag}>"),
+            false => format!("<{tag}>{text}</{tag}>"),
+        };
+        let row = |cells: &Vec<Text>| {
+            let data = |(place, it): (usize, &Text)| {
+                let text = text::html(&it.text);
+                let text = match it.style {
+                    Style::Plain => text,
+                    Style::Bold => format!("<b>{text}</b>"),
+                    Style::Minor => format!("<small>{text}</small>"),
+                };
+                cell("td", place, &text)
             };
             format!(
                 "<tr>{}</tr>\n",
-                String::from_iter(cells.iter().enumerate().map(cell))
+                String::from_iter(cells.iter().enumerate().map(data))
             )
         };
+        let span = |(title, count): &(&str, usize)| {
+            format!("<th colspan=\"{count}\">{}</th>", text::html(title))
+        };
+        let spans = match &self.spans(&Vec::from_iter(0..self.header.len()))[..] {
+            [_] => String::new(),
+            spans => format!("<tr>{}</tr>\n", String::from_iter(spans.iter().map(span))),
+        };
+        let titles = self.header.iter().enumerate();
         format!(
-            "<div class=\"table\"><table>\n<caption>{}</caption>\n<thead>{}</thead>\n\
+            "<div class=\"table\"><table>\n<caption>{}</caption>\n<thead>{spans}<tr>{}</tr></thead>\n\
              <tbody>\n{}</tbody>\n</table></div>\n",
             text::html(&self.title),
-            line(&lines[0], "th"),
-            String::from_iter(lines[1..].iter().map(|cells| line(cells, "td"))),
+            String::from_iter(titles.map(|(place, it)| cell("th", place, &text::html(it)))),
+            String::from_iter(self.rows.iter().map(row)),
         )
     }
 }

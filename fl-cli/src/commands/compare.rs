@@ -32,6 +32,9 @@ pub struct Compare {
     /// Count rounds, bytes and time to this test accuracy, from 0 to 1
     #[arg(long, value_name = "ACCURACY", value_parser = accuracy)]
     target: Option<f64>,
+    /// Give each method's difference from this one, paired by seed [default: the study's]
+    #[arg(long, value_name = "METHOD")]
+    baseline: Option<String>,
     /// The folder for the runs and the report; what it already holds is resumed or reused
     #[arg(long, value_name = "DIR", default_value = "runs/compare")]
     out: PathBuf,
@@ -65,6 +68,10 @@ impl Compare {
         if let Some(accuracy) = self.target {
             study.set_target(accuracy);
         }
+        if let Some(method) = &self.baseline {
+            study.set_baseline(method);
+        }
+        terminal::hide_repeats();
         let mut comparison = Comparison::new(&study, registry, &self.out)?;
         for method in &self.rerun {
             comparison.rerun(method)?;
@@ -77,7 +84,6 @@ impl Compare {
             return Ok(());
         }
         interrupt.defer();
-        terminal::hide_repeats();
         let outcome = comparison.run(&options, &mut Lines::default());
         let outcome = outcome.inspect_err(|error| {
             if error.kind() == ErrorKind::Interrupted {

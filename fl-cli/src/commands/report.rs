@@ -18,11 +18,17 @@ pub struct Report {
     /// Count rounds, bytes and time to this test accuracy, from 0 to 1
     #[arg(long, value_name = "ACCURACY", value_parser = accuracy)]
     target: Option<f64>,
+    /// Give each method's difference from this one, paired by seed [default: the study's]
+    #[arg(long, value_name = "METHOD")]
+    baseline: Option<String>,
 }
 
 impl Report {
     pub fn execute(self, registry: &Registry) -> Result<()> {
-        let report = fl_bench::Report::read_with(&self.dirs, self.target, registry)?;
+        let mut report = fl_bench::Report::read_with(&self.dirs, self.target, registry)?;
+        if let Some(method) = &self.baseline {
+            report.set_baseline(method)?;
+        }
         let out = self.out.unwrap_or_else(|| match &self.dirs[..] {
             [only] => only.clone(),
             _ => "runs/report".into(),
@@ -38,7 +44,7 @@ pub(super) fn show(report: &fl_bench::Report, folder: &Path) {
     terminal::say(report.text());
     let page = folder.join("report.html");
     terminal::say(format!(
-        "Open {}; beside it are figures/ and table.{{csv,md,tex}}.",
+        "Open {}; beside it are tables/main.tex, figures/ and table.{{csv,md,tex}}.",
         page.display()
     ));
 }
