@@ -27,7 +27,7 @@ pub struct Index {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
-    /// What is shown for its setting, and for its varied keys. Without it, the name is.
+    /// What is shown for its group of columns, and for it among them. Without it, the name is.
     pub label: Option<[String; 2]>,
     #[serde(default)]
     pub curves: Curves,

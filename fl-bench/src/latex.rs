@@ -43,6 +43,8 @@ const ACCENTS: [(char, &str, &str); 13] = [
     ('\u{327}', "c", ""),
 ];
 
+const BELOW: [char; 2] = ['\u{323}', '\u{327}'];
+
 /// A character as TeX has it.
 enum Glyph {
     Text(String),
@@ -74,7 +76,7 @@ impl Glyph {
     fn with_mark(self, mark: char) -> Self {
         match (self, ACCENTS.iter().find(|it| it.0 == mark)) {
             (Self::Text(base), Some((_, accent, _))) => {
-                let is_above = !["c", "d"].contains(accent);
+                let is_above = !BELOW.contains(&mark);
                 let base = if base == "i" && is_above {
                     r"\i"
                 } else {
@@ -105,20 +107,15 @@ pub fn escape(text: &str) -> String {
         let Some(mut glyph) = Glyph::of(c) else {
             continue;
         };
-        // Two accents are as many as any alphabet stacks.
-        for mark in Vec::from_iter(std::iter::from_fn(|| {
-            chars.next_if(|&it| is_combining_mark(it))
-        }))
-        .into_iter()
-        .take(2)
-        {
+        let marks = std::iter::from_fn(|| chars.next_if(|&it| is_combining_mark(it)));
+        let (below, above): (Vec<_>, Vec<_>) = marks.partition(|it| BELOW.contains(it));
+        // TeX can put one accent above a letter, and then one below.
+        for &mark in above.first().into_iter().chain(below.first()) {
             glyph = glyph.with_mark(mark);
         }
         match glyph {
             // Two hyphens would become a dash.
-            Glyph::Text(text) if c == '-' && escaped.ends_with('-') => {
-                escaped += &format!("{{}}{text}")
-            }
+            Glyph::Text(text) if text == "-" && escaped.ends_with('-') => escaped += "{}-",
             Glyph::Text(text) => escaped += &text,
             Glyph::Maths(formula) => escaped += &format!("${formula}$"),
         }

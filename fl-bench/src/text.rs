@@ -52,7 +52,8 @@ impl Stems {
 pub fn width(text: &str) -> f64 {
     let of = |c: char| match c {
         _ if " iljtfrI.,:;'|!()[]-".contains(c) => 0.35,
-        _ if "mwMW%@=+<>&#".contains(c) => 0.9,
+        _ if "mw%@=+<>&#".contains(c) => 0.88,
+        'M' | 'W' => 1.1,
         'A'..='Z' => 0.77,
         _ if c.is_ascii() => 0.55,
         _ => crate::latex::transliteration(c).map_or(0.8, |it| width(&it).max(1.0)),

@@ -106,15 +106,15 @@ where
         let is_warning = *about.level() <= Level::WARN;
         line += if is_warning { "warning: " } else { "" };
         context.format_fields(Writer::new(&mut line), event)?;
-        let is_of_data = ["fl_base::data", "fl_data"]
-            .iter()
-            .any(|it| about.target().starts_with(it));
-        let mut logged = LOGGED.lock().unwrap_or_else(PoisonError::into_inner);
-        match (is_warning && !is_of_data)
-            || logged.as_mut().is_none_or(|it| it.insert(line.clone()))
-        {
-            true => out.write_str(&line),
-            false => Ok(()),
-        }
+        let is_from = |module| about.target().starts_with(module);
+        let is_later_seed = (context.lookup_current()).is_some_and(|it| it.name() == "later_seed");
+        let is_shown = match &mut *LOGGED.lock().unwrap_or_else(PoisonError::into_inner) {
+            None => true,
+            Some(_) if is_warning && !is_from("fl_base::data") && !is_from("fl_data") => true,
+            // The counts of rows, which differ a little from seed to seed.
+            Some(_) if is_later_seed && is_from("fl_engine::run::opening") => false,
+            Some(logged) => logged.insert(line.clone()),
+        };
+        out.write_str(if is_shown { &line } else { "" })
     }
 }

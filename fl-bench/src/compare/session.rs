@@ -133,6 +133,9 @@ impl<'a> Session<'a> {
             Some(entry) => (entry, " (reused)"),
             None => {
                 self.progress.run_starts(&label);
+                // So that a log can leave out what each seed would say again of its split.
+                let is_later = seed != comparison.plan.seeds[0];
+                let _span = is_later.then(|| tracing::info_span!("later_seed").entered());
                 self.made.insert(job.name.clone());
                 match is_damaged {
                     true => (self.store.mend(&job, self.options, self.progress)?, ""),

@@ -159,14 +159,16 @@ impl Canvas {
                         Anchor::Upright => "base, rotate=90",
                     };
                     let (at, words) = (point(at), latex::escape(words));
-                    let font = format!(r"\fontsize{{{size}}}{{{size}}}\selectfont");
-                    format!("\\node[anchor={anchor}] at {at} {{{font} {words}}};\n")
+                    // Scaled, since TeX's smaller fonts are wider than was reckoned.
+                    let scale = size / FONT;
+                    format!("\\node[anchor={anchor}, scale={scale}] at {at} {{{words}}};\n")
                 }
             };
         }
         format!(
             r"% Needs tikz.
-\resizebox{{\linewidth}}{{!}}{{\begin{{tikzpicture}}[x=1pt, y=-1pt, inner sep=0pt, line join=round]
+\resizebox{{\linewidth}}{{!}}{{\begin{{tikzpicture}}[x=1pt, y=-1pt, inner sep=0pt, line join=round,
+  font=\normalfont\fontsize{{{FONT}}}{{{FONT}}}\selectfont]
 \useasboundingbox (0,0) rectangle ({WIDTH},{});
 {body}\end{{tikzpicture}}}}%
 ",

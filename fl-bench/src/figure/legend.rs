@@ -18,6 +18,20 @@ pub struct Legend {
     size: At,
 }
 
+/// Whether a path that runs from left to right enters a rectangle.
+fn crosses(path: &[At], [left, right]: [f64; 2], [top, bottom]: [f64; 2]) -> bool {
+    let ends = path.iter().skip(1).chain(path.last());
+    path.iter().zip(ends).any(|(a, b)| {
+        let height = |x: f64| a.1 + (b.1 - a.1) * (x.clamp(left, right) - a.0) / (b.0 - a.0);
+        let (from, to) = if a.0 < b.0 {
+            (height(a.0), height(b.0))
+        } else {
+            (a.1, b.1)
+        };
+        b.0 >= left && a.0 <= right && from.max(to) >= top && from.min(to) <= bottom
+    })
+}
+
 impl Legend {
     /// `names` in one column, in two, and so on, as long as they fit in `room`.
     fn layouts(names: &[&String], room: f64) -> impl Iterator<Item = Self> {
@@ -66,26 +80,10 @@ impl Legend {
                     frame.top + GAP + y * spare.1,
                 )
             };
-            let is_clear = |&(left, top): &At| {
-                // A marker stands out from its line.
-                let (left, right) = (left - GAP, left + wide + GAP);
-                let crosses = |&(a, b): &(At, At)| {
-                    let y = |x: f64| match a.0 == b.0 {
-                        true => [a.1, b.1],
-                        false => {
-                            [a.1 + (b.1 - a.1) * (x.clamp(left, right) - a.0) / (b.0 - a.0); 2]
-                        }
-                    };
-                    let ys = [y(a.0)[0], y(b.0)[1]];
-                    (a.0.max(b.0) >= left && a.0.min(b.0) <= right)
-                        && ys[0].max(ys[1]) >= top - GAP
-                        && ys[0].min(ys[1]) <= top + high + GAP
-                };
-                let steps = |path: &'_ Vec<At>| {
-                    let ends = path.iter().skip(1).chain(path.last());
-                    path.iter().zip(ends).any(|(&a, &b)| crosses(&(a, b)))
-                };
-                !paths.iter().any(steps)
+            // A marker stands out from its line.
+            let is_clear = |&(x, y): &At| {
+                let (across, down) = ([x - GAP, x + wide + GAP], [y - GAP, y + high + GAP]);
+                !paths.iter().any(|path| crosses(path, across, down))
             };
             let sides = [1.0, 0.0, 0.5];
             let places = sides.iter().flat_map(|&y| sides.map(|x| corner((x, y))));

@@ -11,6 +11,8 @@ use crate::text::{number, spreadsheet};
 const HEIGHT: f64 = 140.0;
 /// More points than this in a line cannot be told apart on a page.
 const MAX_POINTS: usize = 500;
+/// More bands than this would hide their lines.
+const MAX_BANDS: usize = 8;
 /// About the number of markers on a line across the whole frame.
 const MARKERS: f64 = 6.0;
 
@@ -47,6 +49,11 @@ pub struct Lines {
 }
 
 impl Lines {
+    pub fn has_bands(&self) -> bool {
+        let mut points = self.lines.iter().flat_map(|line| &line.points);
+        self.lines.len() <= MAX_BANDS && points.any(|it| it.1.deviation.is_some())
+    }
+
     /// A line `side` deviations from its mean: what is in the range of x, and a point either side.
     fn edge(&self, line: &Line, side: f64) -> Vec<At> {
         let [low, high] = self.x_range.unwrap_or([f64::MIN, f64::MAX]);
@@ -80,9 +87,10 @@ impl Lines {
             let x = self.x_range.unwrap_or([0.0, high * 1.02]);
             (x, ticks(x, f64::from(self.axis == Axis::Whole)))
         };
+        let side = f64::from(self.has_bands());
         let y = match self.y_range {
             Some(range) => range.map(|end| self.unit.plotted(end)),
-            None => padded(extent(edges(-1.0).chain(edges(1.0)).map(|(_, y)| y))),
+            None => padded(extent(edges(-side).chain(edges(side)).map(|(_, y)| y))),
         };
         (Frame::new(x, y, HEIGHT), ticks)
     }
@@ -123,8 +131,8 @@ impl Chart for Lines {
         let legend = legend.or_else(|| Legend::above(&names, &mut frame));
         let mut canvas = Canvas::new(frame.bottom + FOOT);
         frame.y_axis(&mut canvas, &self.y);
-        let has_band = |line: &&Line| line.points.iter().any(|it| it.1.deviation.is_some());
-        for line in self.lines.iter().filter(has_band) {
+        let has_bands = self.has_bands();
+        for line in self.lines.iter().filter(|_| has_bands) {
             let above = self.edge(line, 1.0).into_iter().rev();
             let band = frame.path(self.edge(line, -1.0).into_iter().chain(above));
             let band = band.into_iter().map(|at| frame.clamp(at)).collect();

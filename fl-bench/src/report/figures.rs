@@ -173,13 +173,6 @@ impl Gallery<'_> {
             false => score.label("Test"),
         };
         let smooth = curves.smooth.unwrap_or(1);
-        let mut how = String::new();
-        if smooth > 1 {
-            how += &format!(", as a moving average of {smooth} evaluations");
-        }
-        if rows.iter().any(|row| row.runs.len() > 1) {
-            how += "; a band is one deviation over seeds";
-        }
         let is_by_personal = headline.contains("personal");
         let kinds = costs
             .iter()
@@ -206,7 +199,13 @@ impl Gallery<'_> {
                 if is_personal { kind } else { "" },
                 score.key
             );
-            let caption = format!("{kind} {} by {name}{how}", score.title);
+            let mut caption = format!("{kind} {} by {name}", score.title);
+            if smooth > 1 {
+                caption += &format!(", as a moving average of {smooth} evaluations");
+            }
+            if lines.has_bands() {
+                caption += "; a band is one deviation over seeds";
+            }
             self.add(&stem, caption, &lines)?.leads = match key {
                 "rounds" => is_personal == is_by_personal || has_room && !is_personal,
                 _ => has_room && key == "bytes" && !is_by_personal,

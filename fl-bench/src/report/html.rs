@@ -43,12 +43,7 @@ fn figure(title: &str, figure: &Figure) -> String {
 
 pub fn page(results: &Results, tables: &Tables, notes: &Notes, figures: &[Vec<Figure>]) -> String {
     let (main, note) = (tables.main.html(), html(&tables.main.note));
-    let class = if results.columns.len() == 1 {
-        "main"
-    } else {
-        "main wide"
-    };
-    let main = format!("<div class=\"{class}\">{main}<p>{note}</p></div>\n");
+    let main = format!("<div class=\"main\">{main}<p>{note}</p></div>\n");
     let mut curves = Vec::new();
     let mut rest = folded(
         "Other measures by setting",

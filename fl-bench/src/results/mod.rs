@@ -30,7 +30,7 @@ pub struct Results {
 
 pub struct Column {
     pub name: String,
-    /// What is shown for its setting, and for its varied keys. Either may be empty.
+    /// What is shown for its group of columns, and for it among them. Either may be empty.
     pub label: [String; 2],
     pub score: Score,
     pub target: Option<f64>,

@@ -5,7 +5,7 @@ use fl_core::Result;
 use super::layer::{Assignment, Layer};
 use super::unknown;
 use crate::results::distinct;
-use crate::text::show;
+use crate::text::{join, show};
 
 /// Each label as the value of the name that it stands for.
 #[derive(Default)]
@@ -22,17 +22,21 @@ impl Labels {
         label.map(|it| show(&it.value))
     }
 
-    pub fn of(&self, name: &str) -> String {
+    fn of(&self, name: &str) -> String {
         self.find(name).unwrap_or_else(|| name.into())
     }
 
-    /// Each varied key with its value. A label may stand for the two, or for the key alone.
-    pub fn of_varied(&self, varied: &Layer) -> String {
+    /// A column's label in two parts: all that it shares with its neighbours, and the last varied
+    /// key with its value. A label may stand for a key with a value, or for the key alone.
+    pub fn of_column(&self, setting: &str, varied: &Layer) -> [String; 2] {
         let label = |it: &Assignment| {
             let by_key = || format!("{} = {}", self.of(&it.key), show(&it.value));
             self.find(&pair(it)).unwrap_or_else(by_key)
         };
-        Vec::from_iter(varied.0.iter().map(label)).join(", ")
+        let mut parts = Vec::from_iter(varied.0.iter().map(label));
+        let last = parts.pop().unwrap_or_default();
+        parts.insert(0, self.of(setting));
+        [join(&parts), last]
     }
 
     /// Refuses a label for something that is not among `names`.

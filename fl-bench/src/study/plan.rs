@@ -31,7 +31,7 @@ pub(crate) struct Plan {
 pub(crate) struct Column {
     /// Empty if the study has no settings and varies nothing.
     pub name: String,
-    /// What is shown for its setting, and for its varied keys.
+    /// What is shown for its group of columns, and for it among them.
     pub label: [String; 2],
     pub curves: Curves,
     pub data: Inferred,
@@ -170,10 +170,7 @@ impl Study {
                 (plan.notes).extend(notes.iter().map(|note| heading(&name, note)));
                 plan.columns.push(Column {
                     name,
-                    label: [
-                        self.labels.of(&setting.name),
-                        self.labels.of_varied(&varied),
-                    ],
+                    label: self.labels.of_column(&setting.name, &varied),
                     curves: setting.curves.over(&self.curves),
                     data: inferred(&cells, plan.seeds[0], registry, &mut checker),
                     target: setting.target.or(self.target),

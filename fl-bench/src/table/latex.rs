@@ -14,7 +14,7 @@ const PAGE: f64 = 58.0;
 const GAP: f64 = 0.9;
 /// The longest line in a name, and in a heading over numbers that are no wider.
 const NAME: f64 = 17.0;
-const HEADING: f64 = 7.0;
+const HEADING: f64 = 11.0;
 /// The most lines in a float.
 const LINES: usize = 40;
 /// The size of `\scriptsize` beside `\small`.
@@ -51,6 +51,7 @@ impl Block {
         let styled = |text: &String| match self.style {
             Style::Plain => escape(text),
             Style::Bold => format!(r"\textbf{{{}}}", escape(text)),
+            Style::Minor if self.is_name => format!(r"\quad{{\scriptsize {}}}", escape(text)),
             Style::Minor => format!(r"{{\scriptsize {}}}", escape(text)),
         };
         let lines = Vec::from_iter(self.lines.iter().map(styled)).join(r"\\");
@@ -71,7 +72,7 @@ fn parts<T>(items: &[T], size: impl Fn(&T) -> f64, most: f64) -> Vec<Range<usize
     let even = total / (total / most.max(1.0)).ceil().max(1.0);
     let (mut parts, mut start, mut sum) = (Vec::new(), 0, 0.0);
     for (place, size) in items.iter().map(size).enumerate() {
-        if place > start && (sum >= even - 1e-9 || sum + size > most) {
+        if place > start && (sum + size / 2.0 > even || sum + size > most) {
             parts.push(start..place);
             (start, sum) = (place, 0.0);
         }
@@ -107,12 +108,12 @@ impl<'a> Layout<'a> {
                 .iter()
                 .map(|row| row[place].width())
                 .fold(0.0, f64::max);
-            // Long words are kept whole, and a long heading to a few lines.
-            let words = title
-                .split(' ')
-                .map(width)
-                .fold(width(title) / 3.0, f64::max);
-            let ems = body.max(HEADING).max(words.min(NAME)) + 0.01;
+            // Short phrases are kept whole, and a long heading to a few lines.
+            let phrases = title.split_inclusive(", ").map(|it| width(it).min(HEADING));
+            let ems = phrases
+                .fold(body, f64::max)
+                .max((width(title) / 3.0).min(NAME))
+                + 0.01;
             let block = Block::new(title, ems, Style::Plain, place < table.names);
             widths.push(body.max(block.width()) + GAP);
             header.push(block);
@@ -152,14 +153,19 @@ impl<'a> Layout<'a> {
 
     /// Some rows, in the first column and some others. Should the font be wider than was
     /// reckoned, it shrinks to fit.
-    fn tabular(&self, rows: Range<usize>, others: &Range<usize>) -> String {
-        let columns = Vec::from_iter([0].into_iter().chain(others.start + 1..others.end + 1));
+    fn tabular(&self, rows: Range<usize>, others: Range<usize>) -> String {
+        let columns = Vec::from_iter([0].into_iter().chain(others));
         let align = |block: &Block| if block.is_name { 'l' } else { 'r' };
         let line = |row: &Vec<Block>, level| {
             let cells = columns
                 .iter()
                 .map(|&it| row[it].latex(level, align(&row[it])));
-            format!("    {} \\\\\n", Vec::from_iter(cells).join(" & "))
+            let space = if row[0].style == Style::Minor {
+                "[2pt]"
+            } else {
+                ""
+            };
+            format!("    {} \\\\{space}\n", Vec::from_iter(cells).join(" & "))
         };
         format!(
             r"  \resizebox{{\ifdim\width>\linewidth\linewidth\else\width\fi}}{{!}}{{\begin{{tabular}}{{@{{}}{}@{{}}}}
@@ -173,6 +179,26 @@ impl<'a> Layout<'a> {
             line(&self.header, 'b'),
             String::from_iter(self.rows[rows].iter().map(|row| line(row, 't'))),
         )
+    }
+
+    /// The columns after the first, in runs that fit a page. A group is split only if it must be.
+    fn panels(&self) -> Vec<Range<usize>> {
+        let (room, mut first) = (PAGE - self.widths[0], 1);
+        let size = |columns: &Range<usize>| self.widths[columns.clone()].iter().sum::<f64>();
+        let mut units = Vec::new();
+        for (title, count) in self.table.spans(&Vec::from_iter(1..self.widths.len())) {
+            let group = first..first + count;
+            match !title.is_empty() && size(&group) <= room {
+                true => units.push(group),
+                false => units.extend(group.map(|it| it..it + 1)),
+            }
+            first += count;
+        }
+        let columns = |part: Range<usize>| match &units[part] {
+            [] => 1..1,
+            units => units[0].start..units[units.len() - 1].end,
+        };
+        parts(&units, size, room).into_iter().map(columns).collect()
     }
 
     /// Each tabular, with its height in lines.
@@ -189,9 +215,12 @@ impl<'a> Layout<'a> {
             LINES.saturating_sub(head) as f64,
         );
         let mut tabulars = Vec::new();
-        for columns in parts(&self.widths[1..], |&it| it, PAGE - self.widths[0]) {
+        for columns in self.panels() {
             for (from, to) in down.iter().map(|it| (starts[it.start], starts[it.end])) {
-                tabulars.push((self.tabular(from..to, &columns), head + lines(from, to)));
+                tabulars.push((
+                    self.tabular(from..to, columns.clone()),
+                    head + lines(from, to),
+                ));
             }
         }
         tabulars

@@ -38,14 +38,14 @@ impl Notes {
     }
 }
 
-/// Each sentence on the data once, after the settings that it holds for unless that is all.
+/// Each sentence on the data once, after the columns that it holds for unless that is all.
 fn once(results: &Results, sentences: fn(&Inferred) -> &Vec<String>) -> Vec<String> {
     let columns = || results.columns.iter();
     let line = |sentence: &String| {
         let has_it = |column: &&Column| sentences(&column.data).contains(sentence);
         let place = |column: &Column| {
-            let mut setting = columns().filter(|it| it.label[0] == column.label[0]);
-            match setting.all(|it| has_it(&it)) {
+            let mut group = columns().filter(|it| it.label[0] == column.label[0]);
+            match group.all(|it| has_it(&it)) {
                 true => column.label[0].clone(),
                 false => column.title(),
             }

@@ -129,3 +129,30 @@ fn shards_make_every_run_once_counted_from_0_or_from_1() {
         assert!(wrong.parse::<fl_bench::Shard>().is_err());
     }
 }
+
+#[test]
+fn rows_are_flagged_only_once_their_builds_differ() {
+    let desk = Desk::new(TWO);
+    desk.run();
+    let set_build = |run: &_, build: &str| edit(run, "run.json", |it| it["build"] = build.into());
+    let flags = || {
+        let (text, _) = desk.run();
+        let report = fl_bench::Report::read(&[desk.path("out")], None).unwrap();
+        assert_eq!(report.text(), text);
+        let flags = Vec::from_iter(desk.csv().iter().map(|it| it["another_build"] == "true"));
+        assert_eq!(text.contains('†'), flags.contains(&true));
+        flags
+    };
+    for run in [0, 1].iter().flat_map(|&row| desk.runs(row)) {
+        set_build(&run, "older");
+    }
+    assert_eq!(flags(), [false, false]);
+    set_build(&desk.runs(1)[0], "oldest");
+    assert_eq!(flags(), [false, true]);
+    desk.write_study(&format!("{TWO}methods.C.set.local.lr = 0.3"));
+    assert_eq!(flags(), [true, true, false]);
+    assert!(
+        desk.read("out/tables/main.tex")
+            .contains(r"\dag{} Made by another build")
+    );
+}

@@ -266,3 +266,48 @@ fn a_method_with_no_global_model_is_scored_by_its_own_rule_after_the_run_too() {
         desk.fl(&format!("report {name}")).ok();
     }
 }
+
+#[test]
+fn the_main_table_sets_personal_methods_against_a_baseline_by_their_personal_models() {
+    let desk = Desk::new();
+    let compare = "compare --algorithms fedavg,local --seeds 2 --rounds 2 --out out --baseline";
+    desk.fl(&format!("{compare} fedprox"))
+        .ends(2, &["--baseline: unknown method"]);
+    let ended = desk.fl(&format!("{compare} fedavg")).ok();
+    assert!(
+        ended.stdout.starts_with("Personal accuracy, %"),
+        "{}",
+        ended.stdout
+    );
+    let lines = table(&desk, "out");
+    let number = |row: usize, key: &str| lines[row][key].parse::<f64>().unwrap();
+    let due = number(1, "personal_accuracy") - number(0, "personal_accuracy");
+    assert!((number(1, "difference") - due).abs() < 1e-12);
+    let again = desk.fl("report out --baseline local").ok().stdout;
+    assert!(again.contains("difference from local"), "{again}");
+}
+
+#[test]
+fn a_comparison_tells_of_its_data_once() {
+    let desk = Desk::new();
+    // A label with a value for each row or two brings a warning.
+    let rows = (0..300).map(|n| format!("{n},{}.5\n", n / 2));
+    desk.write("a.csv", format!("x,label\n{}", String::from_iter(rows)));
+    let flags = "--data csv --set data.path=a.csv --rounds 1 --model linear --out out";
+    let ended = desk
+        .fl(&format!("compare --algorithms fedavg,fedprox {flags}"))
+        .ok();
+    let (said, page) = (ended.stderr + &ended.stdout, text(&desk, "out/report.html"));
+    for words in ["Label column", "Rows: ", "warning: "] {
+        assert_eq!(said.matches(words).count(), 1, "{said}");
+    }
+    let warning = said
+        .lines()
+        .find_map(|it| it.strip_prefix("warning: "))
+        .unwrap();
+    assert_eq!(
+        page.matches(&warning.replace('"', "&#34;")).count(),
+        1,
+        "{warning}"
+    );
+}
