@@ -126,7 +126,8 @@ impl Canvas {
         )
     }
 
-    /// A picture as wide as the line that it is put in, in the document's own font.
+    /// A picture as wide as the line that it is put in, in the document's own font. It is boxed
+    /// first, since as a macro's argument a large one would exhaust TeX's memory.
     pub fn tikz(&self) -> String {
         let point = |at: &At| format!("({},{})", short(at.0), short(at.1));
         // TeX reads lines of a limited length.
@@ -167,10 +168,10 @@ impl Canvas {
         }
         format!(
             r"% Needs tikz.
-\resizebox{{\linewidth}}{{!}}{{\begin{{tikzpicture}}[x=1pt, y=-1pt, inner sep=0pt, line join=round,
+{{\setbox8=\hbox{{\begin{{tikzpicture}}[x=1pt, y=-1pt, inner sep=0pt, line join=round,
   font=\normalfont\fontsize{{{FONT}}}{{{FONT}}}\selectfont]
 \useasboundingbox (0,0) rectangle ({WIDTH},{});
-{body}\end{{tikzpicture}}}}%
+{body}\end{{tikzpicture}}}}\resizebox{{\linewidth}}{{!}}{{\box8}}}}%
 ",
             self.height.ceil()
         )

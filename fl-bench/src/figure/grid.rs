@@ -67,7 +67,10 @@ impl Chart for Grid {
         let is_roomy = high > SMALL + 1.0 && wide > SMALL * widest([&show(self.most)]) + 1.0;
 
         let mut canvas = Canvas::new(TOP + height + FOOT);
-        for (row, column, value) in self.cells() {
+        // In order of shade, because TeX has room for only so many changes of colour.
+        let mut cells = Vec::from_iter(self.cells());
+        cells.sort_by(|a, b| a.2.total_cmp(&b.2));
+        for (row, column, value) in cells {
             let (x, y, share) = (column as f64, row as f64, value / self.most);
             if value > 0.0 {
                 canvas.fill(rectangle(at(x, y), at(x + 1.0, y + 1.0)), shade(share), 1.0);

@@ -8,8 +8,8 @@ use crate::latex::escape;
 use crate::text::{widest, width, wrap};
 
 /// The widths of a column and of a page, in ems of `\small`, with what shrinking can still be read.
-const COLUMN: f64 = 29.0;
-const PAGE: f64 = 58.0;
+const COLUMN: f64 = 31.0;
+const PAGE: f64 = 64.0;
 /// The space between two columns of a table.
 const GAP: f64 = 0.9;
 /// The longest line in a name, and in a heading over numbers that are no wider.
