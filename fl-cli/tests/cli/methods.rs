@@ -290,8 +290,8 @@ fn the_main_table_sets_personal_methods_against_a_baseline_by_their_personal_mod
 #[test]
 fn a_comparison_tells_of_its_data_once() {
     let desk = Desk::new();
-    // A label with a value for each row or two brings a warning.
-    let rows = (0..300).map(|n| format!("{n},{}.5\n", n / 2));
+    // Labels that are many and far apart bring a warning.
+    let rows = (0..300).map(|n| format!("{n},{}\n", n % 30 * 7));
     desk.write("a.csv", format!("x,label\n{}", String::from_iter(rows)));
     let flags = "--data csv --set data.path=a.csv --rounds 1 --model linear --out out";
     let ended = desk
