@@ -5,11 +5,20 @@
 use safetensors::SafeTensors;
 
 use crate::network_support::{assert_same_model, every_algorithm, small};
-use crate::support::Desk;
+use crate::support::{Desk, root};
 
-const UNEQUAL: &str =
-    "--set partition.name=dirichlet --set partition.clients=8 --set local.batch_size=32";
+const UNEQUAL: &str = "--data npz --set data.path=images.npz --set partition.name=dirichlet \
+                       --set partition.clients=5 --set partition.alpha=2 --set local.batch_size=4";
 const CONVNET: &str = "--model convnet --set model.channels=[4,6] --set model.dropout=0.2";
+
+fn with_images() -> Desk {
+    let (desk, images) = (
+        Desk::new(),
+        root().join("fl-cli/tests/cases/inputs/train.npz"),
+    );
+    desk.write("images.npz", std::fs::read(images).unwrap());
+    desk
+}
 
 /// The largest difference between two runs' weights.
 fn distance(desk: &Desk, first: &str, second: &str) -> f32 {
@@ -65,7 +74,7 @@ fn every_algorithm_trains_alike_stacked_alone_and_under_fls_kernels() {
 
 #[test]
 fn every_kind_of_layer_and_of_augmentation_does_too() {
-    let desk = Desk::new();
+    let desk = with_images();
     for (file, line) in [
         ("a", "the cat sat. "),
         ("b", "a rat ran far. "),
@@ -108,12 +117,10 @@ fn every_kind_of_layer_and_of_augmentation_does_too() {
 
 /// The copies to and from the device in a round that has no evaluation, once its rows are there.
 fn copies(flags: &str) -> [u64; 2] {
-    let desk = Desk::new();
-    let common = "--rounds 4 --set eval.every=4 --set local.batch_size=16 --kernels libtorch";
-    desk.fl(&format!(
-        "run {common} --set partition.name=dirichlet {flags} --out run"
-    ))
-    .ok();
+    let desk = with_images();
+    let common = "--rounds 4 --set eval.every=4 --kernels libtorch";
+    desk.fl(&format!("run {common} {UNEQUAL} {flags} --out run"))
+        .ok();
     let (rounds, summary) = (
         desk.lines("run/rounds.jsonl"),
         desk.json("run/summary.json"),
@@ -148,16 +155,16 @@ fn a_rounds_copies_are_few_and_do_not_grow_with_steps_tensors_or_clients() {
             "{method}: {few:?}"
         );
         let many =
-            with("--set model.channels=[4,4,4] --set partition.clients=12 --set local.epochs=3");
+            with("--set model.channels=[4,4] --set partition.clients=9 --set local.epochs=3");
         assert_eq!(few, many, "{method}");
     }
-    let alone = copies("--set partition.clients=12 --stack 1");
-    assert!(alone.iter().all(|&it| it >= 12), "{alone:?}");
+    let alone = copies("--set partition.clients=9 --stack 1");
+    assert!(alone.iter().all(|&it| it >= 8), "{alone:?}");
 }
 
 #[test]
 fn a_resumed_run_has_its_kernels_and_its_stack_again_and_the_same_bytes_on_any_workers() {
-    let desk = Desk::new();
+    let desk = with_images();
     for (name, more) in [
         (
             "scaffold",

@@ -65,3 +65,23 @@ fn a_checkpoint_cut_off_or_changed_anywhere_is_never_used() {
     }
     assert!(usable(&whole));
 }
+
+#[cfg(fl_libtorch)]
+#[test]
+fn states_that_outgrow_the_device_leave_it_and_give_the_same_bytes() {
+    // 64 states of 2.4 MB are past the 128 MiB that stay on the CPU as a device.
+    let keys = [
+        "partition.name=iid",
+        "partition.clients=64",
+        "model.hidden=[8000]",
+        "eval.every=9",
+    ];
+    let trial = fedavg()
+        .set(&["algorithm.name=scaffold", "rounds=2"])
+        .set(&keys);
+    let trial = trial.on(fl_core::Device::composed());
+    let run = trial.run();
+    let copies = run.rounds[1].copies_from_device.unwrap();
+    assert!((8..128).contains(&copies), "{copies}");
+    run.assert_same(&trial.encoded().run(), "a state is the same wherever it is");
+}

@@ -9,6 +9,8 @@ settings! {
     struct Probe {
         /// The client that panics.
         panics: Option<usize> = None;
+        /// The round in which clients ask for more memory than there is.
+        greedy_in: Option<usize> = None;
     }
 }
 
@@ -27,6 +29,7 @@ struct Tally {
 struct Counter {
     answered: usize,
     panics: Option<usize>,
+    greedy_in: Option<usize>,
 }
 
 impl Algorithm for Probe {
@@ -38,8 +41,11 @@ impl Algorithm for Probe {
     }
 
     fn client(&self, _: &Setup) -> Result<Counter> {
-        let (answered, panics) = (0, self.panics);
-        Ok(Counter { answered, panics })
+        Ok(Counter {
+            answered: 0,
+            panics: self.panics,
+            greedy_in: self.greedy_in,
+        })
     }
 }
 
@@ -83,6 +89,13 @@ impl Client for Counter {
         let id = context.id().index();
         assert_ne!(self.panics, Some(id), "on purpose");
         assert_eq!(context.take::<u32>(), None, "scratch ends with its round");
+        if self.greedy_in == Some(context.round().number()) {
+            let device = context.local().model().device().burn();
+            drop(fl_core::burn::tensor::Tensor::<1>::empty(
+                [1 << 50],
+                &device,
+            ));
+        }
         context.keep(id as u32);
         context.record("id", id as f64);
         self.answered += 1;
@@ -133,4 +146,33 @@ fn figures_bytes_and_time_of_a_further_exchange_reach_the_logs() {
 fn a_panic_in_a_client_ends_the_run_with_an_error_that_names_it() {
     let error = probe().set(&["algorithm.panics=4"]).error().to_string();
     assert!(error.starts_with("round 1: client 4: panicked"), "{error}");
+}
+
+#[cfg(fl_libtorch)]
+#[test]
+fn a_device_that_runs_out_of_memory_ends_the_run_with_advice_and_a_checkpoint() {
+    let (folder, mut registry) = (tempfile::tempdir().unwrap(), Registry::default());
+    fl_data::register(&mut registry);
+    fl_models::register(&mut registry);
+    fl_engine::register(&mut registry);
+    registry.algorithms.add::<Probe>("probe");
+    let config =
+        fl_core::config::Config::parse("algorithm.greedy_in = 3", "test".as_ref()).unwrap();
+    let experiment = fl_engine::Experiment::new(&config, &registry).unwrap();
+    let mut options = fl_engine::Options::default();
+    options.device = fl_core::Device::composed();
+    let run = fl_engine::Run::create(experiment, folder.path(), &options).unwrap();
+    let error = run.finish(&mut ()).unwrap_err().to_string();
+    assert!(error.starts_with("round 3") && error.len() < 250, "{error}");
+    assert!(
+        error.contains("ran out of memory when 4503599627370496 bytes")
+            && error.contains("--stack"),
+        "{error}"
+    );
+    assert!(
+        folder
+            .path()
+            .join("checkpoint/round-000000000002.ckpt")
+            .is_file()
+    );
 }

@@ -238,9 +238,10 @@ impl Device {
         }
     }
 
-    /// What [`with_stack`](Self::with_stack) was given.
+    /// The size of its stacks, if that is fixed: by [`with_stack`](Self::with_stack), or at 1 under fl's
+    /// kernels.
     pub fn stack(&self) -> Option<usize> {
-        self.stack
+        self.stack.or(self.is_host().then_some(1))
     }
 
     /// Whether values stay in ordinary memory, where fl's own kernels work on them.

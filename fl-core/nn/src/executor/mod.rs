@@ -65,6 +65,8 @@ operations! {
     /// The mean loss of each of the `clients` of a stack.
     fn cross_entropies(logits: Tensor<2>, targets: Tensor<1, Int>, clients: usize) -> Tensor<1>;
 
+    /// Readies the weights for a forward pass.
+    fn prepare(pass: &Pass) -> ();
     /// The next one or more batches.
     fn load(cursor: Box<Cursor>) -> (Box<Cursor>, Vec<Batch>);
     /// The most bytes and rows that a batch of an evaluation should have.

@@ -30,6 +30,7 @@ pub use spec::{Architecture, Spec};
 use survey::{Origin, Survey};
 
 use crate::Device;
+use crate::executor::Executor;
 use crate::params::{Layout, Params, Part};
 use crate::pass::{Binding, Mode, Pass, Tables};
 pub use crate::pass::{Given, LayerCall};
@@ -209,7 +210,7 @@ impl Model {
     }
 
     pub(crate) fn forward(&self, input: Tensor<2>, pass: &mut Pass) -> Outputs {
-        pass.align();
+        Executor::of(self.device()).prepare(pass);
         pass.moved.clear();
         let outputs = self.0.network.forward(input, pass);
         pass.blend();

@@ -32,7 +32,7 @@ impl Model {
     #[doc(hidden)]
     pub fn stack_size(&self, batch_rows: usize, workers: usize) -> usize {
         let device = self.device();
-        if let Some(size) = device.stack().or(device.is_host().then_some(1)) {
+        if let Some(size) = device.stack() {
             return size;
         }
         // On the CPU it must not depend on the workers, since the results depend on it.

@@ -52,29 +52,4 @@ impl Pass {
         self.keys_drawn += 2;
         [(); 2].map(|()| rand::Rng::next_u32(&mut self.stream))
     }
-
-    /// libtorch's results on the CPU depend on where in memory the weights lie. So there they are
-    /// laid out in one way, whether they were trained, stacked or read from a file.
-    pub(crate) fn align(&mut self) {
-        if self.device.is_host() || self.device.is_gpu() {
-            return;
-        }
-        let (clients, entries) = (
-            self.stack.as_ref().map_or(1, |it| it.clients),
-            self.layout.entries(),
-        );
-        for trained in [true, false] {
-            let is_in = |&index: &usize| {
-                let entry = &entries[index];
-                self.trained[index] == trained && !entry.is_statistic() && entry.serves(self.task)
-            };
-            let (indices, params) = (
-                Vec::from_iter((0..entries.len()).filter(is_in)),
-                &mut self.store().params,
-            );
-            if !indices.is_empty() {
-                params.set_whole(&indices, &params.whole_of(&indices).aligned(clients));
-            }
-        }
-    }
 }

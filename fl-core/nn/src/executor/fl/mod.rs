@@ -74,3 +74,5 @@ pub(super) fn evaluation_batch(_: &Device) -> [u64; 2] {
 pub(super) fn is_synchronous() -> bool {
     true
 }
+
+pub(super) fn prepare(_: &Pass) {}

@@ -45,7 +45,7 @@ pub(crate) fn conv(
     pass: &mut Pass,
 ) -> Tensor<4> {
     let ([_, inputs, side, _], scale) = (pass.shape(weight).map(|it| it as i64), pass.scale);
-    let [stride, padding] = [window.stride, window.padding].map(|it| [it as i64; 2]);
+    let [stride, padding] = [window.stride, window.padding].map(|it| it as i64);
     layer(
         [x],
         &Vec::from_iter([weight].into_iter().chain(bias)),
@@ -53,11 +53,30 @@ pub(crate) fn conv(
         |[x], w| {
             let (clients, kernels) = (w[0].size()[0], w[0].reshape([-1, inputs, side, side]));
             let bias = w.get(1).map(|bias| bias.reshape([-1]));
-            let y = side_by_side(x, clients).convolution(
+            // oneDNN writes out of bounds for the gradient of a 1×1 kernel with a stride, if the channel
+            // is last (libtorch 2.9). Leaving the other pixels out first is the same convolution.
+            let (x, stride, padding) = match side == 1 && stride > 1 {
+                true => {
+                    let padded = if padding == 0 {
+                        x.shallow_clone()
+                    } else {
+                        x.constant_pad_nd([padding; 4])
+                    };
+                    (
+                        padded
+                            .slice(2, None, None, stride)
+                            .slice(3, None, None, stride),
+                        1,
+                        0,
+                    )
+                }
+                false => (x.shallow_clone(), stride, padding),
+            };
+            let y = side_by_side(&x, clients).convolution(
                 &kernels,
                 bias,
-                stride,
-                padding,
+                [stride; 2],
+                [padding; 2],
                 [1, 1],
                 false,
                 [0, 0],
