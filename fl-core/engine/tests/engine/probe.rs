@@ -92,7 +92,7 @@ impl Client for Counter {
         if self.greedy_in == Some(context.round().number()) {
             let device = context.local().model().device().burn();
             drop(fl_core::burn::tensor::Tensor::<1>::empty(
-                [1 << 50],
+                [1_usize << 50],
                 &device,
             ));
         }
