@@ -144,10 +144,11 @@ fn every_optimiser_trains_a_stack_of_unequal_clients_as_it_does_each_alone() {
     for keys in ["", "momentum = 0.9; weight_decay = 0.1", "clip_norm = 0.2"] {
         assert_stacks(keys, PLAIN);
     }
-    // Adam would blow up the rounding before the norm, where some true gradients are zero.
+    // Adam would blow up the rounding before the norm, where some true gradients are zero. So would it
+    // after the norm of a single row, unless the shift is more than that rounding.
     assert_stacks("optimizer = 'adamw'; weight_decay = 0.1", |local, x, _| {
         Ok(local
-            .train(x)
+            .train(&(x + 0.3))
             .only(|it| !it.name().starts_with("hidden") && it.name() != "norm.weight")
             .run()?
             .model)

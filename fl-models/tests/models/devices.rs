@@ -82,7 +82,9 @@ fn train(
         build(name, keys, schema, device).unwrap(),
         random_rows(schema, 19),
     );
-    let mut x = model.init(&Stream::new(3));
+    // Under some seeds a value lies within rounding of a ReLU's kink, or of its neighbour in a pool,
+    // and the two executors then take different gradients there.
+    let mut x = model.init(&Stream::new(0));
     if let Ok(slice) = Slice::leading(model.layout(), width) {
         x = slice.take(&x);
     }
