@@ -5,8 +5,9 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::Result;
+use crate::libtorch::{self, Build};
 use crate::process::{self, variable};
-use crate::{Result, libtorch};
 
 /// What separates flags in cargo's `CARGO_ENCODED_*` variables.
 const SEPARATOR: &str = "\x1f";
@@ -23,25 +24,27 @@ pub fn root() -> Result<PathBuf> {
 pub struct Cargo {
     root: PathBuf,
     libtorch: PathBuf,
+    build: Build,
     mpi: bool,
 }
 
 impl Cargo {
-    pub fn with_libtorch() -> Result<Self> {
+    pub fn with_libtorch(build: Build) -> Result<Self> {
         if cfg!(unix) && variable("CXX").is_none() && process::find(&["c++"]).is_none() {
             return Err("libtorch's bindings need a C++ compiler: install g++ or clang".into());
         }
-        let (root, libtorch) = (root()?, libtorch::locate()?);
+        let (root, libtorch) = (root()?, libtorch::locate(build)?);
         Ok(Self {
             root,
             libtorch,
+            build,
             mpi: false,
         })
     }
 
     /// As [`with_libtorch`](Self::with_libtorch), and with MPI if `args` has `--mpi`. Also gives
     /// the other arguments.
-    pub fn as_asked(args: &[OsString]) -> Result<(Self, Vec<&OsString>)> {
+    pub fn as_asked(args: &[OsString], build: Build) -> Result<(Self, Vec<&OsString>)> {
         let others: Vec<_> = args.iter().filter(|arg| *arg != "--mpi").collect();
         let mpi = others.len() < args.len();
         // The `mpi` crate's own ways to be told of a library with no `mpicc` on the PATH.
@@ -56,7 +59,7 @@ impl Cargo {
         Ok((
             Self {
                 mpi,
-                ..Self::with_libtorch()?
+                ..Self::with_libtorch(build)?
             },
             others,
         ))
@@ -137,7 +140,11 @@ impl Cargo {
     pub fn build_fl(&self) -> Result<PathBuf> {
         process::run(self.compile("build").args(["--bin", "fl"]))?;
         let fl = format!("release/fl{}", env::consts::EXE_SUFFIX);
-        Ok(self.target()?.join(fl))
+        let fl = self.target()?.join(fl);
+        if self.build == Build::Cuda {
+            check_loads_cuda(&fl)?;
+        }
+        Ok(fl)
     }
 
     /// The folder for what is built.
@@ -151,4 +158,26 @@ impl Cargo {
     pub fn libtorch(&self) -> &Path {
         &self.libtorch
     }
+}
+
+/// Only a constant in burn-tch keeps the linker from dropping libtorch's CUDA half, and a program
+/// without it would say that there is no GPU. Nothing is checked where there is no `ldd`.
+fn check_loads_cuda(fl: &Path) -> Result {
+    let Some(loaded) = process::output(Command::new("ldd").arg(fl)) else {
+        return Ok(());
+    };
+    let fl = fl.display();
+    if let Some(line) = loaded.lines().find(|line| line.contains("not found")) {
+        return Err(format!(
+            "{fl} cannot start: {}. Add that library's folder to LD_LIBRARY_PATH",
+            line.trim()
+        ));
+    }
+    if !loaded.contains("libtorch_cuda.so") {
+        return Err(format!(
+            "{fl} does not load libtorch_cuda.so, so it would find no GPU. If that library is \
+             newer than the build, run `cargo clean --release` and build again"
+        ));
+    }
+    Ok(())
 }

@@ -7,6 +7,7 @@ use std::process::Command;
 
 use crate::cache::{remove_folder, unwritable};
 use crate::cargo::{Cargo, root};
+use crate::libtorch::Build;
 use crate::{Result, bundle, process};
 
 /// What is copied from the checkout.
@@ -25,12 +26,11 @@ pub fn run() -> Result {
     if OS != "linux" {
         return Err("dist makes archives for Linux alone; elsewhere, use `cargo install`".into());
     }
-    let (cargo, root) = (Cargo::with_libtorch()?, root()?);
+    let (cargo, root) = (Cargo::with_libtorch(Build::Cpu)?, root()?);
     bundle::check(cargo.libtorch())?;
     let built = cargo.build_fl()?;
     let name = format!("fl-{}-{ARCH}-{OS}", env!("CARGO_PKG_VERSION"));
-    let dist = cargo.target()?.join("dist");
-    let folder = dist.join(&name);
+    let folder = cargo.target()?.join("dist").join(name);
     remove_folder(&folder)?;
 
     let fl = bundle::make(&built, cargo.libtorch(), &folder)?;
@@ -46,15 +46,20 @@ pub fn run() -> Result {
         fs::write(&file, script).map_err(unwritable(&file))?;
     }
 
-    let archive = format!("{name}.tar.gz");
-    eprintln!("Packing {archive}");
-    let partial = dist.join(format!("{archive}.partial"));
+    archive(&folder)
+}
+
+/// Replaces `folder` with an archive of it, and prints where that is.
+pub fn archive(folder: &Path) -> Result {
+    let archive = folder.with_added_extension("tar.gz");
+    eprintln!("Packing {}", archive.display());
+    let partial = archive.with_added_extension("partial");
     let mut tar = Command::new("tar");
     tar.args(["--owner=0", "--group=0", "-czf"]).arg(&partial);
-    process::run(tar.arg("-C").arg(&dist).arg(&name))?;
-    let archive = dist.join(archive);
+    tar.arg("-C").arg(folder.join(".."));
+    process::run(tar.args(folder.file_name()))?;
     fs::rename(partial, &archive).map_err(unwritable(&archive))?;
-    remove_folder(&folder)?;
+    remove_folder(folder)?;
     println!("{}", archive.display());
     Ok(())
 }

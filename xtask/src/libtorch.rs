@@ -1,31 +1,80 @@
 //! Finding libtorch, or installing it.
 
 use std::env::consts::{ARCH, DLL_PREFIX, DLL_SUFFIX, OS};
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::Result;
 use crate::cache::{CONDA_BUILD, Install, conda_create, remove_folder, unwritable};
 use crate::process::{self, variable};
+use crate::{Result, wheel};
 
 /// The release that is installed.
 pub const VERSION: &str = "2.9.1";
 /// Any release of this series will do: `tch` is generated from its headers.
 const SERIES: &str = "2.9";
 
+/// What a libtorch must be able to run on. One for CUDA runs on the CPU too.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Build {
+    Cpu,
+    Cuda,
+}
+
+impl Build {
+    /// CUDA, if `args` has `--cuda` or names a CUDA device. Also gives all of them but `--cuda`.
+    pub fn asked(args: &[OsString]) -> (Self, Vec<OsString>) {
+        let others = Vec::from_iter(args.iter().filter(|arg| *arg != "--cuda").cloned());
+        let starts = |arg: &OsString, start| arg.to_string_lossy().starts_with(start);
+        let is_cuda = others.len() < args.len()
+            || args.iter().any(|arg| starts(arg, "--device=cuda"))
+            || (args.windows(2)).any(|pair| pair[0] == "--device" && starts(&pair[1], "cuda"));
+        (if is_cuda { Self::Cuda } else { Self::Cpu }, others)
+    }
+}
+
 /// A folder that holds libtorch's `lib` and `include`, from the first source that has one.
-pub fn locate() -> Result<PathBuf> {
+pub fn locate(build: Build) -> Result<PathBuf> {
     if let Some(given) = variable("LIBTORCH") {
         let folder = std::path::absolute(&given).unwrap_or(given.into());
-        return checked(&folder).map_err(|cause| {
+        return checked_for(build, &folder).map_err(|cause| {
             format!("LIBTORCH is set, but {cause}.\nCorrect it, or unset it to have one installed.")
         });
     }
+    match build {
+        Build::Cpu => for_cpu(),
+        Build::Cuda => for_cuda(),
+    }
+}
+
+fn for_cuda() -> Result<PathBuf> {
+    let of_python = match python(Build::Cuda) {
+        Ok((_, folder)) => return Ok(folder),
+        Err(cause) => cause,
+    };
+    let package = wheel::environment().and_then(|install| wheel::package(install.folder()));
+    let found = package.and_then(|folder| checked_for(Build::Cuda, &folder));
+    found.map_err(|of_wheel| {
+        format!(
+            "libtorch {SERIES} for CUDA was not found, and could not be installed.
+
+  LIBTORCH: not set
+  Python: {of_python}
+  PyPI's wheel: {of_wheel}
+
+Do one of these, then run the command again:
+  - put a python3 of 3.10 or later on the PATH, with its venv module and 10 GB free;
+  - unpack libtorch {VERSION} for CUDA from pytorch.org, and set LIBTORCH to its folder."
+        )
+    })
+}
+
+fn for_cpu() -> Result<PathBuf> {
     type Source = fn(&Install) -> Result<PathBuf>;
     let sources: [(&str, Source); 4] = [
         ("an earlier install", earlier),
-        ("Python", python),
+        ("Python", |_| Ok(python(Build::Cpu)?.1)),
         ("conda-forge", conda),
         ("PyTorch's archive", archive),
     ];
@@ -76,6 +125,18 @@ fn checked(folder: &Path) -> Result<PathBuf> {
     Ok(folder.into())
 }
 
+fn checked_for(build: Build, folder: &Path) -> Result<PathBuf> {
+    let folder = checked(folder)?;
+    let library = format!("lib/{DLL_PREFIX}torch_cuda{DLL_SUFFIX}");
+    if build == Build::Cuda && !folder.join(&library).is_file() {
+        let folder = folder.display();
+        return Err(format!(
+            "{folder} is not built for CUDA: it has no {library}"
+        ));
+    }
+    Ok(folder)
+}
+
 fn earlier(install: &Install) -> Result<PathBuf> {
     if !install.is_finished() {
         return Err(format!("none in {}", install.folder().display()));
@@ -83,7 +144,8 @@ fn earlier(install: &Install) -> Result<PathBuf> {
     checked(install.folder())
 }
 
-fn python(_: &Install) -> Result<PathBuf> {
+/// The Python on the PATH and its libtorch, if that will do.
+pub fn python(build: Build) -> Result<(PathBuf, PathBuf)> {
     // Finds the package without importing it, which takes seconds.
     const WHERE: &str = "import importlib.util, sys
 print(importlib.util.find_spec('torch').submodule_search_locations[0])
@@ -94,7 +156,8 @@ print(sys.prefix)";
         return Err(format!("{} has no torch", python.display()));
     };
     // Conda keeps the libraries in its prefix, and a wheel keeps them in the package.
-    checked(prefix.as_ref()).or_else(|_| checked(package.trim().as_ref()))
+    let check = |folder: &str| checked_for(build, folder.trim().as_ref());
+    Ok((python, check(prefix).or_else(|_| check(package))?))
 }
 
 fn conda(install: &Install) -> Result<PathBuf> {

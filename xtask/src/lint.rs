@@ -3,13 +3,14 @@
 use std::ffi::OsString;
 
 use crate::cargo::Cargo;
+use crate::libtorch::Build;
 use crate::{Result, process};
 
 const DENY: [&str; 2] = ["-D", "warnings"];
 
 /// Runs rustfmt, clippy and rustdoc, the quickest first.
-pub fn run(args: &[OsString]) -> Result {
-    let (cargo, _) = Cargo::as_asked(args)?;
+pub fn run(args: &[OsString], build: Build) -> Result {
+    let (cargo, _) = Cargo::as_asked(args, build)?;
     process::run(cargo.command("fmt").args(["--all", "--check"]))?;
     let mut clippy = cargo.compile("clippy");
     process::run(clippy.args(["--all-targets", "--"]).args(DENY))?;

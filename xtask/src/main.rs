@@ -4,6 +4,7 @@ mod bundle;
 mod cache;
 mod cargo;
 mod dist;
+mod gpu_check;
 mod libtorch;
 mod lint;
 mod new_algo;
@@ -11,11 +12,13 @@ mod new_model;
 mod peers;
 mod process;
 mod reproduce;
+mod wheel;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
 use cargo::Cargo;
+use libtorch::Build;
 
 /// An error is the message for the user.
 type Result<T = ()> = std::result::Result<T, String>;
@@ -31,6 +34,7 @@ Usage: cargo xtask CHORE [ARGS]
   test [FILTER]    run the tests; further arguments go to `cargo test`
   bench [FILTER]   time the parts of a round
   build            leave the binary at target/release/fl
+  gpu-check        the known answers and the speed on a GPU; see its --help
   dist             pack fl with its libtorch into an archive under target/dist
   lint             rustfmt, clippy and rustdoc, with warnings denied
   new-algo NAME    make fl-algos/NAME, and register it
@@ -38,22 +42,25 @@ Usage: cargo xtask CHORE [ARGS]
 
 With --mpi, test, build and lint include MPI, which needs mpicc and libclang.
 A chore that compiles first finds libtorch 2.9, or installs it in your cache folder.
+With --cuda, or with --device cuda, all but dist take a libtorch for CUDA.
 ";
 
 fn main() -> ExitCode {
     let args: Vec<OsString> = std::env::args_os().skip(1).collect();
     let chore = args.first().map(|chore| chore.to_string_lossy());
-    let rest = args.get(1..).unwrap_or_default();
+    let (asked, rest) = Build::asked(args.get(1..).unwrap_or_default());
+    let rest = &rest[..];
     let at_most_mpi = rest.iter().all(|arg| arg == "--mpi");
     let outcome = match (chore.as_deref().unwrap_or("help"), rest) {
-        ("compare", _) if rest.contains(&"--peers".into()) => peers::run(rest),
-        ("run" | "compare", _) => fl(&args),
-        ("reproduce", _) => reproduce::run(rest),
-        ("test", _) => test(rest),
-        ("bench", _) => bench(rest),
-        ("dist", []) => dist::run(),
-        ("build", _) if at_most_mpi => build(rest),
-        ("lint", _) if at_most_mpi => lint::run(rest),
+        ("compare", _) if rest.contains(&"--peers".into()) => peers::run(rest, asked),
+        (command @ ("run" | "compare"), _) => fl(command, rest, asked),
+        ("reproduce", _) => reproduce::run(rest, asked),
+        ("test", _) => test(rest, asked),
+        ("bench", _) => bench(rest, asked),
+        ("gpu-check", _) => gpu_check::run(rest, asked),
+        ("dist", []) if asked == Build::Cpu => dist::run(),
+        ("build", _) if at_most_mpi => build(rest, asked),
+        ("lint", _) if at_most_mpi => lint::run(rest, asked),
         ("new-algo", [name]) => new_algo::run(&name.to_string_lossy()),
         ("new-model", [name]) => new_model::run(&name.to_string_lossy()),
         ("help" | "--help" | "-h", _) => {
@@ -78,23 +85,23 @@ fn main() -> ExitCode {
     }
 }
 
-fn fl(args: &[OsString]) -> Result {
-    let cargo = Cargo::with_libtorch()?;
-    process::become_(cargo.program(cargo.build_fl()?).args(args))
+fn fl(command: &str, args: &[OsString], build: Build) -> Result {
+    let cargo = Cargo::with_libtorch(build)?;
+    process::become_(cargo.program(cargo.build_fl()?).arg(command).args(args))
 }
 
-fn test(args: &[OsString]) -> Result {
-    let (cargo, args) = Cargo::as_asked(args)?;
+fn test(args: &[OsString], build: Build) -> Result {
+    let (cargo, args) = Cargo::as_asked(args, build)?;
     process::become_(cargo.compile("test").args(args))
 }
 
-fn bench(args: &[OsString]) -> Result {
-    let mut bench = Cargo::with_libtorch()?.compile("test");
+fn bench(args: &[OsString], build: Build) -> Result {
+    let mut bench = Cargo::with_libtorch(build)?.compile("test");
     // `cargo bench` would take a profile of its own. The flag has criterion measure.
     process::become_(bench.args(["--bench", "parts", "--", "--bench"]).args(args))
 }
 
-fn build(args: &[OsString]) -> Result {
-    println!("{}", Cargo::as_asked(args)?.0.build_fl()?.display());
+fn build(args: &[OsString], build: Build) -> Result {
+    println!("{}", Cargo::as_asked(args, build)?.0.build_fl()?.display());
     Ok(())
 }

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::cargo::{Cargo, root};
+use crate::libtorch::Build;
 use crate::{Result, process};
 
 const FOLDER: &str = "configs/recipes";
@@ -19,7 +20,7 @@ struct Recipe {
     is_long: bool,
 }
 
-pub fn run(args: &[OsString]) -> Result {
+pub fn run(args: &[OsString], build: Build) -> Result {
     let folder = root()?.join(FOLDER);
     let mut recipes = read(&folder, false)?;
     recipes.extend(read(&folder.join(LONG), true)?);
@@ -37,7 +38,7 @@ pub fn run(args: &[OsString]) -> Result {
         return Err(format!("there is no recipe {name:?}\n\n{}", list(&recipes)));
     }
     let (out, flags) = take_out(flags)?;
-    let cargo = Cargo::with_libtorch()?;
+    let cargo = Cargo::with_libtorch(build)?;
     let fl = cargo.build_fl()?;
     for recipe in chosen {
         println!("== {}: {}", recipe.name, recipe.about);

@@ -67,6 +67,12 @@ impl Machine {
         self.home.join(folder)
     }
 
+    /// The same for libtorch 2.9 with CUDA.
+    pub fn cuda_libtorch(&self, folder: &str) -> PathBuf {
+        self.write(&format!("{folder}/lib/libtorch_cuda.so"), "");
+        self.libtorch(folder, 9)
+    }
+
     pub fn xtask(&self, args: &[&str], variables: &[(&str, &str)]) -> Outcome {
         let log = self.write("cargo.log", "");
         let output = Command::new(self.home.join("clone/target/debug/xtask"))

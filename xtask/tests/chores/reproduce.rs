@@ -38,10 +38,10 @@ fn a_long_recipe_runs_only_by_name_and_each_has_a_folder_of_its_own() {
         "Not run, unless named: c",
     ];
     assert_eq!(calls(&machine, &["reproduce"]), all);
-    let one = ["reproduce", "c", "--out", "x", "--device", "cuda"];
+    let one = ["reproduce", "c", "--out", "x", "--device", "flex"];
     assert_eq!(
         calls(&machine, &one),
-        ["fl compare long/c.toml --device cuda --out x/c"]
+        ["fl compare long/c.toml --device flex --out x/c"]
     );
 }
 
