@@ -8,7 +8,9 @@ import json
 import os
 import sys
 import tempfile
+import textwrap
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from importlib.util import find_spec
@@ -121,14 +123,16 @@ def main() -> None:
         flags, deadline = ([], start + SECONDS) if on_gpu else (["--kernels", "libtorch"], None)
         setup = Setup(args.fl, Path(data), args.device, all_cores(), flags, variables, deadline)
         failures = check_answers(setup)
-        # Imported late, since it imports PyTorch.
+        # Imported late, since it imports PyTorch, which misses NumPy though nothing here needs it.
+        warnings.filterwarnings("ignore", "Failed to initialize NumPy")
         import stand_in
 
         stand_in.write(setup.data / "cifar10")
         for workload, changes in (ON_GPU if on_gpu else ON_CPU).items():
             failures += check_speed(setup, workload, changes, peers)
     for failure in failures:
-        print(f"FAILED {failure}")
+        # An error of libtorch's goes on with its whole stack.
+        print(f"FAILED {textwrap.shorten(failure, 400)}")
     print(f"{'Failed' if failures else 'Passed'} in {time.monotonic() - start:.0f} s.")
     sys.exit(1 if failures else 0)
 

@@ -12,6 +12,10 @@ use crate::process::{self, variable};
 /// What separates flags in cargo's `CARGO_ENCODED_*` variables.
 const SEPARATOR: &str = "\x1f";
 
+/// Has the bindings read a tensor's storage directly, and not by a virtual call. libtorch 2.10 moved
+/// the virtual functions but kept the fields, so `gpu-check --pack` needs this to run on later wheels.
+const DIRECT_STORAGE: &str = "-DC10_DISABLE_TENSORIMPL_EXTENSIBILITY";
+
 /// The workspace's top folder.
 pub fn root() -> Result<PathBuf> {
     // Read at run time: a binary from a shared build cache may have been compiled in another clone.
@@ -103,6 +107,11 @@ impl Cargo {
             .env("LIBTORCH_BYPASS_VERSION_CHECK", "1")
             .envs([self.flags("RUSTFLAGS", &[])])
             .envs([self.flags("RUSTDOCFLAGS", &[])]);
+        if self.build == Build::Cuda && cfg!(target_os = "linux") {
+            let mut flags = variable("CXXFLAGS").unwrap_or_default();
+            flags.extend([" ", DIRECT_STORAGE].map(OsStr::new));
+            command.env("CXXFLAGS", flags);
+        }
         command
     }
 

@@ -83,8 +83,10 @@ fn the_flag_or_a_cuda_device_chooses_it_and_only_the_device_is_passed_on() {
         let outcome = machine.xtask(&Vec::from_iter(typed.split(' ')), &[]);
         assert!(outcome.used(libtorch), "{typed}");
         assert_eq!(outcome.stdout, given);
+        assert_eq!(outcome.cargo.contains("CXXFLAGS="), libtorch == &cuda);
     }
-    let tested = machine.xtask(&["test", "--cuda", "resume"], &[]);
+    let tested = machine.xtask(&["test", "--cuda", "resume"], &[("CXXFLAGS", "-O1")]);
+    assert!(tested.gave_cargo("CXXFLAGS=-O1 -DC10_DISABLE_TENSORIMPL_EXTENSIBILITY"));
     assert!(tested.used(&cuda) && tested.gave_cargo("test --release --workspace resume"));
     assert_eq!(machine.xtask(&["dist", "--cuda"], &[]).code, Some(2));
 }
