@@ -1,6 +1,6 @@
 //! Clients that run side by side on one thread, so that what they ask of the device is done at once.
 //!
-//! Each client's code runs unchanged in a fiber. It pauses only in [`together`], which fl calls to
+//! Each client's code runs unchanged in a fiber. It pauses only in `together`, which fl calls to
 //! load batches, run a pass, take a step and read a result. Once all have paused, those that ask
 //! for the same are served by one call. Nothing but the clients and their order decides who that is.
 
