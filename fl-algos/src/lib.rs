@@ -17,6 +17,8 @@ pub fn register(registry: &mut Registry) {
     fl_local::register(registry);
     fl_robust::register(registry);
     fl_fed_gnn::register(registry);
+    fl_objectives::register(registry);
+    fl_metrics::register(registry);
     fl_compression::register(registry);
     fl_fedsam::register(registry);
     fl_feddyn::register(registry);

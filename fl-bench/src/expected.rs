@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The measures that a figure can be given for, apart from those that a run names itself.
+/// The measures that a figure can be given for, apart from those that a run names itself. A
+/// metric's name can stand in place of `accuracy`.
 pub const MEASURES: [&str; 10] = [
     "final_accuracy",
     "best_accuracy",
@@ -17,7 +18,7 @@ pub const MEASURES: [&str; 10] = [
 ];
 
 /// How the measures start that a run names itself.
-pub const OWN_MEASURES: [&str; 2] = ["variant.", "figure."];
+pub const OWN_MEASURES: [&str; 3] = ["variant.", "figure.", "site."];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Expected {

@@ -42,8 +42,12 @@ pub fn split_table(holdings: &Holdings, limit: usize) -> String {
         true => header.extend(classes.iter().map(|class| shorten(class, 12))),
         false => header.push("Largest classes".into()),
     }
+    let label = |client: usize| match holdings.names.get(client) {
+        Some(name) => format!("{client} {}", shorten(name, 32)),
+        None => client.to_string(),
+    };
     let listed = counts.iter().take(limit).enumerate();
-    let mut rows = Vec::from_iter(listed.map(|(client, counts)| line(client.to_string(), counts)));
+    let mut rows = Vec::from_iter(listed.map(|(client, counts)| line(label(client), counts)));
     if counts.len() > limit {
         rows.push(vec![format!("{} more", counts.len() - limit).into()]);
     }
@@ -104,7 +108,7 @@ pub(crate) fn split_grid(holdings: &Holdings) -> Grid {
         z: if is_exact { "Rows" } else { "Mean rows" }.into(),
         columns: (0..counts.len())
             .step_by(across)
-            .map(|it| it.to_string())
+            .map(|it| holdings.name(it))
             .collect(),
         rows: classes.iter().step_by(down).cloned().collect(),
         most: values

@@ -51,7 +51,7 @@ pub fn doubts(cell: &Cell) -> Vec<String> {
             .all(|it| it.validation_accuracy == first.validation_accuracy)
     {
         return vec![format!(
-            "{method}: every value tried gave the same validation accuracy, so the choice says little."
+            "{method}: every value tried gave the same validation score, so the choice says little."
         )];
     }
     let at_edge = |(key, values): (&str, Vec<&Value>)| {

@@ -2,11 +2,31 @@
 
 use std::path::Path;
 
-use fl_engine::{Continual, Summary};
+use fl_engine::{Confusion, Continual, Criterion, Metrics, Summary};
 use indicatif::DecimalBytes;
 
 fn percent(share: f64) -> String {
     format!("{:.2}%", 100.0 * share)
+}
+
+/// A measure by its key, such as `test_auc`, as a person reads it.
+pub fn shown(key: &str, value: Option<f64>) -> String {
+    match value {
+        None => "undefined".into(),
+        Some(value) if key.ends_with("accuracy") => percent(value),
+        Some(value) => format!("{value:.4}"),
+    }
+}
+
+/// The most classes whose confusion matrix is shown.
+const CLASSES: usize = 5;
+
+/// The most sites that get a line.
+const SITES: usize = 30;
+
+/// A name from the data, with nothing that a terminal would obey.
+pub fn printable(name: &str) -> String {
+    name.replace(char::is_control, "\u{fffd}")
 }
 
 /// A line for each result, and last where the files are.
@@ -38,12 +58,39 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
         global(summary.validation_accuracy.map(percent)),
     );
     add(
+        "validation loss",
+        global(
+            summary
+                .validation_loss
+                .filter(|_| summary.validation_accuracy.is_none())
+                .map(|it| format!("{it:.4}")),
+        ),
+    );
+    let is_personal = |key: &str| key.starts_with("personal_");
+    for (key, value) in summary
+        .metrics
+        .iter()
+        .filter(|it| !is_personal(it.0) && !it.0.ends_with("_error"))
+    {
+        let error = summary.metrics.get(&format!("{key}_error"));
+        let error = error.map_or(String::new(), |it| {
+            format!(", from histograms, within {it:.1e}")
+        });
+        add(
+            &key.replace('_', " "),
+            global(Some(shown(key, value) + &error)),
+        );
+    }
+    add(
         "global model",
         is_untrained.then(|| match summary.personal {
             _ if summary.train_loss.is_none() && summary.dropped > 0 => {
                 "not trained; the replies were dropped".into()
             }
             Some(_) => "not trained; go by the accuracy by client".into(),
+            None if summary.metrics.get("personal_loss").is_some() => {
+                "not trained; go by the scores by client".into()
+            }
             None => "not trained; set partition.holdout to test the clients' own models".into(),
         }),
     );
@@ -52,10 +99,16 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
         summary.train_loss.map(|it| format!("{it:.4}")),
     );
     for (name, scores) in &summary.variants {
-        add(
-            &format!("accuracy, {name}"),
-            Some(percent(scores.test_accuracy)),
-        );
+        match scores.test_accuracy.is_nan() {
+            true => add(
+                &format!("loss, {name}"),
+                Some(format!("{:.4}", scores.test_loss)),
+            ),
+            false => add(
+                &format!("accuracy, {name}"),
+                Some(percent(scores.test_accuracy)),
+            ),
+        }
     }
     add(
         "accuracy by client",
@@ -64,9 +117,29 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
             format!("mean {mean}, weighted {weighted}, worst tenth {worst}")
         }),
     );
+    for (key, value) in summary.metrics.iter().filter(|it| is_personal(it.0)) {
+        let name = key["personal_".len()..].replace('_', " ");
+        add(
+            &format!("{name} by client"),
+            Some(format!("mean {}", shown(key, value))),
+        );
+    }
+    for (name, scores) in (summary.sites.iter()).filter(|_| summary.sites.len() <= SITES) {
+        add(&format!("  {}", printable(name)), Some(site(scores)));
+    }
     add(
         "validation by client",
         summary.personal_validation_accuracy.map(percent),
+    );
+    for (label, row) in summary.confusion_matrix.iter().flat_map(confusion) {
+        add(&label, Some(row));
+    }
+    add("best round", best(summary));
+    add(
+        "stopped early",
+        summary
+            .stopped_early
+            .then(|| format!("after round {}, by eval.patience", summary.rounds)),
     );
     add("partial scores", partial_scores(summary));
     if let Some(continual) = &summary.continual {
@@ -130,6 +203,68 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
         .iter()
         .map(|(label, value)| format!("{label:width$}  {value}"));
     lines.collect::<Vec<_>>().join("\n")
+}
+
+/// A site's accuracy, or in regression its loss; and its metrics.
+fn site(scores: &Metrics) -> String {
+    let accuracy = scores.get("test_accuracy");
+    let others = scores
+        .iter()
+        .filter(|(key, _)| accuracy.is_none() || !["test_accuracy", "test_loss"].contains(key));
+    let others = others.map(|(key, value)| {
+        format!(
+            "{} {}",
+            key.trim_start_matches("test_").replace('_', " "),
+            shown(key, value)
+        )
+    });
+    Vec::from_iter(accuracy.map(percent).into_iter().chain(others)).join(", ")
+}
+
+/// A line for each true class, if there are few.
+fn confusion(matrix: &Confusion) -> Vec<(String, String)> {
+    let names = Vec::from_iter(matrix.classes.iter().map(|it| printable(it)));
+    let line = |(name, counts): (&String, &Vec<u64>)| {
+        let cells = Vec::from_iter(
+            counts
+                .iter()
+                .zip(&names)
+                .map(|(count, name)| format!("{count} as {name}")),
+        );
+        (format!("class {name}"), cells.join(", "))
+    };
+    names
+        .iter()
+        .zip(&matrix.counts)
+        .filter(|_| names.len() <= CLASSES)
+        .map(line)
+        .collect()
+}
+
+fn best(summary: &Summary) -> Option<String> {
+    let (best, by) = (
+        summary.best.as_ref()?,
+        summary.by.clone().unwrap_or_else(Criterion::default),
+    );
+    let test = format!(
+        "{}_{}",
+        if best.by.starts_with("personal") {
+            "personal"
+        } else {
+            "test"
+        },
+        by.name
+    );
+    let part = |key: &String| {
+        Some(format!(
+            ", {} {}",
+            key.replace('_', " "),
+            shown(key, Some(best.measures.get(key)?))
+        ))
+    };
+    Some(
+        best.round.to_string() + &String::from_iter([&best.by, &test].into_iter().filter_map(part)),
+    )
 }
 
 /// Whose rows the scores leave out, if any.

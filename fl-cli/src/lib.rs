@@ -14,6 +14,7 @@ mod flags;
 mod interrupt;
 mod launch;
 mod network;
+mod output;
 mod progress;
 mod terminal;
 

@@ -3,9 +3,10 @@
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
-use fl_engine::{Observer, RoundRecord};
+use fl_engine::{Criterion, Observer, RoundRecord};
 use indicatif::{FormattedDuration, ProgressBar, ProgressStyle};
 
+use crate::closing::shown;
 use crate::terminal;
 
 /// The least time between two plain lines, so that a fast run does not flood a log.
@@ -14,6 +15,7 @@ const PAUSE: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct Progress {
     bar: Option<ProgressBar>,
+    by: String,
     total: usize,
     /// The rounds that this process has played, and their seconds.
     played: (usize, f64),
@@ -22,13 +24,28 @@ pub struct Progress {
     written: Option<Instant>,
 }
 
-/// The global model's test accuracy; or, where that is not trained, that of the personal models.
-fn scores(record: &RoundRecord) -> Option<String> {
-    let (name, accuracy) = match record.global_untrained {
-        true => ("personal accuracy", record.personal?.mean),
-        false => ("accuracy", record.test_accuracy?),
+/// The global model's test score by `name`; or, where that is not trained, the personal models'.
+fn scores(record: &RoundRecord, name: &str) -> Option<String> {
+    let (prefix, label) = if record.global_untrained {
+        ("personal", "personal ")
+    } else {
+        ("test", "")
     };
-    Some(format!("{name} {:.2}%", 100.0 * accuracy))
+    let value = record.measures().get(&format!("{prefix}_{name}"))?;
+    Some(format!(
+        "{label}{} {}",
+        name.replace('_', " "),
+        shown(name, Some(value))
+    ))
+}
+
+impl Progress {
+    /// For a run that is judged by `criterion`.
+    pub fn new(criterion: &Criterion) -> Self {
+        let mut progress = Self::default();
+        progress.by.clone_from(&criterion.name);
+        progress
+    }
 }
 
 impl Observer for Progress {
@@ -49,7 +66,7 @@ impl Observer for Progress {
 
     fn round(&mut self, record: &RoundRecord) {
         self.played = (self.played.0 + 1, self.played.1 + record.seconds);
-        if let Some(scores) = scores(record) {
+        if let Some(scores) = scores(record, &self.by) {
             self.scores = Some((scores, record.round));
         }
         let left = self.played.1 / self.played.0 as f64 * (self.total - record.round) as f64;

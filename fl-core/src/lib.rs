@@ -5,6 +5,7 @@
 extern crate self as fl_core;
 
 mod algorithm;
+mod metric;
 mod registry;
 #[doc(hidden)]
 pub mod runtime;
@@ -24,7 +25,8 @@ pub use fl_nn::burn;
 pub use fl_nn::{Copies, Device, local, model, nn, params};
 pub use local::{Batch, Forward, Local, LocalConfig, Meter, NormStatistics, Optimizer};
 pub use local::{OptimizerState, Step, Trained};
-pub use model::{Architecture, Model, Network, Outputs, Score, Spec};
+pub use metric::{Metric, Sums};
+pub use model::{Architecture, Loss, Model, Network, Objective, Outputs, Predictions, Score, Spec};
 pub use params::{Axis, Entry, Layout, Params, Part, Slice, WeightedMean};
 pub use registry::{Catalog, Listing, Registry};
 pub use selection::{Draw, Selector};

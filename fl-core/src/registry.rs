@@ -6,7 +6,7 @@ use crate::config::{Config, Key, Section, Settings, nearest};
 use crate::data::{Partitioner, Source, TaskStream};
 use crate::runtime::{AnyAlgorithm, AnySelector};
 use crate::{Algorithm, Compressor, Selector};
-use crate::{Architecture, Result};
+use crate::{Architecture, Error, Metric, Objective, Result};
 
 type Reader<T> = dyn Fn(&mut Section) -> Result<Arc<T>> + Send + Sync;
 
@@ -72,6 +72,22 @@ impl<T: ?Sized> Catalog<T> {
         self.entries.iter().map(|(listing, _)| listing)
     }
 
+    fn reader(&self, name: &str) -> Result<&Arc<Reader<T>>> {
+        let names = || self.listings().map(|listing| &*listing.name);
+        let Some((_, read)) = self.entries.iter().find(|(it, _)| it.name == name) else {
+            let near = nearest(name, names()).unwrap_or_default();
+            let all = names().collect::<Vec<_>>().join(", ");
+            let cause = format!("unknown name {name:?}; the nearest is {near:?}, of: {all}");
+            return Err(Error::input(cause));
+        };
+        Ok(read)
+    }
+
+    /// The implementation of this name, with each key at its default.
+    pub fn get(&self, name: &str) -> Result<Arc<T>> {
+        self.reader(name)?(&mut Config::default().section(self.section))
+    }
+
     /// Reads this catalog's section of `config`: the implementation that it names (the first
     /// registered, by default), and the keys `C` that all implementations share.
     pub fn select<C: Settings>(&self, config: &Config) -> Result<(Arc<T>, C, Section)> {
@@ -86,19 +102,15 @@ impl<T: ?Sized> Catalog<T> {
         config: &Config,
         yielding: &[&str],
     ) -> Result<(Arc<T>, C, Section)> {
-        let names = || self.listings().map(|listing| &*listing.name);
-        let default = names().next().unwrap_or_default();
+        let default = self.listings().next().map_or("", |listing| &listing.name);
         let mut section = config.section_after(self.section, |former, key| {
             let former = former.unwrap_or(default);
             self.listings().any(|it| it.name == former && it.has(key))
         });
         let name = section.key("name", default.to_owned(), None)?;
-        let Some((_, read)) = self.entries.iter().find(|(it, _)| it.name == name) else {
-            let near = nearest(&name, names()).unwrap_or_default();
-            let all = names().collect::<Vec<_>>().join(", ");
-            let cause = format!("unknown name {name:?}; the nearest is {near:?}, of: {all}");
-            return Err(section.error("name", cause));
-        };
+        let read = self
+            .reader(&name)
+            .map_err(|cause| section.error("name", cause))?;
         let chosen = read(&mut section)?;
         let shared = section.read_yielding(yielding)?;
         section.finish(|key| {
@@ -173,6 +185,10 @@ catalogs! {
     partitions: "partition", Partitioner => dyn Partitioner;
     /// What `[model]` selects.
     models: "model", Architecture => dyn Architecture;
+    /// What `[objective]` selects.
+    objectives: "objective", Objective => dyn Objective;
+    /// What `eval.metrics` and `eval.by` select. No section gives them keys.
+    metrics: "metrics", Metric => dyn Metric;
     /// What `[algorithm]` selects.
     algorithms: "algorithm", Algorithm => dyn AnyAlgorithm;
     /// What `[selection]` selects.

@@ -179,16 +179,10 @@ fn matches(pattern: &Path) -> Result<Vec<PathBuf>> {
 /// Names each file by the part of its path that tells it from the others.
 pub fn distinct_names(paths: &[PathBuf]) -> Vec<String> {
     let texts: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
-    let [first, _, ..] = &texts[..] else {
-        return paths.iter().map(|path| name(path)).collect();
-    };
-    let marks = || first.match_indices(['/', '\\', '.']).map(|(at, _)| at);
-    let starts = |&at: &usize| texts.iter().all(|text| text.starts_with(&first[..=at]));
-    let start = marks().rfind(starts).map_or(0, |at| at + 1);
-    let ends = |&at: &usize| texts.iter().all(|it| it[start..].ends_with(&first[at..]));
-    let end = marks().find(ends).map_or(0, |at| first.len() - at);
-    let cut = |text: &str| text[start..text.len() - end].to_owned();
-    texts.iter().map(|text| cut(text)).collect()
+    match paths {
+        [_, _, ..] => fl_core::data::distinct_parts(&texts),
+        _ => paths.iter().map(|path| name(path)).collect(),
+    }
 }
 
 /// A user's text in quotes, escaped, and cut short if it is long.

@@ -9,12 +9,15 @@ use crate::parts::Part;
 fn hashes(set: &dyn Dataset) -> Vec<[u8; 16]> {
     let mut input = vec![0.0f32; set.schema().input_len()];
     let mut labels = vec![0; set.schema().label_len()];
+    let mut targets = vec![0.0f32; set.schema().target_len()];
     let hash = |row| {
+        set.targets(row, &mut targets);
         set.input(row, &mut input);
         set.labels(row, &mut labels);
         let (mut hasher, mut hash) = (blake3::Hasher::new(), [0; 16]);
         hasher.update(bytemuck::cast_slice(&input));
         hasher.update(bytemuck::cast_slice(&labels));
+        hasher.update(bytemuck::cast_slice(&targets));
         hash.copy_from_slice(&hasher.finalize().as_bytes()[..16]);
         hash
     };

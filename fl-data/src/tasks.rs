@@ -80,6 +80,13 @@ impl Split {
 impl TaskStream for Split {
     fn tasks(&self, schema: &Schema, _: &Stream) -> Result<Vec<Box<dyn Task>>> {
         shape(schema)?;
+        if !schema.has_classes() {
+            let cause = format!(
+                "the labels are {}, so there are no classes to split",
+                schema.labels
+            );
+            return Err(Error::input(cause).at("tasks"));
+        }
         let task = |list: Vec<usize>| -> Box<dyn Task> {
             let classes = list.into_iter().map(|class| class as u32);
             Box::new(Change::Classes(classes.collect()))
@@ -191,6 +198,14 @@ impl Dataset for View {
             // Rows of other classes are never read.
             out[0] = classes.iter().position(|&it| it == out[0]).unwrap_or(0) as u32;
         }
+    }
+
+    fn targets(&self, row: usize, out: &mut [f32]) {
+        self.data.targets(row, out);
+    }
+
+    fn row_in_file(&self, row: usize) -> usize {
+        self.data.row_in_file(row)
     }
 
     fn fingerprint(&self) -> [u8; 32] {

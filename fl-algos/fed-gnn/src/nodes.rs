@@ -4,7 +4,6 @@ use std::sync::OnceLock;
 
 use fl_core::burn::tensor::{Int, Tensor, TensorData};
 use fl_core::data::{NodeRole, Rows};
-use fl_core::nn::cross_entropy;
 use fl_core::{Batch, Local, Model, Result, Score};
 
 use crate::matrix::Matrix;
@@ -73,7 +72,8 @@ impl Nodes {
     pub fn loss_sum(&self, logits: Tensor<2>) -> Tensor<1> {
         match &self.training {
             Some((batch, numbers)) => {
-                cross_entropy(logits.select(0, numbers.clone()), batch) * batch.rows() as f32
+                let loss = self.model.loss();
+                loss.of_batch(logits.select(0, numbers.clone()), batch) * loss.weight(batch) as f32
             }
             None => logits.sum() * 0.0,
         }

@@ -1,22 +1,12 @@
 use fl_core::prelude::*;
 
-use crate::{FedAvgClient, FedAvgServer};
-
-choice! {
-    /// A client's weight pᵢ in the mean.
-    pub enum Weighting {
-        /// Its share of the cohort's samples.
-        Samples = "samples",
-        /// The same for all.
-        Uniform = "uniform",
-    }
-}
+use crate::{FedAvgClient, FedAvgServer, Weighting};
 
 settings! {
     /// The mean of the clients' models (McMahan et al., 2017).
     pub struct FedAvg {
-        /// Whether clients count by their samples, or all alike.
-        weighting: Weighting = Weighting::Samples;
+        /// Whether clients count by their samples, all alike, or by a weight that is listed for each.
+        weighting: Weighting = Weighting::Samples, at_least(1e-12).at_most(1e12);
     }
 }
 

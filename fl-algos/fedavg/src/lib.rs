@@ -6,10 +6,12 @@
 mod client;
 mod config;
 mod server;
+mod weighting;
 
 pub use client::FedAvgClient;
-pub use config::{FedAvg, Weighting};
+pub use config::FedAvg;
 pub use server::{FedAvgServer, mean_update};
+pub use weighting::{Weighting, Weights};
 
 /// Registers `fedavg`.
 pub fn register(registry: &mut fl_core::Registry) {

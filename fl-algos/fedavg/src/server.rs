@@ -14,11 +14,7 @@ pub fn mean_update<C>(
 where
     C: Client<Request = Params, Reply = Update>,
 {
-    let weight = |client: &Member| match weighting {
-        Weighting::Samples => client.samples() as f64,
-        Weighting::Uniform => 1.0,
-    };
-    cohort.mean_update(|_| x.clone(), weight)
+    cohort.mean_update(|_| x.clone(), |client: &Member| weighting.of(client))
 }
 
 /// FedAvg's server, for any client `C` that answers a model with an update.

@@ -2,6 +2,8 @@
 //!
 //! After FedAvg's mean, the server minimises KL(softmax(mean_S f(yᵢ, d)) ‖ softmax(f(x, d))) over x,
 //! where f gives the logits and d are the rows of `data.server`, which need no labels.
+//! With several labels the divergence is that of each one's sigmoid, and in regression the squared
+//! distance of the outputs.
 //!
 //! Its options are FedAvg's `weighting` and, for the distillation, `steps` (100), `batch_size` (128),
 //! `optimizer` (Adam) and `server_lr` (0.001).
@@ -9,12 +11,12 @@
 use std::f64::consts::PI;
 
 use fl_core::burn::tensor::Tensor;
-use fl_core::burn::tensor::activation::log_softmax;
-use fl_core::data::Input;
+use fl_core::burn::tensor::activation::{log_sigmoid, log_softmax};
+use fl_core::data::{Input, Labels};
 use fl_core::local::BatchSize;
 use fl_core::prelude::*;
 use fl_core::{Batch, Local, LocalConfig, Optimizer, Outputs, Trained};
-use fl_fedavg::{FedAvg, FedAvgClient, Weighting};
+use fl_fedavg::{FedAvg, FedAvgClient};
 use serde::{Deserialize, Serialize};
 
 /// Registers `feddf`.
@@ -65,12 +67,10 @@ impl Server for DfServer {
 
     fn round(&mut self, cohort: &mut Cohort<FedAvgClient>) -> Result<()> {
         let (mut mean, mut teachers) = (WeightedMean::new(), Vec::new());
-        let by_samples = self.options.fedavg.weighting == Weighting::Samples;
         let aggregate = |client: &Member, update: Update| {
             self.x.fits(update.delta())?;
             teachers.push(&self.x + update.delta());
-            let weight = if by_samples { client.samples() } else { 1 };
-            mean.add(update.delta(), weight as f64)
+            mean.add(update.delta(), self.options.fedavg.weighting.of(client))
         };
         cohort.train(|_| self.x.clone(), aggregate)?;
         if let Some(delta) = mean.finish() {
@@ -100,11 +100,18 @@ impl FedDf {
             for y in teachers {
                 sum = sum + model.outputs(y, batch.inputs(), task)?.logits;
             }
-            let log_p = log_softmax(sum / teachers.len() as f64, 1);
-            let log_q = log_softmax(student.logits.clone(), 1);
-            let kl: Tensor<1> = (log_p.clone().exp() * (log_p - log_q))
-                .sum_dim(1)
-                .flatten(0, 1);
+            let (p, q) = (sum / teachers.len() as f64, student.logits.clone());
+            let kl = |log_p: Tensor<2>, log_q| log_p.clone().exp() * (log_p - log_q);
+            let of_label = |p, q| kl(log_sigmoid(p), log_sigmoid(q));
+            let kl: Tensor<1> = match model.schema().labels {
+                Labels::Numbers => return Ok((q - p).square().mean()),
+                Labels::Binary => {
+                    return Ok((of_label(p.clone(), q.clone()) + of_label(-p, -q)).mean());
+                }
+                _ => kl(log_softmax(p, 1), log_softmax(q, 1))
+                    .sum_dim(1)
+                    .flatten(0, 1),
+            };
             // In text, what has no label is padding. In other data it is a row like any other.
             let Input::Tokens(_) = model.schema().input else {
                 return Ok(kl.mean());

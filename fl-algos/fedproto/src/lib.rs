@@ -7,8 +7,9 @@
 use std::iter::zip;
 
 use fl_core::burn::tensor::{Tensor, TensorData};
+use fl_core::data::{Labels, PADDING};
 use fl_core::prelude::*;
-use fl_core::{Forward, Score, Scoring, Trains};
+use fl_core::{Forward, Predictions, Score, Scoring, Trains};
 use serde::{Deserialize, Serialize};
 
 /// Registers `fedproto`.
@@ -31,6 +32,10 @@ impl Algorithm for FedProto {
         let unknown = |&classes: &usize| vec![Prototype::default(); classes];
         let tasks = setup.model().classes().iter().map(unknown).collect();
         Ok(Global { tasks })
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::default().needing_classes()
     }
 
     fn client(&self, setup: &Setup) -> Result<ProtoClient> {
@@ -146,11 +151,25 @@ impl Answer<Global> for ProtoClient {
             0 => f32::NEG_INFINITY,
             _ => zip(z, &c.prototype).map(|(z, c)| -(z - c).powi(2)).sum(),
         };
-        let score = |(z, label): (Vec<f32>, usize)| match global.get(label).map(|c| c.count) {
-            Some(1..) => Score::of(&Vec::from_iter(global.iter().map(|c| logit(&z, c))), label),
-            _ => Score::new((model.classes()[task] as f64).ln(), 0, 1),
-        };
-        let rows = model.labelled_features(&self.y, context.holdout(), task)?;
-        Ok(rows.into_iter().map(score).sum())
+        let (rows, classes) = (context.holdout(), model.classes()[task]);
+        let (mut score, mut predictions) =
+            (Score::default(), Predictions::new(Labels::Classes, classes));
+        let is_known = |class: u32| global.get(class as usize).is_some_and(|c| c.count > 0);
+        for (z, label) in zip(model.features(&self.y, rows, task)?, rows.labels()) {
+            let mut logits = Vec::from_iter(global.iter().map(|c| logit(&z, c)));
+            score += match label {
+                PADDING => Score::default(),
+                _ if is_known(label) => Score::of(&logits, label as usize),
+                _ => Score::new((classes as f64).ln(), 0, 1),
+            };
+            if !(0..classes as u32).any(is_known) {
+                logits = vec![0.0; classes];
+            }
+            if rows.schema().has_classes() {
+                model.predict(&logits, label, &[], &mut predictions);
+            }
+        }
+        model.record(score, predictions);
+        Ok(score)
     }
 }

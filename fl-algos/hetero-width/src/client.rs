@@ -55,7 +55,7 @@ impl Client for WidthClient {
         let classes = own_classes(context);
         let own: Vec<usize> = (0..classes.len()).filter(|&class| classes[class]).collect();
         let score = model.score_among(x, context.holdout(), task, &own)?;
-        if score.count > 0 {
+        if score.count > 0 && model.schema().labels.are_classes() {
             context.record("own_classes_accuracy", score.accuracy());
         }
         model.score(x, context.holdout(), task)

@@ -4,7 +4,7 @@ use super::canvas::{Anchor, Canvas, Color, rectangle};
 use super::frame::{FOOT, Frame, TOP, extent, padded, ticks};
 use super::legend::{Legend, SAMPLE};
 use super::{COLORS, Chart, FONT, LINE, PAPER, blend};
-use crate::text::{spreadsheet, widest, wrap};
+use crate::text::{shorten, spreadsheet, widest, wrap};
 
 /// The most ems in a line of a row's name.
 const NAME: f64 = 11.0;
@@ -78,6 +78,8 @@ pub struct Bars {
     pub x: String,
     pub y: String,
     pub values: Vec<(usize, f64)>,
+    /// What stands in place of each number; empty for the numbers themselves.
+    pub names: Vec<String>,
 }
 
 impl Chart for Bars {
@@ -93,13 +95,24 @@ impl Chart for Bars {
             let [from, to] = [(x as f64 - half, 0.0), (x as f64 + half, y)].map(|it| frame.at(it));
             canvas.fill(rectangle(from, to), color(usize::from(y < 0.0)), 1.0);
         }
-        frame.x_axis(&mut canvas, &self.x, ticks(frame.x, 1.0));
+        let named = |&(x, _): &(usize, f64)| Some((x as f64, shorten(self.names.get(x)?, 14)));
+        let names: Option<Vec<_>> = self.values.iter().map(named).collect();
+        frame.x_axis(
+            &mut canvas,
+            &self.x,
+            names.unwrap_or_else(|| ticks(frame.x, 1.0)),
+        );
         canvas
     }
 
     fn data(&self) -> Vec<Vec<String>> {
         let mut lines = vec![vec![self.x.clone(), self.y.clone()]];
-        lines.extend((self.values.iter()).map(|(x, y)| vec![x.to_string(), y.to_string()]));
+        let name = |x: usize| {
+            self.names
+                .get(x)
+                .map_or_else(|| x.to_string(), |it| spreadsheet(it))
+        };
+        lines.extend((self.values.iter()).map(|&(x, y)| vec![name(x), y.to_string()]));
         lines
     }
 }

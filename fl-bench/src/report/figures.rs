@@ -1,6 +1,6 @@
 //! Which figures a comparison has.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use fl_core::{Error, Result};
 
@@ -40,6 +40,7 @@ pub fn all(results: &Results) -> Result<Vec<Vec<Figure>>> {
         gallery.curves(results.columns.len() == 1)?;
         gallery.variants()?;
         gallery.breakdowns()?;
+        gallery.sites()?;
         gallery.holdings()?;
         for row in &column.rows {
             gallery.tasks(row)?;
@@ -241,9 +242,10 @@ impl Gallery<'_> {
             if let Some(first) = x.get_mut(..1) {
                 first.make_ascii_uppercase();
             }
-            if let Some(lines) = self.lines([&x, "Test accuracy, %"], Axis::Ratio, points) {
-                let caption = format!("Final accuracy by {family}");
-                self.add(&format!("accuracy by {family}"), caption, &lines)?;
+            let score = &self.column.score;
+            if let Some(lines) = self.lines([&x, &score.label("Test")], Axis::Ratio, points) {
+                let caption = format!("Final {} by {family}", score.title);
+                self.add(&format!("{} by {family}", score.key), caption, &lines)?;
             }
         }
         Ok(())
@@ -283,6 +285,56 @@ impl Gallery<'_> {
                 let x = format!("{x}, {suffix}");
                 self.add(file, caption, &Stacks { x, parts, rows })?;
             }
+        }
+        Ok(())
+    }
+
+    fn sites(&mut self) -> Result<()> {
+        /// More would not be legible.
+        const MOST: usize = 100;
+        let summaries = self
+            .column
+            .rows
+            .iter()
+            .flat_map(|row| &row.runs)
+            .map(|run| &run.summary);
+        let sites = BTreeSet::from_iter(summaries.flat_map(|it| it.sites.keys().cloned()));
+        let score = &self.column.score;
+        let means = |row: &Row| {
+            let mean = |site: &String| {
+                let scores = (row.runs.iter())
+                    .filter_map(|run| score.among(run.summary.sites.get(site)?, "test"));
+                Statistic::of(scores).map(|it| score.unit.plotted(it.mean))
+            };
+            Some((
+                name(row),
+                sites.iter().map(mean).collect::<Option<Vec<_>>>()?,
+            ))
+        };
+        let (rows, values): (Vec<_>, Vec<Vec<f64>>) =
+            self.column.rows.iter().filter_map(means).unzip();
+        if (1..=MOST).contains(&sites.len()) && !rows.is_empty() {
+            let is_percent = score.unit == Unit::Percent;
+            let largest = values
+                .iter()
+                .flatten()
+                .copied()
+                .fold(f64::MIN_POSITIVE, f64::max);
+            let grid = Grid {
+                x: "Site".into(),
+                y: "Method".into(),
+                z: score.label("Test"),
+                columns: sites.into_iter().collect(),
+                rows,
+                values,
+                most: if is_percent { 100.0 } else { largest },
+                decimals: if is_percent { 1 } else { 3 },
+            };
+            let caption = format!(
+                "Final {} on each site's own rows, as a mean over seeds",
+                score.title
+            );
+            self.add(&format!("{} by site", score.key), caption, &grid)?;
         }
         Ok(())
     }
@@ -351,6 +403,7 @@ impl Gallery<'_> {
         let bars = Bars {
             x: "Client".into(),
             y: "Total contribution".into(),
+            names: (run.folder.holdings().ok().flatten()).map_or(Vec::new(), |it| it.names),
             values: run.summary.contributions.clone().into_iter().collect(),
         };
         let caption = format!(

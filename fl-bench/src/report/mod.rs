@@ -26,8 +26,8 @@ pub struct Report {
 }
 
 impl Report {
-    /// Reads one comparison's folder, or the folders of any finished runs. A `target` accuracy,
-    /// from 0 to 1, replaces the comparison's own.
+    /// Reads one comparison's folder, or the folders of any finished runs. A `target` score,
+    /// which for an accuracy is from 0 to 1, replaces the comparison's own.
     pub fn read(folders: &[PathBuf], target: Option<f64>) -> Result<Self> {
         Self::read_with(folders, target, &Registry::default())
     }
@@ -50,7 +50,14 @@ impl Report {
         for column in &mut index.columns {
             column.target = target.or(column.target);
         }
-        Self::of_index(index, root, registry)
+        let report = Self::of_index(index, root, registry)?;
+        for (target, column) in target
+            .iter()
+            .flat_map(|it| report.results.columns.iter().map(move |of| (it, of)))
+        {
+            column.score.check_target(*target)?;
+        }
+        Ok(report)
     }
 
     pub(crate) fn of_index(index: Index, root: &Path, registry: &Registry) -> Result<Self> {

@@ -10,6 +10,9 @@ use crate::statistic::{Direction, Statistic, Unit};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Group {
     Accuracy,
+    Sites,
+    /// What is measured beside the score.
+    Metrics,
     /// These are not a number in a run that never reaches the target.
     ToTarget,
     Cost,
@@ -25,10 +28,22 @@ pub enum Group {
 
 impl Group {
     /// The groups that have a table, with the name of its file and its title.
-    pub fn tables(score: &Score) -> [(Self, &'static str, String); 5] {
+    pub fn tables(score: &Score) -> [(Self, &'static str, String); 7] {
         let variants = format!("Test {} of each variant", score.title);
         [
             (Self::Accuracy, "scores", score.label("Test")),
+            (
+                Self::Sites,
+                "sites",
+                score
+                    .unit
+                    .label(&format!("Test {} at each site", score.title)),
+            ),
+            (
+                Self::Metrics,
+                "metrics",
+                "Other test measures, at the end".into(),
+            ),
             (
                 Self::ToTarget,
                 "target",
@@ -63,8 +78,10 @@ pub struct Measure {
 /// Measures of one group, unit and direction, on their way into a list.
 struct Taker<'a>(&'a mut Vec<(Measure, f64)>, Group, Unit, Option<Direction>);
 
+/// The most sites that a table has columns for.
+const SITES: usize = 20;
+
 const LOWER: Option<Direction> = Some(Direction::Lower);
-const HIGHER: Option<Direction> = Some(Direction::Higher);
 
 impl Taker<'_> {
     fn take(&mut self, key: &str, title: &str, value: Option<f64>) -> Option<&mut Measure> {
@@ -91,6 +108,7 @@ impl Taker<'_> {
 pub(super) fn all(run: &Trace, target: Option<f64>) -> Vec<(Measure, f64)> {
     let (mut values, unit, better) = (Vec::new(), run.score.unit, Some(run.score.better));
     scores(run, Taker(&mut values, Group::Accuracy, unit, better));
+    metrics(run, &mut values);
     costs(run, target, &mut values);
     breakdowns(run, &mut values);
     let (summary, mut other) = (
@@ -110,7 +128,9 @@ fn scores(run: &Trace, mut taker: Taker) {
     let (summary, score) = (&run.summary, &run.score);
     let of_global = |score: Option<f64>| score.or(run.is_untrained.then_some(f64::NAN));
     let last = of_global(score.last(summary));
-    if run.has_tasks() {
+    if run.has_tasks() && !score.is_accuracy() {
+        taker.rank(score, "final", "Last task", last);
+    } else if run.has_tasks() {
         let of =
             |measure: fn(&Continual) -> f64| of_global(summary.continual.as_ref().map(measure));
         taker.rank(score, "average", "Average", of(|it| it.average_accuracy));
@@ -128,7 +148,7 @@ fn scores(run: &Trace, mut taker: Taker) {
         let best = run.best_round().and_then(|point| point.test);
         taker.rank(score, "best", "Best", of_global(best));
     }
-    if let Some(it) = summary.personal {
+    if summary.personal.is_some() || score.last_personal(summary).is_some() {
         taker.rank(score, "personal", "Personal", score.last_personal(summary));
         let best = run.best_personal_round().filter(|_| !run.has_tasks());
         taker.rank(
@@ -137,8 +157,61 @@ fn scores(run: &Trace, mut taker: Taker) {
             "Best personal",
             best.and_then(|it| it.personal),
         );
+    }
+    if let Some(it) = summary.personal.filter(|_| score.is_accuracy()) {
         taker.take("personal_weighted", "Weighted", Some(it.weighted));
         taker.take("personal_worst_tenth", "Worst tenth", Some(it.worst_tenth));
+    }
+}
+
+/// The last round's measures that the run is not judged by, and its score at each site.
+fn metrics(run: &Trace, values: &mut Vec<(Measure, f64)>) {
+    let (summary, score) = (&run.summary, &run.score);
+    let is_shown = |name: &str| match name {
+        "accuracy" => !score.is_accuracy(),
+        "loss" => false,
+        _ => name != score.key && !name.starts_with("validation_") && !name.ends_with("_error"),
+    };
+    for (prefix, kind, before) in [
+        ("test_", "final", ""),
+        ("personal_", "personal", "Personal "),
+    ] {
+        for (key, value) in summary
+            .measures()
+            .iter()
+            .filter(|_| kind != "final" || !run.is_untrained)
+        {
+            let Some(name) = key.strip_prefix(prefix).filter(|it| is_shown(it)) else {
+                continue;
+            };
+            let unit = if name.ends_with("accuracy") {
+                Unit::Percent
+            } else {
+                Unit::Plain
+            };
+            let mut title = format!("{before}{}", super::score::title(name));
+            title
+                .get_mut(..1)
+                .into_iter()
+                .for_each(str::make_ascii_uppercase);
+            Taker(values, Group::Metrics, unit, None).take(
+                &format!("{kind}_{name}"),
+                &unit.label(&title),
+                value,
+            );
+        }
+    }
+    let mut taker = Taker(values, Group::Sites, score.unit, Some(score.better));
+    for (name, measures) in summary
+        .sites
+        .iter()
+        .filter(|_| summary.sites.len() <= SITES)
+    {
+        taker.take(
+            &format!("site.{name}"),
+            name,
+            Some(score.among(measures, "test").unwrap_or(f64::NAN)),
+        );
     }
 }
 
@@ -189,9 +262,22 @@ fn costs(run: &Trace, target: Option<f64>, values: &mut Vec<(Measure, f64)>) {
 /// The measures whose names come from the run.
 fn breakdowns(run: &Trace, values: &mut Vec<(Measure, f64)>) {
     let summary = &run.summary;
-    let mut taker = Taker(values, Group::Variants, Unit::Percent, HIGHER);
+    let mut taker = Taker(
+        values,
+        Group::Variants,
+        run.score.unit,
+        Some(run.score.better),
+    );
     for (name, scores) in &summary.variants {
-        taker.take(&format!("variant.{name}"), name, Some(scores.test_accuracy));
+        let value = match &*run.score.key {
+            "accuracy" => Some(scores.test_accuracy),
+            "loss" => Some(scores.test_loss),
+            _ => summary
+                .variant_metrics
+                .get(name)
+                .and_then(|it| run.score.among(it, "test")),
+        };
+        taker.take(&format!("variant.{name}"), name, value);
     }
     (taker.1, taker.2, taker.3) = (Group::Figures, Unit::Plain, None);
     for (name, &value) in &summary.figures {

@@ -12,7 +12,7 @@ use fl_core::{ErrorKind, Registry, Result};
 
 pub use loose::index_of_runs;
 pub use measure::{Group, Measure};
-pub use score::{Score, TARGET_SHARE};
+pub use score::{Score, TARGET_SHARE, check_alike};
 pub use trace::{Point, Trace, config_of};
 
 use crate::expected::Expected;
@@ -67,6 +67,11 @@ impl Results {
             let mut rows = rows.collect::<Result<Vec<_>>>()?;
             let first = rows.iter().find_map(|row| row.runs.first());
             let score = first.map(|run| run.score.clone()).unwrap_or_default();
+            check_alike(
+                rows.iter()
+                    .flat_map(|row| &row.runs)
+                    .map(|run| &*run.score.key),
+            )?;
             let default = default_target(&rows, &score).filter(|_| column.target.is_none());
             has_default_target |= default.is_some();
             let target = column.target.or(default);

@@ -1,7 +1,8 @@
 //! What runs are judged by. Tuning, the best round, the target, the tables and the curves all take
 //! its values, its direction, its unit and its name from here.
 
-use fl_engine::{RoundRecord, Summary};
+use fl_core::{Error, Result};
+use fl_engine::{Criterion, Metrics, Summary};
 
 use super::Row;
 use crate::statistic::{Direction, Unit};
@@ -24,35 +25,78 @@ pub type Scores = [Option<f64>; 2];
 
 impl Default for Score {
     fn default() -> Self {
-        Self {
-            key: "accuracy".into(),
-            title: "accuracy".into(),
-            unit: Unit::Percent,
-            better: Direction::Higher,
-        }
+        Self::new(&Criterion::default())
+    }
+}
+
+/// Refuses runs of one column that go by different measures, of these `names`.
+pub fn check_alike<'a>(mut names: impl Iterator<Item = &'a str>) -> Result<()> {
+    let first = names.next().unwrap_or_default();
+    names.find(|name| *name != first).map_or(Ok(()), |other| {
+        Err(Error::input(format!(
+            "some runs go by {first:?} and others by {other:?}, so they cannot share a column; give \
+             them all one eval.by"
+        )))
+    })
+}
+
+/// A measure's name in the middle of a sentence.
+pub fn title(name: &str) -> String {
+    match name {
+        "auc" | "f1" | "mae" | "rmse" => name.to_uppercase(),
+        "r2" => "R²".into(),
+        _ => name.replace('_', " "),
     }
 }
 
 impl Score {
+    pub fn new(by: &Criterion) -> Self {
+        Self {
+            key: by.name.clone(),
+            title: title(&by.name),
+            unit: if by.percent {
+                Unit::Percent
+            } else {
+                Unit::Plain
+            },
+            better: if by.lower_is_better {
+                Direction::Lower
+            } else {
+                Direction::Higher
+            },
+        }
+    }
+
+    /// Its value among `measures`, for the rows that `prefix` stands for.
+    pub fn among(&self, measures: &Metrics, prefix: &str) -> Option<f64> {
+        measures.get(&self.key_of(prefix))
+    }
+
     /// The global model's scores after a round.
-    pub fn global(&self, round: &RoundRecord) -> Scores {
-        [round.test_accuracy, round.validation_accuracy]
+    pub fn global(&self, measures: &Metrics) -> Scores {
+        ["test", "validation"].map(|it| self.among(measures, it))
     }
 
     /// The scores of the clients' own models after a round, as means over clients.
-    pub fn personal(&self, round: &RoundRecord) -> Scores {
-        let test = round.personal.map(|it| it.mean);
-        [test, round.personal_validation_accuracy]
+    pub fn personal(&self, measures: &Metrics) -> Scores {
+        ["personal", "personal_validation"].map(|it| self.among(measures, it))
     }
 
-    /// The global model's test score at the end.
+    /// The global model's test score at the end, if it was trained.
     pub fn last(&self, summary: &Summary) -> Option<f64> {
-        summary.test_accuracy
+        summary
+            .test_loss
+            .and(self.among(&summary.measures(), "test"))
     }
 
     /// The personal models' test score at the end.
     pub fn last_personal(&self, summary: &Summary) -> Option<f64> {
-        summary.personal.map(|it| it.mean)
+        self.among(&summary.measures(), "personal")
+    }
+
+    /// Whether it is the accuracy, which the measures of tasks and of the spread over clients go by.
+    pub fn is_accuracy(&self) -> bool {
+        self.key == Self::default().key
     }
 
     /// The name of one of its measures, as in `best_accuracy`.
@@ -63,6 +107,16 @@ impl Score {
     /// As in `Test accuracy, %`.
     pub fn label(&self, kind: &str) -> String {
         self.unit.label(&format!("{kind} {}", self.title))
+    }
+
+    /// Refuses a `--target` that no run can have.
+    pub fn check_target(&self, target: f64) -> Result<()> {
+        match self.unit != Unit::Percent || target > 0.0 && target <= 1.0 {
+            true => Ok(()),
+            false => Err(Error::input(
+                "--target: expected a number above 0 and at most 1, as in 0.9",
+            )),
+        }
     }
 
     /// The target where none is given and `best` is the best mean validation score.

@@ -76,8 +76,8 @@ impl Trace {
             return Err(Error::input(cause).at(folder.path().join(name).display()));
         }
         let mut summary = folder.summary()?.ok_or_else(|| unfinished(&folder))?;
-        let score = Score::default();
-        let has_tasks = summary.continual.is_some();
+        let score = Score::new(&summary.by.clone().unwrap_or_default());
+        let mut has_tasks = summary.continual.is_some();
         let is_untrained = folder.is_global_untrained(&summary, registry);
         if is_untrained {
             (
@@ -89,6 +89,7 @@ impl Trace {
         }
         let (mut points, mut last, mut partial_rounds) = (Vec::new(), Point::default(), 0);
         for round in rounds_of(&folder, &summary)? {
+            has_tasks |= round.task.is_some() && !score.is_accuracy();
             let is_partial = !round.unscored_clients.is_empty();
             partial_rounds += usize::from(is_partial);
             let is_sound = !is_untrained && round.test_samples.is_none();
@@ -99,8 +100,9 @@ impl Trace {
             let bytes = bytes.chain(cloud.into_iter().flatten());
             // After a task, the mean over all so far: tuning must not reward forgetting.
             let tasks = Statistic::of(round.task_validation_accuracies.iter().copied());
-            let [test, validation] = score.global(&round);
-            let [personal, personal_validation] = score.personal(&round).map(of_clients);
+            let (tasks, measures) = (tasks.filter(|_| score.is_accuracy()), round.measures());
+            let [test, validation] = score.global(&measures);
+            let [personal, personal_validation] = score.personal(&measures).map(of_clients);
             last = Point {
                 round: round.round as f64,
                 test: of_global(test),
@@ -143,7 +145,11 @@ impl Trace {
     /// The final test score, with tasks its mean over them, and that of the personal models.
     pub fn result(&self) -> Option<String> {
         let quote = |value| self.score.unit.quote(value);
-        let average = self.summary.continual.as_ref();
+        let average = self
+            .summary
+            .continual
+            .as_ref()
+            .filter(|_| self.score.is_accuracy());
         let global = (average.map(|it| it.average_accuracy)).or(self.score.last(&self.summary));
         let personal = self.score.last_personal(&self.summary);
         let personal = personal.map(|it| format!("personal {}", quote(it)));

@@ -1,5 +1,6 @@
 //! Reading a study's file, with a line for every mistake.
 
+use std::cell::RefCell;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +10,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::labels::Labels;
 use super::layer::{Assignment, Axis, Layer};
-use super::{Expectation, Method, Seeds, Setting, Study, unknown};
+use super::{Doubt, Expectation, Method, Seeds, Setting, Study, unknown};
 use crate::expected::{Expected, MEASURES, OWN_MEASURES};
 use crate::presentation::{Curves, MainTable, is_latex_label};
 use crate::results::Score;
@@ -23,6 +24,7 @@ struct File<'a> {
     path: &'a Path,
     /// The offset of each line's end.
     breaks: Vec<usize>,
+    doubts: RefCell<Vec<Doubt>>,
 }
 
 /// One key of the file.
@@ -44,7 +46,11 @@ pub(super) fn read(path: &Path) -> Result<Study> {
     let syntax = |cause| Error::reading(path, cause);
     let breaks = text.match_indices('\n').map(|(at, _)| at).collect();
     let top = Node {
-        file: &File { path, breaks },
+        file: &File {
+            path,
+            breaks,
+            doubts: RefCell::default(),
+        },
         name: String::new(),
         offset: 0,
         spans: &DeValue::Table(DeTable::parse(&text).map_err(syntax)?.into_inner()),
@@ -55,7 +61,7 @@ pub(super) fn read(path: &Path) -> Result<Study> {
         match &*node.name {
             "base" => study.base = Config::load(&node.parse::<PathBuf>()?)?,
             "seeds" => study.seeds = node.seeds()?,
-            "target" => study.target = Some(node.accuracy()?),
+            "target" => study.target = Some(node.target()?),
             "vary" => study.vary = node.axes()?,
             "settings" => study.settings = node.each(Node::setting)?,
             "methods" => study.methods = node.each(Node::method)?,
@@ -72,6 +78,7 @@ pub(super) fn read(path: &Path) -> Result<Study> {
             _ => return Err(node.stray("a study", &KEYS)),
         }
     }
+    study.doubts = top.file.doubts.take();
     Ok(study)
 }
 
@@ -197,14 +204,18 @@ impl<'a> Node<'a> {
         self.parse().map(Seeds::Listed)
     }
 
-    fn accuracy(&self) -> Result<f64> {
-        match f64::parse(self.value, self.folder()) {
-            Ok(accuracy) if accuracy > 0.0 && accuracy <= 1.0 => Ok(accuracy),
-            _ => Err(self.error(format!(
+    fn target(&self) -> Result<f64> {
+        let refusal = || {
+            self.error(format!(
                 "expected an accuracy above 0 and at most 1, found {}",
                 self.value
-            ))),
+            ))
+        };
+        let target = f64::parse(self.value, self.folder()).map_err(|_| refusal())?;
+        if Score::default().check_target(target).is_err() {
+            self.file.doubts.borrow_mut().push(Doubt::Score(refusal()));
         }
+        Ok(target)
     }
 
     fn setting(&self) -> Result<Setting> {
@@ -215,7 +226,7 @@ impl<'a> Node<'a> {
         for node in self.children()? {
             match &*node.name {
                 "set" => setting.set = node.layer()?,
-                "target" => setting.target = Some(node.accuracy()?),
+                "target" => setting.target = Some(node.target()?),
                 "figures" => setting.curves = node.curves()?,
                 _ => return Err(node.stray("a setting", &["set", "target", "figures"])),
             }
@@ -273,13 +284,14 @@ impl<'a> Node<'a> {
                     _ => return refuse("an odd number of evaluations, as in 5"),
                 },
                 axis if KEYS.contains(&axis) => match node.parse::<Vec<f64>>().as_deref() {
-                    Ok(&[_, most]) if axis == "y" && Score::default().unit.limit(most) != most => {
-                        return refuse("accuracies from 0 to 1");
-                    }
                     Ok(&[least, most])
                         if (most - least).is_finite()
                             && most - least > 1e-6 * most.abs().max(1e-3) =>
                     {
+                        if axis == "y" && Score::default().unit.limit(most) != most {
+                            let doubt = refuse("accuracies from 0 to 1").err().map(Doubt::Score);
+                            self.file.doubts.borrow_mut().extend(doubt);
+                        }
                         curves.ranges.insert(axis.into(), [least, most]);
                     }
                     _ => return refuse("[least, most], with the second the greater"),
@@ -295,7 +307,19 @@ impl<'a> Node<'a> {
         if MEASURES.contains(&&*name) || OWN_MEASURES.iter().any(|it| name.starts_with(it)) {
             return Ok(name);
         }
-        Err(self.error(unknown("measure", &name, &MEASURES)))
+        let refusal = self.error(unknown("measure", &name, &MEASURES));
+        let mut kinds = MEASURES
+            .iter()
+            .rev()
+            .filter_map(|it| it.strip_suffix("accuracy"));
+        let Some(metric) = kinds.find_map(|kind| name.strip_prefix(kind)) else {
+            return Err(refusal);
+        };
+        self.file
+            .doubts
+            .borrow_mut()
+            .push(Doubt::Measure(metric.into(), refusal));
+        Ok(name)
     }
 
     fn range(&self) -> Result<[f64; 2]> {

@@ -17,6 +17,7 @@ pub(crate) use plan::{Cell, Job, Plan};
 
 use crate::expected::Expected;
 use crate::presentation::{Curves, MainTable};
+use crate::results::Score;
 
 /// What is compared when no config is given.
 const DEFAULT_BASE: &str = include_str!("default.toml");
@@ -39,6 +40,15 @@ pub struct Study {
     /// Where the table's baseline was named.
     baseline_origin: String,
     curves: Curves,
+    /// What is wrong with it unless its runs go by something other than the accuracy.
+    doubts: Vec<Doubt>,
+}
+
+enum Doubt {
+    /// A score that no accuracy can be.
+    Score(Error),
+    /// A measure that is of this metric, if there is such a one.
+    Measure(String, Error),
 }
 
 /// An expected figure, before its column is found.
@@ -84,6 +94,7 @@ impl Study {
             table: MainTable::default(),
             baseline_origin: String::new(),
             curves: Curves::default(),
+            doubts: Vec::new(),
         }
     }
 
@@ -116,9 +127,11 @@ impl Study {
         self.seeds = Seeds::Count(count);
     }
 
-    /// Counts rounds, bytes and time to this test accuracy, from 0 to 1, in every column.
-    pub fn set_target(&mut self, accuracy: f64) {
-        self.target = Some(accuracy);
+    /// Counts rounds, bytes and time to this test score in every column. An accuracy is from 0 to 1.
+    pub fn set_target(&mut self, score: f64) {
+        self.doubts
+            .extend(Score::default().check_target(score).err().map(Doubt::Score));
+        self.target = Some(score);
         for setting in &mut self.settings {
             setting.target = None;
         }

@@ -8,10 +8,11 @@ use toml::Table;
 use super::checker::{Checker, VALIDATION};
 use super::labels::pair;
 use super::layer::{Assignment, Layer};
-use super::{Expectation, Method, Seeds, Setting, Study, unknown};
+use super::{Doubt, Expectation, Method, Seeds, Setting, Study, unknown};
 use crate::expected::Expected;
 use crate::index::Inferred;
 use crate::presentation::{Curves, MainTable};
+use crate::results::check_alike;
 use crate::results::distinct;
 use crate::text::{describe, heading, join, plain, slug};
 
@@ -145,7 +146,7 @@ impl Study {
             notes: Vec::new(),
             table: self.table.clone(),
         };
-        let mut checker = Checker::new(registry);
+        let (mut checker, mut are_all_percent) = (Checker::new(registry), true);
         for setting in settings {
             for varied in Layer::grid(&self.vary) {
                 let mut config = self.base.clone();
@@ -166,6 +167,15 @@ impl Study {
                     }
                     plan.notes.push(Plan::left_out(&name, method, &cause));
                 }
+                let criterion =
+                    |it: &Candidate| Ok(Experiment::new(&it.config, registry)?.criterion().clone());
+                let criteria = cells
+                    .iter()
+                    .flat_map(|cell| &cell.candidates)
+                    .map(criterion);
+                let criteria = criteria.collect::<Result<Vec<_>>>()?;
+                check_alike(criteria.iter().map(|it| &*it.name))?;
+                are_all_percent &= criteria.iter().all(|it| it.percent);
                 let notes = prepare_personal_tuning(&mut cells, &mut checker);
                 (plan.notes).extend(notes.iter().map(|note| heading(&name, note)));
                 plan.columns.push(Column {
@@ -177,6 +187,17 @@ impl Study {
                     cells,
                     expected: Vec::new(),
                 });
+            }
+        }
+        for doubt in &self.doubts {
+            match doubt {
+                Doubt::Score(fault) if are_all_percent => return Err(fault.clone()),
+                Doubt::Measure(name, fault)
+                    if name != "loss" && registry.metrics.get(name).is_err() =>
+                {
+                    return Err(fault.clone());
+                }
+                _ => {}
             }
         }
         for it in &self.expected {

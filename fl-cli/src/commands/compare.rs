@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use fl_bench::{Comparison, Shard, Study};
 use fl_core::{ErrorKind, Registry, Result};
-use fl_engine::{Observer, RoundRecord};
+use fl_engine::{Criterion, Observer, RoundRecord};
 
-use super::report::{accuracy, show};
+use super::report::{score, show};
 use crate::flags::{Hardware, Overrides};
 use crate::interrupt::Interrupt;
 use crate::progress::Progress;
@@ -29,8 +29,8 @@ pub struct Compare {
     /// The number of seeds, counting from the experiment's [default: the study's, or 3]
     #[arg(long, value_name = "N")]
     seeds: Option<usize>,
-    /// Count rounds, bytes and time to this test accuracy, from 0 to 1
-    #[arg(long, value_name = "ACCURACY", value_parser = accuracy)]
+    /// Count rounds, bytes and time to this test score; an accuracy is from 0 to 1
+    #[arg(long, value_name = "SCORE", value_parser = score)]
     target: Option<f64>,
     /// Give each method's difference from this one, paired by seed [default: the study's]
     #[arg(long, value_name = "METHOD")]
@@ -65,8 +65,8 @@ impl Compare {
         if let Some(count) = self.seeds {
             study.set_seeds(count);
         }
-        if let Some(accuracy) = self.target {
-            study.set_target(accuracy);
+        if let Some(target) = self.target {
+            study.set_target(target);
         }
         if let Some(method) = &self.baseline {
             study.set_baseline(method);
@@ -102,6 +102,7 @@ impl Compare {
 #[derive(Default)]
 struct Lines {
     label: String,
+    by: Criterion,
     began: Option<Instant>,
     total: usize,
     rounds: Option<Progress>,
@@ -119,17 +120,25 @@ impl fl_bench::Progress for Lines {
 }
 
 impl Observer for Lines {
+    fn goes_by(&mut self, criterion: &Criterion) {
+        self.by = criterion.clone();
+    }
+
     fn start(&mut self, done: usize, total: usize) {
         self.total = total;
         if done > 0 || std::io::stderr().is_terminal() {
-            self.rounds.insert(Progress::default()).start(done, total);
+            self.rounds
+                .insert(Progress::new(&self.by))
+                .start(done, total);
         }
     }
 
     fn round(&mut self, record: &RoundRecord) {
         if self.rounds.is_none() && self.began.is_some_and(|began| began.elapsed() > BRIEF) {
             terminal::note(&self.label);
-            self.rounds.insert(Progress::default()).start(0, self.total);
+            self.rounds
+                .insert(Progress::new(&self.by))
+                .start(0, self.total);
         }
         if let Some(rounds) = &mut self.rounds {
             rounds.round(record);

@@ -6,7 +6,6 @@ use clap::Args;
 use fl_core::data::Input;
 use fl_core::{Error, Model, Params, Registry, Result, Stream};
 use fl_data::Vocabulary;
-use fl_engine::SavedRun;
 
 use super::which::Which;
 use crate::flags::Hardware;
@@ -47,7 +46,9 @@ impl Generate {
             let cause = format!("must be a number of at least 0, found {temperature}");
             return Err(Error::input(cause).at("--temperature"));
         }
-        let saved = SavedRun::open(&self.dir, registry, &self.hardware.options()?)?;
+        let saved = self
+            .which
+            .open(&self.dir, registry, &self.hardware.options()?)?;
         if !is_language_model(saved.model()) {
             let cause = "this run was not on text, so its model continues none; see `fl eval`";
             return Err(Error::input(cause).at(self.dir.display()));

@@ -12,6 +12,9 @@ use crate::terminal;
 /// What `fl list` calls the keys before any section.
 const TOP: &str = "top";
 
+/// The names that a key of `[eval]` selects, and no section of their own.
+const METRICS: &str = "metrics";
+
 #[derive(Args)]
 pub struct List {
     /// A name such as `scaffold`, or a section such as `local`
@@ -33,6 +36,7 @@ impl Page {
     fn title(&self) -> String {
         match (self.section, &self.name) {
             (TOP, _) => "before any section".into(),
+            (METRICS, Some(name)) => format!("[eval] metrics = [{name:?}]"),
             (section, None) => format!("[{section}]"),
             (section, Some(name)) => format!("[{section}] name = {name:?}"),
         }
@@ -55,9 +59,13 @@ fn pages(registry: &Registry) -> Vec<Page> {
     });
     let mut pages: Vec<Page> = shared.chain(named).collect();
     pages.sort_by_key(|page| {
-        fl_engine::runtime::SECTIONS
-            .iter()
-            .position(|it| *it == page.section)
+        fl_engine::runtime::SECTIONS.iter().position(|it| {
+            *it == if page.section == METRICS {
+                "eval"
+            } else {
+                page.section
+            }
+        })
     });
     pages
 }
@@ -86,7 +94,10 @@ fn overview(pages: &[Page], with_plain: bool) -> String {
             plain.push(section[0].section);
             continue;
         }
-        let _ = writeln!(text, "[{}]", section[0].section);
+        let _ = match section[0].section {
+            METRICS => writeln!(text, "[eval] metrics"),
+            name => writeln!(text, "[{name}]"),
+        };
         for Page { name, about, .. } in section {
             if let Some(name) = name {
                 let first = about.split_inclusive(". ").next().unwrap_or_default();

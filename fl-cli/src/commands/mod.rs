@@ -3,10 +3,12 @@
 mod compare;
 mod edge;
 mod eval;
+mod export;
 mod generate;
 mod join;
 mod list;
 mod partition;
+mod predict;
 mod report;
 mod run;
 mod serve;
@@ -34,6 +36,10 @@ enum Command {
     Resume(run::Resume),
     /// Score a finished run's model: at any width, on any task, by client, or on a new file
     Eval(eval::Eval),
+    /// Write a finished run's predictions as CSV: for its test rows, or for a new file
+    Predict(predict::Predict),
+    /// Write one of a finished run's models as safetensors: the best, a client's, or a narrower one
+    Export(export::Export),
     /// Continue a prompt with a finished run's language model
     Generate(generate::Generate),
     /// Coordinate an experiment whose clients are on other machines
@@ -62,6 +68,8 @@ impl Cli {
             Command::Run(command) => command.execute(registry),
             Command::Resume(command) => command.execute(registry),
             Command::Eval(command) => command.execute(registry),
+            Command::Predict(command) => command.execute(registry),
+            Command::Export(command) => command.execute(registry),
             Command::Generate(command) => command.execute(registry),
             Command::Serve(command) => command.execute(registry),
             Command::Join(command) => command.execute(registry),

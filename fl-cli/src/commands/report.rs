@@ -15,8 +15,8 @@ pub struct Report {
     /// Where to write [default: DIR if there is one, else runs/report]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Count rounds, bytes and time to this test accuracy, from 0 to 1
-    #[arg(long, value_name = "ACCURACY", value_parser = accuracy)]
+    /// Count rounds, bytes and time to this test score; an accuracy is from 0 to 1
+    #[arg(long, value_name = "SCORE", value_parser = score)]
     target: Option<f64>,
     /// Give each method's difference from this one, paired by seed [default: the study's]
     #[arg(long, value_name = "METHOD")]
@@ -49,7 +49,7 @@ pub(super) fn show(report: &fl_bench::Report, folder: &Path) {
     ));
 }
 
-pub(super) fn accuracy(text: &str) -> Result<f64> {
-    let accuracy = text.parse().ok().filter(|&it| it > 0.0 && it <= 1.0);
-    accuracy.ok_or_else(|| Error::input("expected a number above 0 and at most 1, as in 0.9"))
+pub(super) fn score(text: &str) -> Result<f64> {
+    let score = text.parse().ok().filter(|it: &f64| it.is_finite());
+    score.ok_or_else(|| Error::input("expected a number, as in 0.9"))
 }

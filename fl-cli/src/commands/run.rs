@@ -93,7 +93,9 @@ pub(super) fn finish(run: Run, folder: &Path, interrupt: &Interrupt) -> Result<(
     let ([algorithm, model, data], shown) = (names, folder.display());
     terminal::note(format!("{algorithm} with {model} on {data}, into {shown}"));
     interrupt.defer();
-    let ended = run.finish(&mut Progress::default());
+    let mut progress = Progress::new(run.experiment().criterion());
+    let ended = run.finish(&mut progress);
+    drop(progress);
     if ended
         .as_ref()
         .is_err_and(|it| it.kind() == ErrorKind::Interrupted)

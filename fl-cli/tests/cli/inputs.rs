@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Desk, Ended, files_under, root};
 
-fn desk(name: &str) -> Desk {
+pub fn desk(name: &str) -> Desk {
     let (desk, folder) = (Desk::new(), root().join("fl-cli/tests/inputs").join(name));
     for file in files_under(&folder, "*") {
         let name = file.strip_prefix(&folder).unwrap().to_str().unwrap();
@@ -13,7 +13,7 @@ fn desk(name: &str) -> Desk {
     desk
 }
 
-fn run(desk: &Desk, more: &str) -> Ended {
+pub fn run(desk: &Desk, more: &str) -> Ended {
     desk.fl(&format!("run experiment.toml --workers 1 {more}"))
 }
 
@@ -21,7 +21,7 @@ fn rows([train, validation, test]: [usize; 3]) -> String {
     format!("Rows: {train} for training, {validation} for validation, {test} for testing.")
 }
 
-fn accuracy(desk: &Desk) -> f64 {
+pub fn accuracy(desk: &Desk) -> f64 {
     desk.json("run/summary.json")["test_accuracy"]
         .as_f64()
         .unwrap()

@@ -20,6 +20,7 @@ mod network_sites;
 mod network_support;
 mod releases;
 mod running;
+mod sites;
 mod stacks;
 mod support;
 mod using;

@@ -45,6 +45,11 @@ impl Experiment {
             let cause = "cannot be combined with [groups]: the edge servers have no such rows";
             return Err(self.error("data.server", cause));
         }
+        if self.split.test_by_client == Some(true) && self.split.holdout > 0.0 {
+            let cause =
+                "clients are scored on their test rows or on partition.holdout; give only one";
+            return Err(self.error("partition.test_by_client", cause));
+        }
         if self.network.timeout_s < 2.0 * self.network.heartbeat_s {
             let cause = "must be at least twice network.heartbeat_s";
             return Err(self.error("network.timeout_s", cause));

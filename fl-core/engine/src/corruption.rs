@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use fl_core::data::{Augmentation, Data, Dataset, Input, PADDING, Schema};
+use fl_core::data::{Augmentation, Data, Dataset, Input, Labels, PADDING, Schema};
 use fl_core::{ClientId, Result, Stream};
 use rand_distr::{Distribution, StandardNormal};
 
@@ -29,6 +29,10 @@ impl Corrupter {
             corruption.noise,
             &data.train.schema().input,
         ) {
+            (Damage::FlipLabels, ..) if data.train.schema().labels == Labels::Numbers => {
+                let cause = r#"labels that are numbers cannot be flipped; use "noisy-features""#;
+                return Err(experiment.error("corruption.name", cause));
+            }
             (Damage::FlipLabels, None, _) => None,
             (Damage::FlipLabels, Some(_), _) => {
                 let cause = r#"this key belongs to "noisy-features", not to "flip-labels""#;
@@ -107,10 +111,21 @@ impl Dataset for Corrupted {
 
     fn labels(&self, row: usize, out: &mut [u32]) {
         self.data.labels(row, out);
-        if self.noise.is_none() {
+        if self.noise.is_none() && self.schema().labels.are_classes() {
             for label in out.iter_mut().filter(|label| **label != PADDING) {
                 *label = (*label + 1) % self.schema().classes as u32;
             }
         }
+    }
+
+    fn targets(&self, row: usize, out: &mut [f32]) {
+        self.data.targets(row, out);
+        if self.noise.is_none() {
+            out.iter_mut().for_each(|label| *label = 1.0 - *label);
+        }
+    }
+
+    fn row_in_file(&self, row: usize) -> usize {
+        self.data.row_in_file(row)
     }
 }

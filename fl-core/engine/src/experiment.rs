@@ -7,10 +7,14 @@ use std::sync::Arc;
 use fl_core::config::{Config, FileOrShare, Section, Settings, Value};
 use fl_core::data::{Partitioner, Source, TaskStream};
 use fl_core::runtime::{AnyAlgorithm, AnySelector};
-use fl_core::{Architecture, Catalog, Compressor, Error, Model, Registry, Result, Spec, Stream};
+use fl_core::{
+    Architecture, Catalog, Compressor, Error, Model, Objective, Registry, Result, Spec, Stream,
+};
 use toml::Table;
 
 use crate::Federation;
+use crate::by_client::{Epochs, LocalKeys};
+use crate::measure::Selected;
 use crate::settings::*;
 
 /// A config with every key checked and every name found. No data has been read.
@@ -25,10 +29,13 @@ pub struct Experiment {
     /// All the models, to suggest others where the chosen one does not suit the data.
     models: Catalog<dyn Architecture>,
     pub(crate) start: Start,
+    pub(crate) objective: Option<Arc<dyn Objective>>,
     pub(crate) algorithm: Arc<dyn AnyAlgorithm>,
     pub(crate) training: Training,
+    pub(crate) epochs: Epochs,
     pub(crate) selector: Arc<dyn AnySelector>,
     pub(crate) eval: Eval,
+    pub(crate) measures: Selected,
     pub(crate) tasks: Option<(Arc<dyn TaskStream>, PerTask)>,
     pub(crate) compressor: Option<Arc<dyn Compressor>>,
     pub(crate) groups: Option<Groups>,
@@ -38,7 +45,7 @@ pub struct Experiment {
     pub(crate) checkpoints: Checkpoints,
     pub(crate) log: Log,
     pub(crate) setup_stream: Stream,
-    sections: Vec<Section>,
+    pub(crate) sections: Vec<Section>,
 }
 
 /// Reads sections, and keeps them for their places and their values in force.
@@ -96,9 +103,15 @@ impl Experiment {
         let (source, shared): (_, ServerData) = read.named(&registry.data)?;
         let (partitioner, split): (_, Split) = read.named(&registry.partitions)?;
         let (architecture, start) = read.named(&registry.models)?;
-        let experiment = Self {
-            algorithm: read.only(&registry.algorithms)?,
-            training: read.plain("local")?,
+        let objective = read.optional("objective", |read, _| read.only(&registry.objectives))?;
+        let algorithm = read.only(&registry.algorithms)?;
+        let LocalKeys(training, epochs) = read.plain("local")?;
+        let mut experiment = Self {
+            objective,
+            measures: Selected::default(),
+            algorithm,
+            training,
+            epochs,
             selector: read.only(&registry.selectors)?,
             eval: read.plain("eval")?,
             tasks: read.optional("tasks", |read, _| read.named(&registry.tasks))?,
@@ -122,6 +135,15 @@ impl Experiment {
         };
         let local = experiment.training.config.check();
         local.map_err(|cause| cause.at(experiment.place("local")))?;
+        let labelling = experiment.labelling();
+        if labelling != Default::default()
+            && let Some(source) = experiment.source.with_labelling(labelling)
+        {
+            experiment.source = source;
+        }
+        let measures = Selected::new(&experiment.eval, labelling.labels, &registry.metrics);
+        experiment.measures = measures.map_err(|(key, cause)| experiment.error(key, cause))?;
+        experiment.check_objective()?;
         experiment.check_combination()?;
         Ok(experiment)
     }
@@ -152,6 +174,11 @@ impl Experiment {
     /// The experiment's seed.
     pub fn seed(&self) -> u64 {
         self.top.seed
+    }
+
+    /// What a run is judged by.
+    pub fn criterion(&self) -> &crate::Criterion {
+        &self.measures.by
     }
 
     /// The keys of `[network]`.

@@ -1,18 +1,23 @@
 //! The clients' side of a run: their rows, the model, and the answering of one job.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use fl_core::data::Rows;
+use fl_core::data::{Input, Rows};
+use fl_core::model::Recording;
 use fl_core::params::Resident;
 use fl_core::runtime::lockstep::{self, Stopwatch};
 use fl_core::runtime::{AnyClient, ClientEnv, ErasedMessage, Scratch, TRAIN, decode, encode};
 use fl_core::{ClientId, Device, Error, Local, Model, Params, Result, Round, Score, Setup};
-use fl_core::{Compressor, Member, Stream, Trains, Update};
+use fl_core::{Compressor, Member, Predictions, Stream, Trains, Update};
 
 use crate::pool::guarded;
-use crate::round::{GroupReply, GroupRequest, SCORE, ScoreRequest, score_alone, validated};
+use crate::round::keep::{self, KEEP, KeepRequest};
+use crate::round::{
+    EVALUATION, GroupReply, GroupRequest, SCORE, ScoreReply, ScoreRequest, score_alone, validated,
+};
 use crate::store::stored::{OnDevice, Stored, Tensors};
 use crate::trains::Models;
 use crate::transport::{Answer, Call, GROUP, Job, Received, Report, State};
@@ -30,6 +35,8 @@ pub struct Host {
     clients: Arc<dyn AnyClient>,
     scratch: Mutex<(Option<Round>, HashMap<ClientId, Scratch>)>,
     stop: Arc<AtomicBool>,
+    /// On a node, where its clients' models go when the run ends.
+    kept_in: Option<PathBuf>,
 }
 
 impl Host {
@@ -41,6 +48,7 @@ impl Host {
         device: &Device,
         stop: Arc<AtomicBool>,
     ) -> Result<Self> {
+        experiment.check_lists(federation.population())?;
         device.enter();
         let initial = match &experiment.start.init {
             None => model.init(&experiment.stream("init")),
@@ -63,6 +71,7 @@ impl Host {
             initial,
             scratch: Mutex::default(),
             stop,
+            kept_in: None,
         })
     }
 
@@ -76,6 +85,15 @@ impl Host {
         device.enter();
         let model = federation.model(&experiment, device)?;
         Self::new(experiment, federation, model, device, stop)
+    }
+
+    /// Has it write its clients' models under `folder` when the run ends.
+    #[must_use]
+    pub fn keeping_models_in(self, folder: PathBuf) -> Self {
+        Self {
+            kept_in: Some(folder),
+            ..self
+        }
     }
 
     /// The experiment.
@@ -92,6 +110,7 @@ impl Host {
     pub fn decode_request(&self, exchange: &str, bytes: &[u8]) -> Result<ErasedMessage> {
         match exchange {
             SCORE => decode::<ScoreRequest>(bytes).map(ErasedMessage::new),
+            KEEP => decode::<KeepRequest>(bytes).map(ErasedMessage::new),
             GROUP => decode::<GroupRequest>(bytes).map(ErasedMessage::new),
             _ => self.clients.decode_request(answered_as(exchange), bytes),
         }
@@ -100,7 +119,8 @@ impl Host {
     /// The reply of `exchange` that `bytes` encode.
     pub fn decode_reply(&self, exchange: &str, bytes: &[u8]) -> Result<ErasedMessage> {
         match exchange {
-            SCORE => decode::<Score>(bytes).map(ErasedMessage::new),
+            SCORE => decode::<ScoreReply>(bytes).map(ErasedMessage::new),
+            KEEP => decode::<()>(bytes).map(ErasedMessage::new),
             GROUP => decode::<GroupReply>(bytes).map(ErasedMessage::new),
             _ => self.clients.decode_reply(answered_as(exchange), bytes),
         }
@@ -126,14 +146,24 @@ impl Host {
         }
     }
 
-    /// Training on `rows` in `round`.
-    fn local(&self, rows: &Rows, round: Round, stream: &Stream, stop: &Arc<AtomicBool>) -> Local {
-        let (config, rounds) = (&self.experiment.training.config, self.experiment.top.rounds);
+    /// Training of `model` on `rows` in `round`, by `client` or else the server.
+    fn local(
+        &self,
+        (client, model): (Option<ClientId>, &Model),
+        rows: &Rows,
+        round: Round,
+        stream: &Stream,
+        stop: &Arc<AtomicBool>,
+    ) -> Local {
+        let (config, rounds) = (
+            &*self.experiment.local_config(client),
+            self.experiment.top.rounds,
+        );
         let (lr, draws) = (
             config.lr_at(round.index() % rounds, rounds),
             stream.purpose("local"),
         );
-        Local::new(&self.model, config, rows, round.task(), lr, draws).stop_when(stop.clone())
+        Local::new(model, config, rows, round.task(), lr, draws).stop_when(stop.clone())
     }
 
     /// Training on the server's rows in `round`.
@@ -141,7 +171,7 @@ impl Host {
         let cause = "the algorithm needs rows for its server; give a file, or a fraction";
         let rows = self.federation.server_rows(round.task());
         let rows = rows.ok_or_else(|| self.experiment.error("data.server", cause))?;
-        Ok(self.local(rows, round, stream, &self.stop))
+        Ok(self.local((None, &self.model), rows, round, stream, &self.stop))
     }
 
     /// Whether `global` is no trained model for `task`, since some of it stays with the clients, or
@@ -158,6 +188,30 @@ impl Host {
     /// Whether the method's clients have models of their own.
     pub(crate) fn has_personal_models(&self) -> bool {
         !matches!(self.models, Models::Declared(Trains::Global))
+    }
+
+    /// Whether the clients override [`Client::personal_model`](fl_core::Client::personal_model).
+    pub(crate) fn clients_keep_models(&self) -> bool {
+        let (experiment, clients) = (&self.experiment, self.federation.population());
+        (experiment.algorithm).has_personal_models(&experiment.setup(
+            &self.model,
+            &self.initial,
+            clients,
+            None,
+        ))
+    }
+
+    /// Whether the method says that some or all of the model is trained with the clients alone.
+    pub(crate) fn keeps_parts_with_clients(&self) -> bool {
+        matches!(self.models, Models::Declared(Trains::Personal))
+    }
+
+    /// See [`Federation::head_names`].
+    pub(crate) fn head_names(&self, task: usize) -> Vec<String> {
+        match self.experiment.measures.needs_predictions(&self.model) {
+            true => self.federation.head_names(&self.experiment, task),
+            false => Vec::new(),
+        }
     }
 
     /// The rounds of one task, over all the algorithm's stages.
@@ -244,33 +298,61 @@ impl Host {
             .unwrap_or_else(|cause| (0..count).map(|_| Err(cause.clone())).collect())
     }
 
-    /// What a client replies to a `job` of scoring, with `rows` in place of its held-out ones.
-    pub(crate) fn score(&self, job: Job, rows: &Rows) -> Result<Score> {
-        self.answer_with(job, Some(rows), &self.stop, None)?
-            .reply
-            .open()
+    /// What a client replies to a `job` of scoring, with `rows` in place of its held-out ones; and
+    /// the predictions behind that, if they are known.
+    pub(crate) fn score(&self, job: Job, rows: &Rows) -> Result<(Score, Option<Predictions>)> {
+        let recording = Recording::default();
+        let answer = self.answer_with(job, Some((rows, &recording)), &self.stop, None)?;
+        let score = answer.reply.open()?;
+        Ok((score, recording.take(&score)))
     }
 
     /// If there is `resident`, the new state's tensors go there, and not into its bytes.
     fn answer_with(
         &self,
         job: Job,
-        scored: Option<&Rows>,
+        scored: Option<(&Rows, &Recording)>,
         stop: &Arc<AtomicBool>,
         mut resident: Option<&mut Tensors>,
     ) -> Result<Answer> {
-        if job.call.name == SCORE {
-            return Ok(Answer {
-                reply: ErasedMessage::new(score_alone(self, job.client, job.request.open()?)?),
+        let plain = |reply| {
+            Ok(Answer {
+                reply,
                 state: None,
                 report: Report::default(),
-            });
+            })
+        };
+        if job.call.name == SCORE {
+            return plain(ErasedMessage::new(score_alone(
+                self,
+                job.client,
+                job.request.open()?,
+            )?));
+        } else if job.call.name == KEEP {
+            if let Some(folder) = &self.kept_in {
+                keep::answer(self, job, folder);
+            }
+            return plain(ErasedMessage::new(()));
         }
+        let (measures, recording) = (&self.experiment.measures, Recording::default());
+        let is_text = matches!(self.model.schema().input, Input::Tokens(_));
+        let is_measured = job.call.number >= EVALUATION && measures.needs_predictions(&self.model);
+        let model = match scored {
+            Some((_, theirs)) if !is_text => self.model.recording(theirs),
+            None if is_measured => self.model.recording(&recording),
+            _ => self.model.clone(),
+        };
         let started = Stopwatch::start();
         let (round, client) = (job.call.round, job.client);
         let stream = self.experiment.stream("client").index(round.index());
         let stream = stream.index(job.call.number).index(client.index());
-        let mut env = self.env(&job.call, client, scored, &stream, stop)?;
+        let mut env = self.env(
+            &job.call,
+            (client, &model),
+            scored.map(|it| it.0),
+            &stream,
+            stop,
+        )?;
         let stored = match (&job.state, &mut resident) {
             (Some(state), Some(tensors)) => {
                 let bytes;
@@ -309,7 +391,13 @@ impl Host {
             // They would replace those of the held-out rows.
             env.figures.clear();
         }
+        let score = is_measured
+            .then(|| reply.clone().open::<Score>().ok())
+            .flatten();
         let report = Report {
+            metrics: score
+                .and_then(|it| recording.take(&it))
+                .map(|it| measures.own(&it)),
             steps: meter.steps as u64,
             loss: (meter.loss_sum, meter.loss_count),
             work: meter.work,
@@ -327,7 +415,7 @@ impl Host {
     fn env(
         &self,
         call: &Call,
-        client: ClientId,
+        (client, model): (ClientId, &Model),
         scored: Option<&Rows>,
         stream: &Stream,
         stop: &Arc<AtomicBool>,
@@ -345,7 +433,7 @@ impl Host {
         Ok(ClientEnv::new(
             client,
             round,
-            self.local(rows, round, stream, stop),
+            self.local((Some(client), model), rows, round, stream, stop),
             apart.map_or_else(|| rows.slice(0..0), Clone::clone),
             self.initial.clone(),
             stream.purpose("algorithm"),

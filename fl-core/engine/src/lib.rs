@@ -4,6 +4,7 @@
 //! reads that back. The engine names no algorithm, model or data set.
 
 mod admission;
+mod by_client;
 mod combination;
 mod corruption;
 mod experiment;
@@ -12,6 +13,8 @@ mod folder;
 mod host;
 mod integrity;
 mod machine;
+mod measure;
+mod objective;
 mod plan;
 mod pool;
 mod round;
@@ -28,13 +31,15 @@ pub use experiment::Experiment;
 pub use federation::Federation;
 pub use folder::RunFolder;
 pub use folder::format::FORMAT;
-pub use folder::manifest::{Holdings, Manifest};
+pub use folder::manifest::{Holdings, Keeper, Manifest};
+pub use folder::metrics::Metrics;
 pub use folder::records::{Bytes, ClientRecord, Personal, RoundRecord, Scores, Seconds};
-pub use folder::summary::{Continual, Summary};
+pub use folder::summary::{Best, Continual, Summary};
 pub use machine::{Load, Machine, build_id};
+pub use measure::{Confusion, Criterion, Measured};
 pub use run::{Observer, Options, Run};
 use runtime::{Host, Pool};
-pub use saved::{SavedClients, SavedRun};
+pub use saved::{Piece, Predictor, SavedClients, SavedRun};
 pub use selectors::register;
 pub use spread::Spread;
 

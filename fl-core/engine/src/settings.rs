@@ -10,6 +10,7 @@ pub const SECTIONS: &[&str] = &[
     "data",
     "partition",
     "model",
+    "objective",
     "algorithm",
     "local",
     "selection",
@@ -43,7 +44,7 @@ settings! {
 }
 
 /// Shared keys that an implementation may have had first, and then keeps for itself.
-pub(crate) const YIELDING: &[&str] = &["server", "validation"];
+pub(crate) const YIELDING: &[&str] = &["server", "validation", "test_by_client"];
 
 settings! {
     /// Keys of every kind of data.
@@ -62,6 +63,9 @@ settings! {
         /// The share of each client's other rows that is kept from training, for tuning personal
         /// models and choosing their best round.
         validation: Option<f64> = None, at_least(0).below(1);
+        /// Whether each client that the data names is scored on its own test rows. By default it is
+        /// if the test files say whose they are, and `holdout` is 0.
+        test_by_client: Option<bool> = None;
         /// The split's own seed; the experiment's by default.
         seed: Option<u64> = None;
     }
@@ -109,10 +113,17 @@ settings! {
 }
 
 settings! {
-    /// When the model is scored.
+    /// When the model is scored, and by what.
     pub struct Eval {
         /// Rounds between evaluations. The last round, and each task's last, is always evaluated.
         every: usize = 1, at_least(1);
+        /// What is measured beside the loss and the accuracy, such as ["auc", "f1"].
+        metrics: Option<Vec<String>> = None;
+        /// The validation measure for the best model, stopping and tuning: "accuracy", "loss" or a
+        /// metric. By default the accuracy, and in regression the loss.
+        by: Option<String> = None;
+        /// Ends the run after this many evaluations without a better one.
+        patience: Option<usize> = None, at_least(1);
     }
 }
 
@@ -262,7 +273,7 @@ pub fn sections() -> Vec<(&'static str, &'static str, Vec<Key>)> {
         of::<ServerData>("data"),
         of::<Split>("partition"),
         of::<Start>("model"),
-        of::<Training>("local"),
+        of::<crate::by_client::LocalKeys>("local"),
         of::<Eval>("eval"),
         of::<PerTask>("tasks"),
         of::<Groups>("groups"),

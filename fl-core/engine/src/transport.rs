@@ -10,6 +10,7 @@ use fl_core::{ClientId, Error, Member, Result, Round};
 use serde::{Deserialize, Serialize};
 
 pub use crate::admission::ExpectedReply;
+pub use crate::measure::OwnMetrics;
 pub use crate::store::states::State;
 use crate::{Host, Pool, Seconds};
 
@@ -55,6 +56,8 @@ pub struct Report {
     pub seconds: Seconds,
     /// What the client recorded.
     pub figures: Vec<(String, f64)>,
+    /// If the reply is the score of its own model, that model's metrics.
+    pub metrics: Option<OwnMetrics>,
 }
 
 /// What [`Host::answer`] gives.

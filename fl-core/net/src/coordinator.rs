@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use fl_core::config::{Config, Value};
-use fl_core::runtime::{decode, encode};
-use fl_core::{Error, ErrorKind, Registry, Result};
+use fl_core::runtime::encode;
+use fl_core::{Error, ErrorKind, Registry, Result, state};
 use fl_engine::runtime::{RowCounts, write_atomically};
 use fl_engine::{Experiment, Federation, Options, Run, RunFolder};
 use serde::{Deserialize, Serialize};
@@ -192,7 +192,7 @@ impl Coordinator {
         if let Some(bytes) = read(&path)? {
             let damaged = |cause| Error::reading(&path, cause);
             let (summaries, row_counts): (Vec<Vec<u8>>, RowCounts) =
-                decode(&bytes).map_err(damaged)?;
+                state::decode(&bytes).map_err(damaged)?;
             row_counts.check().map_err(damaged)?;
             let agreed = agree(&summaries)?;
             let artifacts = agreed
@@ -211,7 +211,7 @@ impl Coordinator {
             hub.agree(&summaries, encode(&agreed.artifacts)?);
         }
         let row_counts = hub.row_counts()?;
-        write_atomically(&path, &encode(&(&summaries, &row_counts))?)?;
+        write_atomically(&path, &state::encode(&(summaries, row_counts.clone()))?)?;
         Federation::counted(experiment, &row_counts, agreed)
     }
 

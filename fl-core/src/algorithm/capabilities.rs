@@ -18,6 +18,8 @@ pub struct Capabilities {
     pub graphs: bool,
     /// See [`needing_server_data`](Self::needing_server_data).
     pub server_data: bool,
+    /// See [`needing_classes`](Self::needing_classes).
+    pub classes: bool,
 }
 
 impl Capabilities {
@@ -62,6 +64,13 @@ impl Capabilities {
     #[must_use]
     pub fn needing_server_data(mut self) -> Self {
         self.server_data = true;
+        self
+    }
+
+    /// It has a meaning only where labels are classes, and not for regression or several labels.
+    #[must_use]
+    pub fn needing_classes(mut self) -> Self {
+        self.classes = true;
         self
     }
 

@@ -6,7 +6,7 @@ use fl_core::Stream;
 use fl_core::data::{Augmentation, CropFlip, Dataset, Input, Schema};
 
 use super::fit::{Feature, Fitted, Scale};
-use super::samples::{Samples, Values};
+use super::samples::{Samples, Values, row_in_file};
 
 fl_core::choice! {
     /// How training images are varied.
@@ -29,6 +29,8 @@ pub struct Store {
     schema: Schema,
     values: Values,
     labels: Vec<u32>,
+    targets: Vec<f32>,
+    origins: Vec<[usize; 2]>,
     width: usize,
     fitted: Fitted,
     augment: Augment,
@@ -54,10 +56,13 @@ impl Store {
         };
         Arc::new(Self {
             crop_flip,
-            schema: Schema::new(Input::Features(fitted.input_shape()), fitted.classes.len()),
+            schema: Schema::new(Input::Features(fitted.input_shape()), fitted.classes.len())
+                .with_labels(fitted.labels),
             width: samples.width(),
             values: samples.values,
             labels: samples.labels.of_row,
+            targets: samples.targets,
+            origins: samples.origins,
             fitted,
             augment,
             hash: OnceLock::new(),
@@ -150,6 +155,7 @@ impl Store {
             Values::Floats(values) => bytemuck::cast_slice(values),
         });
         hasher.update(bytemuck::cast_slice(&self.labels));
+        hasher.update(bytemuck::cast_slice(&self.targets));
         hasher.update(&serde_json::to_vec(&(&self.fitted, self.augment)).unwrap_or_default());
         hasher.finalize()
     }
@@ -201,6 +207,16 @@ impl Dataset for Selection {
 
     fn labels(&self, row: usize, out: &mut [u32]) {
         out[0] = self.store.labels[self.rows[row] as usize];
+    }
+
+    fn targets(&self, row: usize, out: &mut [f32]) {
+        out.copy_from_slice(
+            &self.store.targets[self.rows[row] as usize * out.len()..][..out.len()],
+        );
+    }
+
+    fn row_in_file(&self, row: usize) -> usize {
+        row_in_file(&self.store.origins, self.rows[row] as usize)
     }
 
     fn fingerprint(&self) -> [u8; 32] {

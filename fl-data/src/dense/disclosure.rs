@@ -58,7 +58,22 @@ impl Summary {
         let rows = counts.reduce(f64::max).filter(|rows| *rows > 0.0);
         let classes = self.classes.len();
         let names = in_full(self.classes.keys());
-        lines.push(format!("The {classes} classes of {label:?}: {names}."));
+        lines.push(match self.targets.first() {
+            Some((_, first)) => {
+                let names = in_full(self.targets.iter().map(|it| &it.0));
+                match first.count > 0.0 {
+                    true => format!("The name, count, mean and variance of each target: {names}."),
+                    false => format!("The name of each target: {names}."),
+                }
+            }
+            None => format!("The {classes} classes of {label:?}: {names}."),
+        });
+        if !self.counts.is_empty() {
+            let counts = Vec::from_iter(self.counts.values().map(u64::to_string)).join(", ");
+            lines.push(format!(
+                "The training rows of each class, for its weight: {counts}."
+            ));
+        }
         // Classes that count from 0 or 1, as those of CIFAR-100 do, say nothing of anyone.
         let is_index = |name: &String| name.parse::<usize>().is_ok_and(|it| it <= classes);
         if is_identifying(classes, rows.unwrap_or(f64::INFINITY))

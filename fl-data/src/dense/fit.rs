@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use fl_core::data::PADDING;
+use fl_core::data::{LabelStatistics, Labelling, Labels, PADDING};
 use fl_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,8 @@ fl_core::choice! {
         Standard = "standard",
         /// So that each row's magnitudes sum to 1.
         Rows = "rows",
+        /// As `Standard`, but each client's rows by that client's own training rows.
+        ByClient = "by-client",
     }
 }
 
@@ -42,7 +44,7 @@ fl_core::choice! {
 }
 
 /// What becomes of one column of a table, or of one channel of an image.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Feature {
     /// `(x - subtract) / divide`, where a missing x is `fill`.
@@ -56,7 +58,7 @@ pub enum Feature {
 }
 
 /// All that turns a file's rows into a model's. A run saves it, to treat new files alike.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fitted {
     /// The shape of a row in the files.
     pub shape: Vec<usize>,
@@ -64,7 +66,13 @@ pub struct Fitted {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub view: Option<Vec<usize>>,
     pub eight_bit: bool,
+    /// Or the names of the targets.
     pub classes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Labels::are_classes")]
+    pub labels: Labels,
+    /// They are an artifact of their own.
+    #[serde(skip)]
+    pub label_statistics: Option<LabelStatistics>,
     pub scale: Scale,
     pub features: Vec<Feature>,
 }
@@ -115,19 +123,43 @@ impl Fitted {
                 .notes
                 .add(format!("No training row has the label {untrained}."));
         }
+        let Labelling {
+            labels, statistics, ..
+        } = samples.labelling;
+        let classes = match labels.are_classes() {
+            true => classes(summary.classes.keys().cloned().collect())?,
+            false => summary.targets.iter().map(|it| it.0.clone()).collect(),
+        };
+        if classes.is_empty() {
+            return Err(Error::input(format!("it has no labels that are {labels}")));
+        }
         let fitted = Self {
             features: summary.features.iter().map(feature).collect(),
-            classes: classes(summary.classes.into_keys().collect())?,
+            label_statistics: statistics.then(|| summary.label_statistics(&classes)),
+            classes,
+            labels,
             shape: summary.shape,
             view: summary.view,
             eight_bit: summary.eight_bit,
             scale,
         };
         limits::values(1, &fitted.input_shape())?;
-        if let Some(doubt) = doubt_classes(&fitted.classes, &samples.labels.of_row) {
+        if let Some(doubt) = doubt_classes(&fitted.classes, &samples.labels.of_row)
+            && labels.are_classes()
+        {
             samples.notes.warn(doubt);
         }
         Ok(fitted)
+    }
+
+    /// No rows yet, but only those like the fitted ones may follow.
+    pub fn no_samples(&self) -> Result<Samples> {
+        let mut samples = Samples::of_shape(&self.shape, &self.view, self.eight_bit)?;
+        samples.labelling = Labelling::new(self.labels, false);
+        if !self.labels.are_classes() {
+            samples.target_names.clone_from(&self.classes);
+        }
+        Ok(samples)
     }
 
     /// Takes the medians of the rows `train`, which no summary gives, in place of the means.
@@ -169,7 +201,7 @@ impl Fitted {
             .labels
             .of_row
             .iter_mut()
-            .filter(|it| **it != PADDING)
+            .filter(|it| **it != PADDING && self.labels.are_classes())
         {
             *label = classes[*label as usize].ok_or_else(|| {
                 Error::input(format!(
@@ -213,7 +245,7 @@ fn classes(mut classes: Vec<String>) -> Result<Vec<String>> {
     if let Some(example) = classes.iter().find(fractional).filter(|_| count > 20) {
         return Err(Error::input(format!(
             "the labels look like measurements, not classes: there are {count}, such as {example}; \
-             data.label or data.y names the labels"
+             set objective.name to \"regression\", or name other labels in data.label or data.y"
         )));
     }
     if count > limits::CLASSES {
@@ -239,12 +271,13 @@ fn doubt_classes(classes: &[String], labels: &[u32]) -> Option<String> {
     (!counts || 20 * rare > count).then(|| {
         format!(
             "the labels look like measurements, not classes: there are {count} different numbers, \
-             from {least} to {most}. Each is taken for a class of its own, as fl does no regression."
+             from {least} to {most}. Each is taken for a class of its own; to predict numbers, set \
+             objective.name to \"regression\"."
         )
     })
 }
 
-fn median(mut values: Vec<f32>) -> f32 {
+pub(super) fn median(mut values: Vec<f32>) -> f32 {
     let count = values.len();
     let mut rank = |rank| f64::from(*values.select_nth_unstable_by(rank, f32::total_cmp).1);
     match count {

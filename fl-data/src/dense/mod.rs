@@ -3,22 +3,26 @@
 //! Rows are held out and summarised file by file, so that clients who each read only their own
 //! file arrive at the same numbers as one process that reads them all.
 
+mod by_client;
 mod dataset;
 mod disclosure;
 mod fit;
+mod labels;
 mod samples;
 mod summary;
+mod unseen;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
+use by_client::Scales;
 pub use dataset::Augment;
 use dataset::Store;
 pub use disclosure::Doubts;
 use fit::Fitted;
 pub use fit::{Missing, Scale};
-use fl_core::data::{Artifacts, Data, Dataset, Owners, PADDING};
+use fl_core::data::{Artifacts, Data, Owners};
 use fl_core::{ClientId, Error, Result, Stream};
+pub use labels::{Asked, ClassName, check_target};
 pub use samples::{Column, Samples, Values};
 pub use summary::Summary;
 
@@ -30,12 +34,17 @@ use crate::{json, overlap};
 
 fl_core::settings! {
     /// The keys that all images and tables share.
-    pub struct Dense with (held_out: HeldOut) {
+    pub struct Dense with (held_out: HeldOut, asked: Asked) {
         /// How inputs are scaled, as fitted on the training rows. By default "unit" for images
         /// and "standard" for tables.
         scale: Option<Scale> = None;
+        /// Makes two classes: "positive" of these labels, and "negative" of all others.
+        positive: Option<Vec<ClassName>> = None;
     }
 }
+
+/// Takes the rows that have been read so far.
+pub type Flush<'a> = dyn FnMut(&mut Samples) -> Result<()> + 'a;
 
 /// A format of files.
 pub trait Reader {
@@ -46,6 +55,17 @@ pub trait Reader {
 
     /// Appends the rows at `paths`; where those hold several parts, the rows of `part`.
     fn read(&mut self, paths: &[PathBuf], part: Part, into: &mut Samples) -> Result<()>;
+
+    /// As `read` for the test part, but calls `flush` when the samples are [full](Samples::is_full)
+    /// and more rows follow.
+    fn read_in_pieces(
+        &mut self,
+        paths: &[PathBuf],
+        into: &mut Samples,
+        _: &mut Flush,
+    ) -> Result<()> {
+        self.read(paths, Part::Test, into)
+    }
 
     /// Called once all files are read, to check or note what concerns them all.
     fn finish(&mut self, _samples: &mut Samples) -> Result<()> {
@@ -72,6 +92,7 @@ fn append(
 ) -> Result<Vec<u32>> {
     let start = into.len();
     if let Some(path) = paths.first() {
+        into.number_next_row(0);
         reader.read(paths, part, into)?;
         if into.len() == start {
             return Err(Error::reading(path, "it holds no rows"));
@@ -87,7 +108,9 @@ fn append_rest(
     into: &mut Samples,
 ) -> Result<Parts<Vec<u32>>> {
     let test = append(reader, &plan.files.test, Part::Test, into)?;
+    into.owners_apart[0] = std::mem::take(&mut into.owners);
     let validation = append(reader, &plan.files.validation, Part::Validation, into)?;
+    into.owners_apart[1] = std::mem::take(&mut into.owners);
     reader.finish(into)?;
     Ok(Parts {
         train: Vec::new(),
@@ -110,12 +133,20 @@ fn assemble(
     fitted.renumber(&mut samples)?;
     let mut artifacts = Artifacts::new();
     json::save(&mut artifacts, Fitted::ARTIFACT, &fitted)?;
+    if let Some(statistics) = &fitted.label_statistics {
+        statistics.save(&mut artifacts)?;
+    }
     let (notes, class_names) = (std::mem::take(&mut samples.notes), fitted.classes.clone());
+    let (tags, count) = (&samples.owners_apart[0], rows.test.len());
+    let test_owners =
+        owners_of(tags, count, &Vec::from_iter(0..count as u32)).filter(|_| count > 0);
+    let site_artifacts = std::mem::take(&mut samples.site_artifacts);
     let store = Store::new(samples, fitted, augment);
     let select = |rows: Vec<u32>| (!rows.is_empty()).then(|| store.select(rows));
     let mut data = Data::new(store.select(rows.train));
     (data.test, data.validation) = (select(rows.test), select(rows.validation));
     (data.class_names, data.artifacts) = (class_names, artifacts);
+    (data.test_owners, data.site_artifacts) = (test_owners, site_artifacts);
     notes.pass_to(&mut data);
     Ok(data)
 }
@@ -130,6 +161,9 @@ fn owners_of(tags: &Tags, count: usize, train: &[u32]) -> Option<Owners> {
 
 /// Makes all of `samples` training rows.
 pub fn prepare_all(mut samples: Samples, scale: Scale, fill: Missing) -> Result<Data> {
+    if scale == Scale::ByClient {
+        return Err(by_client::refusal("a graph's nodes all have one scale"));
+    }
     let train: Vec<u32> = (0..samples.len() as u32).collect();
     let mut fitted = Fitted::new(
         Summary::new(&samples, &train, scale),
@@ -151,6 +185,18 @@ pub fn prepare_all(mut samples: Samples, scale: Scale, fill: Missing) -> Result<
 }
 
 impl Dense {
+    /// No rows yet, whose labels will be read as the objective asks.
+    fn no_samples(&self) -> Samples {
+        Samples {
+            labelling: self.asked.0,
+            ..Samples::default()
+        }
+    }
+
+    fn binarise(&self, samples: &mut Samples) -> Result<()> {
+        (self.positive.as_ref()).map_or(Ok(()), |it| labels::binarise(samples, it))
+    }
+
     fn scale(&self, samples: &Samples) -> Scale {
         self.scale.unwrap_or(match samples.is_image() {
             true => Scale::Unit,
@@ -174,7 +220,7 @@ impl Dense {
 
     /// Loads the data at `path`, in its own parts unless `test` or `validation` say otherwise.
     pub fn load(&self, reader: &mut impl Reader, path: &Path, stream: &Stream) -> Result<Data> {
-        let mut samples = Samples::default();
+        let mut samples = self.no_samples();
         let plan = self
             .held_out
             .plan(reader.parts(path, &mut samples.notes)?)?;
@@ -191,7 +237,7 @@ impl Dense {
         stream: &Stream,
     ) -> Result<Data> {
         let plan = self.held_out.plan(files)?;
-        let mut data = self.follow(reader, &plan, Samples::default(), stream)?;
+        let mut data = self.follow(reader, &plan, self.no_samples(), stream)?;
         if !self.held_out.named().is_empty() {
             overlap::warn(&mut data, &plan.apart());
         }
@@ -212,11 +258,25 @@ impl Dense {
             ends.push(count);
         }
         let mut rows = append_rest(reader, plan, &mut samples)?;
+        labels::check_positive(&samples, self.positive.as_deref().unwrap_or_default())?;
+        self.binarise(&mut samples)?;
 
-        let (mut withheld, mut summary) = (Withheld::default(), None::<Summary>);
+        let (mut withheld, mut files) = (Withheld::default(), Vec::new());
         for (file, end) in ends.into_iter().enumerate() {
             let count = end - withheld.rows as usize;
-            let train = withheld.append(&Withheld::draw(plan, count, file, stream));
+            files.push(withheld.append(&Withheld::draw(plan, count, file, stream)));
+        }
+        let scales = (self.scale == Some(Scale::ByClient)).then(|| {
+            Scales::scale_all(
+                &mut samples,
+                (&owners, count),
+                &files.concat(),
+                &rows,
+                reader.missing(),
+            )
+        });
+        let (scales, mut summary) = (scales.transpose()?, None::<Summary>);
+        for train in files {
             let own = Summary::new(&samples, &train, self.scale(&samples));
             match &mut summary {
                 Some(summary) => summary.absorb(own)?,
@@ -233,23 +293,29 @@ impl Dense {
         if reader.missing() == Missing::Median {
             fitted.fill_with_medians(&samples, &rows.train);
         }
-        let owners = owners_of(&owners, count, &rows.train);
+        let trainers = owners_of(&owners, count, &rows.train);
         let mut data = assemble(samples, fitted, rows, reader.augment())?;
-        data.owners = owners;
+        (data.owners, data.has_test_files) = (trainers, !plan.files.test.is_empty());
+        if !withheld.test.is_empty() {
+            data.test_owners = owners_of(&owners, count, &withheld.test);
+        }
+        if let Some(scales) = &scales {
+            json::save(&mut data.artifacts, Scales::ARTIFACT, scales)?;
+        }
         if !withheld.is_empty() {
             json::save(&mut data.artifacts, Withheld::ARTIFACT, &withheld)?;
         }
         Ok(data)
     }
 
-    /// Reads the one file of `client`, and holds out its share.
+    /// Reads the one file of `client`, and holds out its share. Also says whether it has test files.
     fn read_site(
         &self,
         reader: &mut impl Reader,
         (path, client): (&Path, ClientId),
         samples: &mut Samples,
         stream: &Stream,
-    ) -> Result<Parts<Vec<u32>>> {
+    ) -> Result<(Parts<Vec<u32>>, bool)> {
         let mut plan = self
             .held_out
             .plan(reader.parts(path, &mut samples.notes)?)?;
@@ -259,12 +325,19 @@ impl Dense {
         if samples.owners.names.list().len() > 1 {
             return Err(Error::reading(path, "it must hold one client's rows alone"));
         }
+        let owners = std::mem::take(&mut samples.owners);
         let mut rows = append_rest(reader, &plan, samples)?;
+        self.binarise(samples)?;
+        samples.owners = owners;
         let withheld = Withheld::draw(&plan, count, client.index(), stream);
         rows.train = withheld.kept();
         rows.validation.extend(withheld.validation);
         rows.test.extend(withheld.test);
-        Ok(rows)
+        if self.scale == Some(Scale::ByClient) {
+            let scales = Scales::scale_site(samples, &rows.train, reader.missing())?;
+            json::save(&mut samples.site_artifacts, Scales::ARTIFACT, &scales)?;
+        }
+        Ok((rows, !plan.files.test.is_empty()))
     }
 
     /// See [`Sites::summarise`](fl_core::data::Sites::summarise).
@@ -274,8 +347,8 @@ impl Dense {
         site: (&Path, ClientId),
         stream: &Stream,
     ) -> Result<Summary> {
-        let mut samples = Samples::default();
-        let rows = self.read_site(reader, site, &mut samples, stream)?;
+        let mut samples = self.no_samples();
+        let (rows, _) = self.read_site(reader, site, &mut samples, stream)?;
         let mut summary = Summary::new(&samples, &rows.train, self.scale(&samples));
         summary.add_labels(&samples);
         summary.doubts.features = disclosure::identifying_features(&samples);
@@ -296,9 +369,19 @@ impl Dense {
         }
         let summary = Summary::merge(summaries)?;
         let mut samples = Samples::of_shape(&summary.shape, &summary.view, summary.eight_bit)?;
+        samples.labelling = self.asked.0;
+        samples.target_names = summary.targets.iter().map(|it| it.0.clone()).collect();
         let rows = append_rest(reader, &self.held_out.plan(Parts::default())?, &mut samples)?;
+        self.binarise(&mut samples)?;
+        if self.scale == Some(Scale::ByClient) && samples.len() > 0 {
+            let cause = "the clients' scales stay on their nodes, so data.test and data.validation \
+                         cannot name files of the coordinator's";
+            return Err(by_client::refusal(cause));
+        }
         let fitted = self.fit(summary, &mut samples, reader.missing())?;
-        assemble(samples, fitted, rows, reader.augment())
+        let mut data = assemble(samples, fitted, rows, reader.augment())?;
+        data.has_test_files = data.test.is_some();
+        Ok(data)
     }
 
     /// See [`Sites::load_site`](fl_core::data::Sites::load_site).
@@ -310,75 +393,17 @@ impl Dense {
         stream: &Stream,
     ) -> Result<Data> {
         let fitted: Fitted = json::restore(agreed, Fitted::ARTIFACT)?;
-        let mut samples = Samples::of_shape(&fitted.shape, &fitted.view, fitted.eight_bit)?;
-        let rows = self.read_site(reader, site, &mut samples, stream)?;
+        let mut samples = fitted.no_samples()?;
+        let (rows, has_test_files) = self.read_site(reader, site, &mut samples, stream)?;
+        let owners = owners_of(
+            &samples.owners,
+            samples.owners.of_row.len().max(1),
+            &rows.train,
+        );
         let data = assemble(samples, fitted, rows, reader.augment());
         let mut data = data.map_err(|cause| cause.at(site.0.display()))?;
         data.artifacts.clone_from(agreed);
+        (data.owners, data.has_test_files) = (owners, has_test_files);
         Ok(data)
     }
-}
-
-/// Reads a new file, and prepares it as the run that saved `saved` prepared its own.
-pub fn load_unseen(
-    reader: &mut impl Reader,
-    path: &Path,
-    saved: &Artifacts,
-) -> Result<Arc<dyn Dataset>> {
-    load_new(reader, path, saved, false)
-}
-
-/// As [`load_unseen`], but the rows need no labels.
-pub fn load_for_server(
-    reader: &mut impl Reader,
-    path: &Path,
-    saved: &Artifacts,
-) -> Result<Arc<dyn Dataset>> {
-    load_new(reader, path, saved, true)
-}
-
-fn load_new(
-    reader: &mut impl Reader,
-    path: &Path,
-    saved: &Artifacts,
-    may_lack_labels: bool,
-) -> Result<Arc<dyn Dataset>> {
-    let fitted: Fitted = json::restore(saved, Fitted::ARTIFACT)?;
-    let mut samples = Samples::of_shape(&fitted.shape, &fitted.view, fitted.eight_bit)?;
-    for class in &fitted.classes {
-        samples.labels.names.add(class);
-    }
-    samples.may_lack_labels = may_lack_labels;
-    // What is said of parts is about training on them.
-    let own = reader.parts(path, &mut Notes::default())?;
-    let paths = if own.test.is_empty() {
-        own.train
-    } else {
-        samples.notes.add(format!(
-            "Of {}, only the test part is read.",
-            path.display()
-        ));
-        own.test
-    };
-    let rows = Parts {
-        train: append(reader, &paths, Part::Test, &mut samples)?,
-        ..Parts::default()
-    };
-    reader.finish(&mut samples)?;
-    let unlabelled = samples
-        .labels
-        .of_row
-        .iter()
-        .filter(|&&it| it == PADDING)
-        .count();
-    if unlabelled > 0 {
-        samples.notes.add(format!(
-            "In {}, {unlabelled} row(s) have no label.",
-            path.display()
-        ));
-    }
-    let data = assemble(samples, fitted, rows, Augment::None);
-    let data = data.map_err(|cause| cause.at(path.display()))?;
-    data.report();
-    Ok(data.train)
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fl_core::data::PADDING;
+use fl_core::data::{Artifacts, Labelling, PADDING};
 use fl_core::{Error, Result};
 
 use crate::limits;
@@ -25,11 +25,19 @@ impl Default for Values {
 }
 
 /// A column of a table.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Column {
     pub name: String,
     /// If it is categorical, the names that its values are the numbers of.
     pub categories: Option<Names>,
+}
+
+/// The number of `row` in its file, by these [`Samples::origins`].
+pub fn row_in_file(origins: &[[usize; 2]], row: usize) -> usize {
+    let before = &origins[..origins.partition_point(|it| it[0] <= row)];
+    before
+        .last()
+        .map_or(row, |[start, number]| number + row - start)
 }
 
 /// What readers append to: first the training files, then those for validation and testing.
@@ -40,11 +48,20 @@ pub struct Samples {
     /// The shape in which a model gets a row whose numbers are each scaled apart.
     pub view: Option<Vec<usize>>,
     pub values: Values,
+    /// With targets, each labelled row has 0, which has no name.
     pub labels: Tags,
+    pub labelling: Labelling,
+    /// Empty if the labels are classes, and until the first rows are read.
+    pub target_names: Vec<String>,
+    pub targets: Vec<f32>,
+    /// Rows that do not follow the one before in a file, each with its number in its own.
+    pub origins: Vec<[usize; 2]>,
     /// Whether a row may have no label, and then has [`PADDING`].
     pub may_lack_labels: bool,
     /// Empty if the files name no clients.
     pub owners: Tags,
+    /// The same for the files of the test part, and of the validation part.
+    pub owners_apart: [Tags; 2],
     /// Where the rows of each file end, if a file may be a client's.
     pub file_ends: Vec<usize>,
     /// Empty unless the rows are those of a table.
@@ -52,6 +69,7 @@ pub struct Samples {
     /// The value of a white pixel, if it is not 255.
     pub white: Option<u8>,
     pub notes: Notes,
+    pub site_artifacts: Artifacts,
 }
 
 impl Samples {
@@ -97,7 +115,56 @@ impl Samples {
             return Err(Error::reading(path, "it holds no rows"));
         }
         self.file_ends.push(self.len());
+        self.number_next_row(0);
         Ok(())
+    }
+
+    /// Notes that the next row has this number in its file.
+    pub fn number_next_row(&mut self, number: usize) {
+        let row = self.len();
+        self.origins.pop_if(|last| last[0] == row);
+        self.origins.push([row, number]);
+    }
+
+    /// Notes that a row of the file is left out.
+    pub fn skip_row(&mut self) {
+        self.number_next_row(row_in_file(&self.origins, self.len()) + 1);
+    }
+
+    /// The rows in a piece of a file that is not read whole.
+    pub fn piece_rows(&self) -> usize {
+        ((1 << 20) / self.width().max(1)).clamp(1, 1 << 13)
+    }
+
+    /// Whether there are rows enough for a piece.
+    pub fn is_full(&self) -> bool {
+        self.len() >= self.piece_rows()
+    }
+
+    /// Moves the rows out, and leaves all that is needed to read more.
+    pub fn take_rows(&mut self) -> Self {
+        use std::mem::take;
+        let next = row_in_file(&self.origins, self.len());
+        self.file_ends.clear();
+        Self {
+            shape: self.shape.clone(),
+            view: self.view.clone(),
+            values: match &mut self.values {
+                Values::Bytes(values) => Values::Bytes(take(values)),
+                Values::Floats(values) => Values::Floats(take(values)),
+            },
+            labels: Tags {
+                names: self.labels.names.clone(),
+                of_row: take(&mut self.labels.of_row),
+            },
+            labelling: self.labelling,
+            target_names: self.target_names.clone(),
+            targets: take(&mut self.targets),
+            origins: std::mem::replace(&mut self.origins, vec![[0, next]]),
+            owners: take(&mut self.owners),
+            columns: self.columns.clone(),
+            ..Self::default()
+        }
     }
 
     /// Turns any 8-bit pixels so far into 16-bit ones, which are held as floats.
@@ -140,6 +207,14 @@ impl Samples {
     /// Appends the labels of `rows` rows that have none.
     pub fn push_unlabelled(&mut self, rows: usize) {
         self.labels.of_row.resize(self.len() + rows, PADDING);
+        self.targets
+            .resize(self.len() * self.target_names.len(), 0.0);
+    }
+
+    /// Appends the targets of whole rows.
+    pub fn push_targets(&mut self, targets: &[f32]) {
+        self.targets.extend(targets);
+        (self.labels.of_row).resize(self.targets.len() / self.target_names.len(), 0);
     }
 
     /// Appends labels of a set that has the classes below `classes`, whether or not all occur.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::samples::{Samples, Values};
 use super::{Doubts, Scale};
+use crate::files::listed;
 use crate::limits;
 
 /// One column of a table, or one channel of an image.
@@ -24,6 +25,10 @@ pub struct Statistics {
 }
 
 impl Statistics {
+    pub fn deviation(&self) -> f64 {
+        (self.squares / self.count.max(1.0)).sqrt()
+    }
+
     /// Chan, Golub and LeVeque's update for two samples.
     fn merge(&mut self, other: Self) {
         let (count, gap) = (self.count + other.count, other.mean - self.mean);
@@ -50,6 +55,12 @@ pub struct Summary {
     pub eight_bit: bool,
     /// For each class, whether a training row has it.
     pub classes: BTreeMap<String, bool>,
+    /// The training rows of each class, if the objective asks for that.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub counts: BTreeMap<String, u64>,
+    /// The targets by name. Nothing is counted of them unless the objective asks for that.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<(String, Statistics)>,
     pub features: Vec<Statistics>,
     #[serde(default, skip_serializing_if = "Doubts::is_empty")]
     pub doubts: Doubts,
@@ -79,17 +90,35 @@ impl Summary {
                 };
             }
         }
-        let labels = &samples.labels;
-        let trained: BTreeSet<_> = train
+        let (labels, asked) = (&samples.labels, samples.labelling);
+        let mut counts = vec![0; labels.names.list().len()];
+        for &row in train.iter().filter(|_| asked.labels.are_classes()) {
+            counts[labels.of_row[row as usize] as usize] += 1;
+        }
+        let trained = labels
+            .names
+            .list()
             .iter()
-            .map(|&row| labels.of_row[row as usize])
-            .collect();
-        let name = |&id: &u32| (labels.names.list()[id as usize].clone(), true);
+            .cloned()
+            .zip(counts)
+            .filter(|it| it.1 > 0);
+        let (names, counted) = (
+            &samples.target_names,
+            if asked.statistics { train } else { &[] },
+        );
+        let targets = match names.len() {
+            0 => Vec::new(),
+            width => sum(&samples.targets, &[width], counted),
+        };
         Self {
             shape: shape.clone(),
             view: samples.view.clone(),
             eight_bit: matches!(samples.values, Values::Bytes(_)),
-            classes: trained.iter().map(name).collect(),
+            classes: trained.clone().map(|(name, _)| (name, true)).collect(),
+            counts: trained.filter(|_| asked.statistics).collect(),
+            targets: (names.iter().cloned())
+                .zip(targets.iter().map(|sums| sums.finish(Scale::Standard)))
+                .collect(),
             features,
             doubts: Doubts::default(),
         }
@@ -127,6 +156,18 @@ impl Summary {
                 self.shape
             )));
         }
+        let names = |it: &Self| Vec::from_iter(it.targets.iter().map(|it| it.0.to_lowercase()));
+        if names(self) != names(&other) {
+            let (theirs, ours) = (listed(names(&other)), listed(names(self)));
+            let cause = format!("its targets are {theirs}, but those before are {ours}");
+            return Err(Error::input(cause));
+        }
+        (self.targets.iter_mut().zip(other.targets))
+            .for_each(|(ours, theirs)| ours.1.merge(theirs.1));
+        for (name, count) in other.counts {
+            let sum = self.counts.entry(name).or_default();
+            *sum = sum.saturating_add(count);
+        }
         for (name, trained) in other.classes {
             *self.classes.entry(name).or_default() |= trained;
         }
@@ -149,7 +190,8 @@ impl Summary {
                 .view
                 .as_ref()
                 .is_none_or(|view| limits::values(1, view).is_ok())
-            && !self.classes.is_empty()
+            && self.classes.is_empty() != self.targets.is_empty()
+            && self.targets.iter().all(|it| is_sound(&it.1))
             && self.features.iter().all(is_sound);
         (sound.then_some(())).ok_or_else(|| Error::input("its summary is damaged"))
     }

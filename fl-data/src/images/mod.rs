@@ -5,11 +5,11 @@ mod pixels;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fl_core::data::{Artifacts, Data, Dataset, Source};
+use fl_core::data::{Artifacts, Data, Dataset, Labelling, Source};
 use fl_core::{Error, Result, Stream};
 pub use pixels::Pictures;
 
-use crate::dense::{self, Augment, Dense, Reader, Samples};
+use crate::dense::{Asked, Augment, Dense, Reader, Samples};
 use crate::files::{self, listed};
 use crate::names::canonical;
 use crate::notes::Notes;
@@ -34,11 +34,20 @@ impl Source for Images {
     }
 
     fn load_unseen(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
-        dense::load_unseen(&mut &*self, path, saved)
+        self.dense.load_unseen(&mut &*self, path, saved)
+    }
+
+    fn with_labelling(&self, labelling: Labelling) -> Option<Arc<dyn Source>> {
+        let mut source = self.clone();
+        source.dense.asked = Asked(labelling);
+        labelling
+            .labels
+            .are_classes()
+            .then(|| Arc::new(source) as _)
     }
 
     fn load_for_server(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
-        dense::load_for_server(&mut &*self, path, saved)
+        self.dense.load_for_server(&mut &*self, path, saved)
     }
 }
 

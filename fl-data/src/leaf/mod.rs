@@ -9,7 +9,7 @@ use file::{Entry, User};
 use fl_core::data::{Artifacts, Data, Dataset, Source};
 use fl_core::{Error, Result, Stream};
 
-use crate::dense::{self, Augment, Dense, Reader, Samples};
+use crate::dense::{Augment, Dense, Reader, Samples};
 use crate::files::{self, quoted};
 use crate::images::{self, Pictures};
 use crate::names::canonical;
@@ -58,7 +58,7 @@ impl Source for Leaf {
             first: None,
         };
         if !saved.contains_key(Vocabulary::ARTIFACT) {
-            return dense::load_unseen(&mut reader, path, saved);
+            return self.dense.load_unseen(&mut reader, path, saved);
         }
         (self.tokens).load_unseen(path, saved, |paths, into| reader.read_language(paths, into))
     }

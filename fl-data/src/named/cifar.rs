@@ -8,7 +8,7 @@ use fl_core::data::{Artifacts, Data, Dataset, Source};
 use fl_core::{Error, Result, Stream};
 
 use super::{Keys, find, pickle};
-use crate::dense::{self, Augment, Reader, Samples};
+use crate::dense::{Augment, Reader, Samples};
 use crate::download::{Checksum, unpack};
 use crate::parts::{Part, Parts};
 use crate::{files, limits};
@@ -154,7 +154,7 @@ impl Source for Cifar {
     }
 
     fn load_unseen(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
-        dense::load_unseen(&mut &*self, path, saved)
+        self.1.dense.load_unseen(&mut &*self, path, saved)
     }
 }
 

@@ -8,7 +8,7 @@ use fl_core::data::{Artifacts, Data, Dataset, Source};
 use fl_core::{Error, Result, Stream};
 
 use super::{Keys, find};
-use crate::dense::{self, Augment, Reader, Samples};
+use crate::dense::{Augment, Reader, Samples};
 use crate::download::Checksum;
 use crate::files::{self, expect_end, read_claimed};
 use crate::parts::{Part, Parts};
@@ -107,7 +107,7 @@ impl Source for Idx {
     }
 
     fn load_unseen(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
-        dense::load_unseen(&mut &*self, path, saved)
+        self.1.dense.load_unseen(&mut &*self, path, saved)
     }
 }
 

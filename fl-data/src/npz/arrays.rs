@@ -71,12 +71,8 @@ impl Arrays {
         }
     }
 
-    /// Opens the array `name` for `read`, whose errors then name it.
-    pub fn read<T>(
-        &mut self,
-        name: &str,
-        read: impl FnOnce(&mut Array<&mut dyn Read>) -> Result<T>,
-    ) -> Result<T> {
+    /// Opens the array `name`.
+    pub fn entry(&mut self, name: &str) -> Result<Array<impl Read + use<'_>>> {
         let Some(index) = self.archive.index_for_name(&format!("{name}.npy")) else {
             return Err(Error::input(format!(
                 "it has no array {}, only {}; data.x, data.y and data.client name the arrays",
@@ -84,10 +80,12 @@ impl Arrays {
                 listed(&self.names)
             )));
         };
-        let open = || {
-            let mut entry = self.archive.by_index(index).map_err(damaged)?;
-            read(&mut Array::open(&mut entry as &mut dyn Read)?)
-        };
-        open().map_err(|cause| cause.at(format!("array {}", quoted(name))))
+        let entry = self.archive.by_index(index).map_err(damaged);
+        entry.and_then(Array::open).map_err(within(name))
     }
+}
+
+/// Has an error name the array `name`.
+pub fn within(name: &str) -> impl Fn(Error) -> Error {
+    move |cause| cause.at(format!("array {}", quoted(name)))
 }

@@ -99,7 +99,7 @@ impl Npz {
         if let Some(at) = values.iter().position(|value| !value.is_finite()) {
             return Err(Error::input(format!(
                 "row {}, value {} is {} as a 32-bit float; inputs must be finite",
-                at / (values.len() / rows),
+                x.first_row + at / (values.len() / rows),
                 at % (values.len() / rows),
                 values[at]
             )));

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod inputs;
+mod labels;
 mod npy;
 mod sensors;
 
@@ -9,15 +10,14 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrays::Arrays;
-use fl_core::data::{Artifacts, Data, Dataset, Disclosure, Sites, Source};
+use arrays::{Arrays, within};
+use fl_core::data::{Artifacts, Data, Dataset, Disclosure, Labelling, Sites, Source};
 use fl_core::{ClientId, Error, Result, Stream};
 use npy::Array;
 
-use crate::dense::{self, Augment, Dense, Reader, Samples, Summary};
+use crate::dense::{Asked, Augment, Dense, Flush, Reader, Samples, Summary};
 use crate::files::{self, quoted};
 use crate::json;
-use crate::names::{Tags, canonical};
 use crate::notes::Notes;
 use crate::parts::{PARTS_MISSED, Part, Parts};
 use crate::revision::Revision;
@@ -50,7 +50,7 @@ fl_core::settings! {
         /// The name of the array of inputs. Names such as x_train and train_images are found too,
         /// with the test and validation arrays that go with them.
         x: String = "x".into();
-        /// The name of the array of labels.
+        /// The name of the array of labels. With several targets, it has a column for each.
         y: String = "y".into();
         /// The name of the array of clients. By default "client", if it is there.
         client: Option<String> = None;
@@ -73,11 +73,28 @@ impl Source for Npz {
     }
 
     fn load_unseen(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
-        dense::load_unseen(&mut &*self, path, saved)
+        self.dense.load_unseen(&mut &*self, path, saved)
     }
 
     fn load_for_server(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
-        dense::load_for_server(&mut &*self, path, saved)
+        self.dense.load_for_server(&mut &*self, path, saved)
+    }
+
+    fn read_unseen(
+        &self,
+        path: &Path,
+        saved: &Artifacts,
+        client: Option<&str>,
+        visit: &mut dyn FnMut(Data) -> Result<()>,
+    ) -> Result<()> {
+        self.dense
+            .read_unseen(&mut &*self, (path, client), saved, visit)
+    }
+
+    fn with_labelling(&self, labelling: Labelling) -> Option<Arc<dyn Source>> {
+        let mut source = self.clone();
+        source.dense.asked = Asked(labelling);
+        Some(Arc::new(source))
     }
 
     fn sites(&self) -> Option<&dyn Sites> {
@@ -136,14 +153,16 @@ impl Reader for &Npz {
     }
 
     fn read(&mut self, paths: &[PathBuf], part: Part, into: &mut Samples) -> Result<()> {
-        let paths = files::expand(paths, &["npz"], &mut into.notes)?;
-        for (path, name) in paths.iter().zip(files::distinct_names(&paths)) {
-            let owner = (paths.len() > 1).then_some(&*name);
-            let read = self.read_file(path, part, owner, into);
-            read.map_err(|cause| Error::reading(path, cause))?;
-            into.end_file(path)?;
-        }
-        Ok(())
+        self.read_files(paths, part, into, None)
+    }
+
+    fn read_in_pieces(
+        &mut self,
+        paths: &[PathBuf],
+        into: &mut Samples,
+        flush: &mut Flush,
+    ) -> Result<()> {
+        self.read_files(paths, Part::Test, into, Some(flush))
     }
 
     fn augment(&self) -> Augment {
@@ -209,35 +228,84 @@ impl Npz {
         [x.into(), y]
     }
 
+    fn read_files(
+        &self,
+        paths: &[PathBuf],
+        part: Part,
+        into: &mut Samples,
+        mut flush: Option<&mut Flush>,
+    ) -> Result<()> {
+        let paths = files::expand(paths, &["npz"], &mut into.notes)?;
+        for (path, name) in paths.iter().zip(files::distinct_names(&paths)) {
+            let owner = (paths.len() > 1).then_some(&*name);
+            self.read_file(path, (part, owner), into, flush.as_deref_mut())?;
+            into.end_file(path)?;
+        }
+        Ok(())
+    }
+
     fn read_file(
         &self,
         path: &Path,
-        part: Part,
+        (part, owner): (Part, Option<&str>),
+        into: &mut Samples,
+        flush: Option<&mut Flush>,
+    ) -> Result<()> {
+        let in_file = |cause| Error::reading(path, cause);
+        // The arrays are read side by side, so each needs the file for itself.
+        let open = || Arrays::open(path).map_err(in_file);
+        let (mut inputs, mut labels, mut clients) = (open()?, open()?, open()?);
+        let [x, y] = self.names(&inputs, part, into);
+        let y = (!into.may_lack_labels || inputs.has(&y)).then_some(y);
+        let key = self.client.as_deref().unwrap_or("client");
+        let client = match part {
+            Part::Train => inputs.find(key, part).or(self.client.as_deref()),
+            // Never the clients of the training rows.
+            _ if flush.is_none() => None,
+            _ if inputs.find(&self.x, Part::Train) == Some(&x) => inputs.find(key, Part::Train),
+            _ => inputs.like(key, Some(part)),
+        };
+        let client = client.map(str::to_owned);
+        let mut all = Group {
+            x: (inputs.entry(&x).map_err(in_file)?, &x),
+            y: match &y {
+                Some(name) => Some((labels.entry(name).map_err(in_file)?, name)),
+                None => None,
+            },
+            client: match &client {
+                Some(name) => Some((clients.entry(name).map_err(in_file)?, name)),
+                None => None,
+            },
+        };
+        let Some(flush) = flush.filter(|_| all.is_by_rows()) else {
+            return self.append(all, owner, into).map_err(in_file);
+        };
+        while all.x.0.shape[0] > 0 {
+            if into.is_full() {
+                flush(into)?;
+            }
+            let piece = all.piece(into.piece_rows()).map_err(in_file)?;
+            self.append(piece, owner, into).map_err(in_file)?;
+        }
+        Ok(())
+    }
+
+    fn append(
+        &self,
+        group: Group<impl Read>,
         owner: Option<&str>,
         into: &mut Samples,
     ) -> Result<()> {
-        let mut arrays = Arrays::open(path)?;
-        let [x, y] = self.names(&arrays, part, into);
-        let rows = arrays.read(&x, |x| self.inputs(x, into))?;
-        if into.may_lack_labels && !arrays.has(&y) {
-            into.push_unlabelled(rows);
-            return Ok(());
+        let (mut x, name) = group.x;
+        let rows = self.inputs(&mut x, into).map_err(within(name))?;
+        match group.y {
+            Some((mut y, name)) => self.labels(&mut y, rows, into).map_err(within(name))?,
+            None => into.push_unlabelled(rows),
         }
-        let short = !self.revision.is_first();
-        arrays.read(&y, |y| match y.shape[..] {
-            [count, classes @ (2..)] if count == rows => {
-                into.notes
-                    .add(format!("The labels are one-hot, in {classes} classes."));
-                one_hot(y, classes, &mut into.labels)
-            }
-            _ => tags(y, rows, short, |text| into.labels.push(&canonical(text))),
-        })?;
-        let key = self.client.as_deref().unwrap_or("client");
-        let client = arrays.find(key, Part::Train).or(self.client.as_deref());
-        if let Some(client) = client.filter(|_| part == Part::Train).map(str::to_owned) {
-            arrays.read(&client, |it| {
-                tags(it, rows, short, |text| into.owners.push(text))
-            })?;
+        if let Some((mut client, name)) = group.client {
+            let short = !self.revision.is_first();
+            labels::tags(&mut client, rows, short, |text| into.owners.push(text))
+                .map_err(within(name))?;
         } else if let Some(owner) = owner {
             (0..rows).for_each(|_| into.owners.push(owner));
         }
@@ -245,52 +313,27 @@ impl Npz {
     }
 }
 
-/// Reads labels that are a 1 among zeros, each in a row of `classes`.
-fn one_hot(array: &mut Array<impl Read>, classes: usize, into: &mut Tags) -> Result<()> {
-    let mut values = Vec::new();
-    array.floats(&mut values)?;
-    inputs::transpose(&mut values, &array.shape, array.fortran, &[0, 1]);
-    for (row, values) in values.chunks_exact(classes).enumerate() {
-        let mut marked = values
-            .iter()
-            .enumerate()
-            .filter(|(_, value)| **value != 0.0);
-        let (Some((class, 1.0)), None) = (marked.next(), marked.next()) else {
-            return Err(Error::input(format!(
-                "its shape is {:?}, but row {row} is not one-hot: a row must have one class",
-                array.shape
-            )));
-        };
-        into.push(&class.to_string());
-    }
-    if !values.is_empty() {
-        (0..classes).for_each(|class| _ = into.names.add(&class.to_string()));
-    }
-    Ok(())
+/// The arrays of the same rows, each with its name.
+struct Group<'a, R> {
+    x: (Array<R>, &'a str),
+    y: Option<(Array<R>, &'a str)>,
+    client: Option<(Array<R>, &'a str)>,
 }
 
-/// Reads an array that has a label or a client for each of `rows` rows.
-fn tags(
-    array: &mut Array<impl Read>,
-    rows: usize,
-    short: bool,
-    mut push: impl FnMut(&str),
-) -> Result<()> {
-    if array.shape != [rows] && array.shape != [rows, 1] {
-        return Err(Error::input(format!(
-            "its shape is {:?}, but it must hold one value for each of {rows} rows",
-            array.shape
-        )));
+impl<'a, R: Read> Group<'a, R> {
+    fn is_by_rows(&self) -> bool {
+        let mut all = [&self.x].into_iter().chain(&self.y).chain(&self.client);
+        all.all(|(it, _)| it.is_by_rows() && it.shape[0] == self.x.0.shape[0])
     }
-    let (mut row, mut invalid) = (0, None);
-    array.texts(short, |text| {
-        match text {
-            Some(text) => push(text),
-            None => invalid = invalid.or(Some(row)),
-        }
-        row += 1;
-    })?;
-    invalid.map_or(Ok(()), |row| {
-        Err(Error::input(format!("row {row} is not finite")))
-    })
+
+    fn piece(&mut self, rows: usize) -> Result<Group<'a, impl Read + use<R>>> {
+        let take = |(array, name): &mut (Array<R>, &'a str)| {
+            Ok::<_, Error>((array.piece(rows).map_err(within(name))?, *name))
+        };
+        Ok(Group {
+            x: take(&mut self.x)?,
+            y: self.y.as_mut().map(take).transpose()?,
+            client: self.client.as_mut().map(take).transpose()?,
+        })
+    }
 }

@@ -1,6 +1,6 @@
 //! NumPy's `.npy` format: a header that is a Python dict, then the elements.
 
-use std::io::Read;
+use std::io::{Cursor, Read};
 
 use fl_core::{Error, Result};
 use half::f16;
@@ -32,6 +32,8 @@ pub struct Array<R> {
     pub fortran: bool,
     /// Whether the elements are `uint8`.
     pub eight_bit: bool,
+    /// The number of its first row, which is not 0 if it is a [piece](Self::piece).
+    pub first_row: usize,
     kind: Kind,
     size: usize,
     big_endian: bool,
@@ -98,10 +100,41 @@ impl<R: Read> Array<R> {
             shape,
             fortran: order.starts_with("True"),
             eight_bit: descr.ends_with("u1"),
+            first_row: 0,
             kind,
             size,
             big_endian: descr.starts_with('>'),
             reader,
+        })
+    }
+
+    /// Whether each row's elements lie together, so that it can be read in pieces.
+    pub fn is_by_rows(&self) -> bool {
+        !self.fortran || self.shape[1..].iter().all(|&side| side == 1)
+    }
+
+    /// Takes off up to `rows` rows, as an array of their own.
+    pub fn piece(&mut self, rows: usize) -> Result<Array<Cursor<Vec<u8>>>> {
+        let (mut shape, mut bytes, first_row) = (self.shape.clone(), Vec::new(), self.first_row);
+        shape[0] = rows.min(shape[0]);
+        read_claimed(
+            &mut self.reader,
+            shape.iter().product::<usize>() * self.size,
+            &mut bytes,
+        )?;
+        (self.shape[0], self.first_row) = (self.shape[0] - shape[0], first_row + shape[0]);
+        if self.shape[0] == 0 {
+            expect_end(&mut self.reader)?;
+        }
+        Ok(Array {
+            shape,
+            fortran: self.fortran,
+            eight_bit: self.eight_bit,
+            first_row,
+            kind: self.kind,
+            size: self.size,
+            big_endian: self.big_endian,
+            reader: Cursor::new(bytes),
         })
     }
 

@@ -55,6 +55,10 @@ fl_core::settings! {
 }
 
 impl Partitioner for Natural {
+    fn follows_owners(&self) -> bool {
+        true
+    }
+
     fn split(&self, pool: Pool, _: &mut Stream) -> Result<Vec<Vec<u32>>> {
         refuse_task_clients(pool, "natural")?;
         let owners = pool.data.owners.as_ref().ok_or_else(|| {
@@ -90,8 +94,12 @@ fn evenly(rows: &[u32], count: usize) -> impl Iterator<Item = &[u32]> {
 fn classes(pool: Pool, name: &str) -> Result<Vec<Vec<u32>>> {
     let train = &pool.data.train;
     if !train.schema().has_classes() {
+        let rows = match train.schema().labels {
+            labels if labels.are_classes() => "text has none".into(),
+            labels => format!("the labels are {labels}"),
+        };
         return Err(Error::input(format!(
-            "partition {name:?} goes by class, and text has none; use natural, iid or quantity"
+            "partition {name:?} goes by class, and {rows}; use natural, iid or quantity"
         )));
     }
     let mut classes = vec![Vec::new(); train.schema().classes];

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::path::Path;
 
-use fl_core::data::NodeRole;
+use fl_core::data::{Labels, NodeRole};
 use fl_core::{Error, Result};
 
 use super::layout::{Layout, Role};
@@ -12,7 +12,7 @@ use super::number::{self, Decimal, Spelled};
 use super::rows::{Cell, Form, Rows};
 use super::tally::{self, FIXES, Tally};
 use super::{NodeList, Spelling, Table};
-use crate::dense::{Missing, Samples};
+use crate::dense::{Flush, Missing, Samples, check_target};
 use crate::files::quoted;
 use crate::names::{self, canonical, composed, loose};
 use crate::parts::Part;
@@ -51,6 +51,8 @@ struct Draft {
     inputs: Vec<f32>,
     /// `None` for a row that has no label.
     label: Option<String>,
+    /// For each column of the layout, its target. That is NaN while none is read.
+    targets: Vec<f32>,
     client: Option<String>,
     split: Option<NodeRole>,
     is_incomplete: bool,
@@ -68,19 +70,23 @@ pub fn respelled(first: &str) -> String {
 }
 
 impl Cells<'_> {
-    /// Appends the rows, each of `shape`. `located` is from [`Layout::locate`].
+    /// Appends the rows, each of `shape`. `located` is from [`Layout::locate`]. Says whether all are
+    /// still there, and none went to `flush`.
     pub fn read(
         mut self,
         mut rows: impl Rows,
         (located, shape): (&[Option<usize>], &[usize]),
         owner: Option<&str>,
-    ) -> Result<()> {
-        let slots = self.layout.slots();
+        mut flush: Option<&mut Flush>,
+    ) -> Result<bool> {
+        let (slots, labels) = (self.layout.slots(), self.layout.labels());
         let mut row = Draft {
             inputs: vec![0.0; self.layout.inputs()],
+            targets: vec![f32::NAN; slots.len()],
             ..Draft::default()
         };
-        let (mut doubt, before) = (None, (self.into.len(), self.seen.dropped));
+        let (mut doubt, dropped) = (None, self.seen.dropped);
+        let (mut is_empty, mut is_whole) = (true, true);
         // Unless a number stands for a missing value, a cell that is a number needs no other test.
         let mut marks = self.table.missing_values.iter();
         let quick = !marks.any(|mark| mark.bytes().any(|byte| byte.is_ascii_digit()));
@@ -116,10 +122,19 @@ impl Cells<'_> {
             }
             if std::mem::take(&mut row.is_incomplete) && self.table.missing == Missing::Drop {
                 self.seen.dropped += 1;
+                self.into.skip_row();
                 row.strays.clear();
+                row.label = None;
+                labels.iter().for_each(|&it| row.targets[it] = f32::NAN);
                 continue;
             }
-            let pushed = self.push(&mut row, shape, (is_graph, is_bag), owner);
+            if let Some(flush) = flush.as_mut().filter(|_| self.into.is_full()) {
+                tally::judge(self.layout, &self.seen.tallies, self.into, true)?;
+                flush(self.into)?;
+                is_whole = false;
+            }
+            is_empty = false;
+            let pushed = self.push(&mut row, (shape, &labels), (is_graph, is_bag), owner);
             pushed.map_err(|cause| Error::reading(self.path, cause))?;
         }
         if let Some(place) = doubt.filter(|_| self.decimal.is_in_doubt(self.form.delimiter)) {
@@ -131,8 +146,8 @@ impl Cells<'_> {
         if self.decimal.is_comma() {
             self.into.notes.add("Numbers have decimal commas.");
         }
-        let dropped = self.seen.dropped - before.1;
-        if self.into.len() == before.0 && dropped > 0 {
+        let dropped = self.seen.dropped - dropped;
+        if is_empty && dropped > 0 {
             let columns = tally::emptiest(self.layout, &self.seen.tallies);
             let cause = format!(
                 "all its {dropped} rows lack a value, and data.missing is \"drop\"; change that, \
@@ -140,13 +155,13 @@ impl Cells<'_> {
             );
             return Err(Error::reading(self.path, cause));
         }
-        Ok(())
+        Ok(is_whole)
     }
 
     fn push(
         &mut self,
         row: &mut Draft,
-        shape: &[usize],
+        (shape, labels): (&[usize], &[usize]),
         (is_graph, is_bag): (bool, bool),
         owner: Option<&str>,
     ) -> Result<()> {
@@ -158,6 +173,16 @@ impl Cells<'_> {
             false => self.into.floats(1, shape)?.extend(&row.inputs),
         }
         let role = match row.label.take() {
+            _ if !self.into.labelling.labels.are_classes() => {
+                let take = |&column: &usize| std::mem::replace(&mut row.targets[column], f32::NAN);
+                let targets = Vec::from_iter(labels.iter().map(take));
+                // Unless rows may lack labels, a file with such a row is refused.
+                match targets.iter().any(|it| it.is_nan()) {
+                    true => self.into.push_unlabelled(1),
+                    false => self.into.push_targets(&targets),
+                }
+                NodeRole::Train
+            }
             Some(label) => {
                 self.into.labels.push(&label);
                 row.split.unwrap_or(NodeRole::Train)
@@ -209,6 +234,9 @@ impl Cells<'_> {
             (Role::Label, _)
                 if (is_graph || self.into.may_lack_labels) && self.is_missing(cell) => {}
             _ if self.is_missing(cell) => self.missing(column, row)?,
+            (Role::Label, _) if !self.into.labelling.labels.are_classes() => {
+                row.targets[column] = self.target(cell)?;
+            }
             (Role::Label, _) => row.label = Some(self.label(cell, column)?),
             _ => self.input(cell, (column, slot), row)?,
         }
@@ -289,6 +317,23 @@ impl Cells<'_> {
             Err("holds a control character; correct it, or add the column to data.ignore")?;
         }
         Ok(text)
+    }
+
+    fn target(&mut self, cell: Cell) -> Checked<f32> {
+        let kind = self.into.labelling.labels;
+        let value = match number::of(cell) {
+            Some(number) => self.value(number)?,
+            None if kind == Labels::Numbers => Err(
+                "is not a number, as the labels of a regression must be; correct it, or change \
+                 data.label or objective.name",
+            )?,
+            None => match &*cell.text().to_ascii_lowercase() {
+                "true" | "yes" => 1.0,
+                "false" | "no" => 0.0,
+                _ => f32::NAN,
+            },
+        };
+        Ok(check_target(value, kind)?)
     }
 
     fn label(&mut self, cell: Cell, column: usize) -> Checked<String> {

@@ -1,48 +1,17 @@
 //! What each column is for: settled by the first file, and found again in the others.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
 
-use fl_core::config::{Setting, Value};
 use fl_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::rows::Form;
-use super::{NodeColumns, Table};
+use super::{ColumnKey, NodeColumns, Table};
 use crate::dense::Missing;
 use crate::files::{listed, quoted};
 use crate::notes::Notes;
 use crate::parts::Part;
 use crate::text::{BUCKETS, is_unspaced};
-
-/// A column as a key names it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum ColumnKey {
-    Name(String),
-    /// From 0, or back from the last column if it is negative.
-    Index(i64),
-}
-
-impl Setting for ColumnKey {
-    fn expected() -> String {
-        "a column's name in quotes, or its index".into()
-    }
-
-    fn parse(value: &Value, _: &Path) -> Result<Self> {
-        match value {
-            Value::String(name) => Ok(Self::Name(name.clone())),
-            Value::Integer(index) => Ok(Self::Index(*index)),
-            _ => Err(Self::mismatch(value)),
-        }
-    }
-
-    fn to_value(&self) -> Option<Value> {
-        Some(match self {
-            Self::Name(name) => name.as_str().into(),
-            Self::Index(index) => (*index).into(),
-        })
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -88,6 +57,9 @@ pub struct Layout {
     /// Whether the names are a header's, and not indices.
     pub named: bool,
     pub columns: Vec<(String, Role)>,
+    /// If there are several columns of labels, their places in the order that they were named in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    labels: Vec<usize>,
 }
 
 /// What pandas calls the row numbers that it saves, before and after it reads them back.
@@ -159,9 +131,11 @@ impl Layout {
         let mut layout = Self {
             named: form.header.is_some(),
             columns: names.into_iter().map(|it| (it, Role::Unknown)).collect(),
+            labels: Vec::new(),
         };
+        let labels = table.label.as_ref().map_or(&[][..], |it| &it.0);
         for (key, columns, role) in [
-            ("label", table.label.as_slice(), Role::Label),
+            ("label", labels, Role::Label),
             ("client", table.client.as_slice(), Role::Client),
             ("id", nodes.map_or(&[][..], |it| it.id.as_slice()), Role::Id),
             (
@@ -175,7 +149,10 @@ impl Layout {
         ] {
             for column in columns {
                 let assigned = layout.assign(column, role);
-                assigned.map_err(|cause| cause.at(format!("data.{key}")))?;
+                let index = assigned.map_err(|cause| cause.at(format!("data.{key}")))?;
+                if role == Role::Label && labels.len() > 1 {
+                    layout.labels.push(index);
+                }
             }
         }
         layout.extend_to_repeats(table, form.header.as_deref().unwrap_or_default());
@@ -321,7 +298,7 @@ impl Layout {
         }
     }
 
-    fn assign(&mut self, key: &ColumnKey, role: Role) -> Result<()> {
+    fn assign(&mut self, key: &ColumnKey, role: Role) -> Result<usize> {
         let count = self.columns.len() as i64;
         let index = match *key {
             ColumnKey::Index(index) if (-count..count).contains(&index) => {
@@ -338,13 +315,27 @@ impl Layout {
                 format!("there is no column {}, {others}", quoted(name))
             }),
         };
-        let (name, held) = &mut self.columns[index.map_err(Error::input)?];
-        if ![Role::Unknown, role].contains(held) {
+        let index = index.map_err(Error::input)?;
+        let (name, held) = &mut self.columns[index];
+        if (role, *held) == (Role::Label, Role::Label) {
+            return Err(Error::input(format!(
+                "it names column {} twice",
+                quoted(name)
+            )));
+        } else if ![Role::Unknown, role].contains(held) {
             let cause = format!("another key names column {} too", quoted(name));
             return Err(Error::input(cause));
         }
         *held = role;
-        Ok(())
+        Ok(index)
+    }
+
+    /// The columns of labels, in the order of the head's outputs.
+    pub fn labels(&self) -> Vec<usize> {
+        let mut all =
+            Vec::from_iter((0..self.columns.len()).filter(|&it| self.columns[it].1 == Role::Label));
+        all.sort_by_key(|column| self.labels.iter().position(|it| it == column));
+        all
     }
 
     /// The first column with this role.
@@ -376,18 +367,21 @@ impl Layout {
         };
         let Some(header) = header.filter(|_| self.named) else {
             // A file with too few columns lacks the client first, and then the label.
-            let spare = [Role::Client, Role::Label]
-                .into_iter()
-                .filter_map(|it| self.find(it));
-            let spare = spare.filter(|column| !needed(column));
-            let lacking: Vec<_> = spare.take(all.len().saturating_sub(columns)).collect();
-            if columns + lacking.len() != all.len() {
+            let (client, labels) = (Vec::from_iter(self.find(Role::Client)), self.labels());
+            let choices = [
+                Vec::new(),
+                client.clone(),
+                [&client[..], &labels].concat(),
+                labels,
+            ];
+            let fits = |it: &Vec<usize>| columns + it.len() == all.len() && !it.iter().any(needed);
+            let Some(lacking) = choices.into_iter().find(fits) else {
                 return Err(Error::input(format!(
                     "it has {columns} columns, but the first training file has {}; see \
                      data.delimiter, data.skip and data.header",
                     all.len()
                 )));
-            }
+            };
             return Ok(all.filter(|it| !lacking.contains(it)).map(Some).collect());
         };
         let mut private = self.having(&[Role::Private]).count();

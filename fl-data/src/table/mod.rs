@@ -2,6 +2,7 @@
 
 mod cells;
 mod delimited;
+mod keys;
 mod layout;
 mod libsvm;
 mod nodes;
@@ -18,14 +19,15 @@ mod workbook;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fl_core::data::{Artifacts, Data, Dataset, Sites, Source};
+use fl_core::data::{Artifacts, Data, Dataset, Labelling, Sites, Source};
 use fl_core::{Result, Stream};
-use layout::{ColumnKey, Layout};
+use keys::{ColumnKey, LabelKey};
+use layout::Layout;
 pub use nodes::{NodeColumns, NodeList};
 use reader::Tables;
 
 use crate::decode::Encoding;
-use crate::dense::{self, Dense, Missing};
+use crate::dense::{Asked, Dense, Missing};
 use crate::revision::Revision;
 use crate::{files, json};
 
@@ -92,8 +94,9 @@ fl_core::settings! {
 fl_core::settings! {
     /// How a table is read.
     pub struct Table with (revision: Revision) {
-        /// The column of labels. By default the one named "label", or else the last.
-        label: Option<ColumnKey> = None;
+        /// The column of labels. By default the one named "label", or else the last. Regression
+        /// and multi-label objectives also take a list.
+        label: Option<LabelKey> = None;
         /// The column of clients. By default the one named "client", if there is one.
         client: Option<ColumnKey> = None;
         /// Columns to leave out.
@@ -157,11 +160,31 @@ impl Source for Csv {
 
     fn load_unseen(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
         let layout = json::restore(saved, Layout::ARTIFACT)?;
-        dense::load_unseen(&mut self.reader(Some(layout)), path, saved)
+        self.dense
+            .load_unseen(&mut self.reader(Some(layout)), path, saved)
     }
 
     fn load_for_server(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
         let layout = json::restore(saved, Layout::ARTIFACT)?;
-        dense::load_for_server(&mut self.reader(Some(layout)), path, saved)
+        self.dense
+            .load_for_server(&mut self.reader(Some(layout)), path, saved)
+    }
+
+    fn read_unseen(
+        &self,
+        path: &Path,
+        saved: &Artifacts,
+        client: Option<&str>,
+        visit: &mut dyn FnMut(Data) -> Result<()>,
+    ) -> Result<()> {
+        let mut tables = self.reader(Some(json::restore(saved, Layout::ARTIFACT)?));
+        self.dense
+            .read_unseen(&mut tables, (path, client), saved, visit)
+    }
+
+    fn with_labelling(&self, labelling: Labelling) -> Option<Arc<dyn Source>> {
+        let mut source = self.clone();
+        source.dense.asked = Asked(labelling);
+        Some(Arc::new(source))
     }
 }

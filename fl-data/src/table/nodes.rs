@@ -5,7 +5,7 @@ use std::path::Path;
 use fl_core::data::{Data, NodeRole};
 use fl_core::{Error, Result};
 
-use super::layout::ColumnKey;
+use super::ColumnKey;
 use super::reader::Tables;
 use super::records::{Next, Sampled};
 use super::{Table, number, sniff};

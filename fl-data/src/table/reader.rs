@@ -7,15 +7,15 @@ use fl_core::data::Data;
 use fl_core::{Error, Result};
 
 use super::cells::{Cells, Seen};
-use super::layout::{ColumnKey, Layout, Role};
+use super::layout::{Layout, Role};
 use super::libsvm::{self, Sparse};
 use super::number::Decimal;
 use super::parquet::{self, Parquet};
 use super::records::Sampled;
 use super::rows::{Form, Row, Rows};
 use super::sniff::HEADER_MISSED;
-use super::{NodeColumns, Table, delimited, tally, workbook};
-use crate::dense::{Column, Missing, Reader, Samples};
+use super::{ColumnKey, NodeColumns, Table, delimited, tally, workbook};
+use crate::dense::{Column, Flush, Missing, Reader, Samples};
 use crate::files::{self, listed, quoted};
 use crate::json;
 use crate::names::{self, Names};
@@ -107,13 +107,18 @@ impl<'a> Tables<'a> {
                 _ => Some(format!("{what} columns: {columns}.")),
             });
         }
-        data.notes
-            .push(format!("Classes: {}.", listed(&data.class_names)));
+        if data.train.schema().has_classes() {
+            data.notes
+                .push(format!("Classes: {}.", listed(&data.class_names)));
+        }
         Ok(data)
     }
 
     fn label_name(&self) -> Option<&str> {
-        match (&self.layout, &self.table.label) {
+        match (
+            &self.layout,
+            self.table.label.as_ref().and_then(|it| it.0.first()),
+        ) {
             (Some(layout), _) => layout.having(&[Role::Label]).next().map(String::as_str),
             (None, Some(ColumnKey::Name(name))) => Some(name),
             (None, _) => Some("label"),
@@ -135,26 +140,59 @@ impl<'a> Tables<'a> {
         Some((form.header, form.preview.into_iter().next()))
     }
 
+    fn read_files(
+        &mut self,
+        paths: &[PathBuf],
+        part: Part,
+        into: &mut Samples,
+        mut flush: Option<&mut Flush>,
+    ) -> Result<()> {
+        let paths = files::expand(paths, extensions(paths)?, &mut into.notes)?;
+        let names = files::distinct_names(&paths);
+        for (path, name) in paths.iter().zip(&names) {
+            let file = File {
+                path,
+                part,
+                owner: (paths.len() > 1).then_some(name),
+                siblings: &paths,
+            };
+            self.first.get_or_insert_with(|| path.clone());
+            self.read_file(file, into, flush.as_deref_mut())?;
+            into.end_file(path)?;
+        }
+        let named = (self.layout.as_ref()).is_some_and(|it| it.find(Role::Client).is_some());
+        if part == Part::Train && !named && paths.len() > 1 {
+            into.notes
+                .add(format!("Each file is a client: {}.", listed(names)));
+        }
+        Ok(())
+    }
+
     /// Reads a file in the format that its content shows.
-    fn read_file(&mut self, file: File, into: &mut Samples) -> Result<()> {
+    fn read_file(
+        &mut self,
+        file: File,
+        into: &mut Samples,
+        flush: Option<&mut Flush>,
+    ) -> Result<()> {
         let (table, path, start) = (self.table, file.path, files::start(file.path)?);
         if parquet::suits(&start) {
             into.notes.add("Read a Parquet file.");
-            return self.read_rows(file, Parquet::open(path)?, into);
+            return self.read_rows(file, Parquet::open(path)?, into, flush);
         } else if workbook::suits(&start) {
             let sheet =
                 workbook::open(table, (path, file.part), self.label_name(), &mut into.notes)?;
-            return self.read_rows(file, sheet, into);
+            return self.read_rows(file, sheet, into, flush);
         }
         let text = Sampled::open(path, table)?;
         if libsvm::suits(table, path, &text) {
             let sparse = Sparse::read(path, text)?;
             let indices = self.sparse_indices(&sparse, file)?;
             let rows = sparse.with_columns(indices, &mut into.notes)?;
-            return self.read_rows(file, rows, into);
+            return self.read_rows(file, rows, into, flush);
         }
         let rows = delimited::open(table, (path, text), self.label_name(), &mut into.notes)?;
-        self.read_rows(file, rows, into)
+        self.read_rows(file, rows, into, flush)
     }
 
     /// The columns of LIBSVM files: all that the training files have, or as many as `shape` says.
@@ -182,6 +220,7 @@ impl<'a> Tables<'a> {
         file: File,
         (mut form, rows): (Form, impl Rows),
         into: &mut Samples,
+        flush: Option<&mut Flush>,
     ) -> Result<()> {
         let (table, within) = (self.table, |cause| Error::reading(file.path, cause));
         let layout = match &mut self.layout {
@@ -200,6 +239,7 @@ impl<'a> Tables<'a> {
                 }));
             }
         }
+        name_targets(layout, into)?;
         let located = layout.locate(
             form.header.take().as_deref(),
             form.columns,
@@ -219,8 +259,8 @@ impl<'a> Tables<'a> {
             into,
             decimal: Decimal::new(table.decimal.map(|mark| mark.name().as_bytes()[0])),
         };
-        cells.read(rows, (&located, &shape), file.owner)?;
-        if !is_headed && table.header.is_none() {
+        let is_whole = cells.read(rows, (&located, &shape), file.owner, flush)?;
+        if is_whole && !is_headed && table.header.is_none() {
             self.doubt_first_row(into, before, classes)
                 .map_err(within)?;
         }
@@ -258,6 +298,31 @@ impl<'a> Tables<'a> {
     }
 }
 
+/// Gives `samples` a target for each column of labels, unless they are classes.
+fn name_targets(layout: &Layout, samples: &mut Samples) -> Result<()> {
+    let names = Vec::from_iter(
+        layout
+            .labels()
+            .into_iter()
+            .map(|it| layout.columns[it].0.clone()),
+    );
+    match (samples.labelling.labels.are_classes(), names.len()) {
+        (true, count @ 2..) => Err(Error::input(format!(
+            "data.label: it names {count} columns, but a row has one class; set objective.name to \
+             \"multi-label\" or \"regression\""
+        ))),
+        (false, count) if ![0, count].contains(&samples.target_names.len()) => Err(Error::reading(
+            Layout::ARTIFACT.as_ref(),
+            "it is damaged: its labels are not the run's",
+        )),
+        (false, _) => {
+            samples.target_names = names;
+            Ok(())
+        }
+        (true, _) => Ok(()),
+    }
+}
+
 impl Reader for Tables<'_> {
     fn parts(&self, path: &Path, notes: &mut Notes) -> Result<Parts<Vec<PathBuf>>> {
         let first = (&self.table.revision, Parts::whole(path));
@@ -273,25 +338,16 @@ impl Reader for Tables<'_> {
     }
 
     fn read(&mut self, paths: &[PathBuf], part: Part, into: &mut Samples) -> Result<()> {
-        let paths = files::expand(paths, extensions(paths)?, &mut into.notes)?;
-        let names = files::distinct_names(&paths);
-        for (path, name) in paths.iter().zip(&names) {
-            let file = File {
-                path,
-                part,
-                owner: (paths.len() > 1).then_some(name),
-                siblings: &paths,
-            };
-            self.first.get_or_insert_with(|| path.clone());
-            self.read_file(file, into)?;
-            into.end_file(path)?;
-        }
-        let named = (self.layout.as_ref()).is_some_and(|it| it.find(Role::Client).is_some());
-        if part == Part::Train && !named && paths.len() > 1 {
-            into.notes
-                .add(format!("Each file is a client: {}.", listed(names)));
-        }
-        Ok(())
+        self.read_files(paths, part, into, None)
+    }
+
+    fn read_in_pieces(
+        &mut self,
+        paths: &[PathBuf],
+        into: &mut Samples,
+        flush: &mut Flush,
+    ) -> Result<()> {
+        self.read_files(paths, Part::Test, into, Some(flush))
     }
 
     fn finish(&mut self, samples: &mut Samples) -> Result<()> {

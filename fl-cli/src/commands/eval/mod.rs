@@ -1,19 +1,19 @@
 //! `fl eval`.
 
 mod bleu;
+mod by_client;
 mod report;
 
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use fl_core::data::Rows;
-use fl_core::{ClientId, Error, Params, Registry, Result, Score};
-use fl_engine::{Federation, Personal, RunFolder, SavedClients, SavedRun};
-use report::{Report, percent};
-use serde_json::json;
+use fl_core::{ClientId, Error, Params, Registry, Result};
+use fl_engine::{Federation, Measured, SavedClients, SavedRun};
+use report::Report;
 
 use super::generate::is_language_model;
-use super::which::Which;
+use super::which::{Which, check_task, is_global_trained};
 use crate::flags::Hardware;
 use crate::terminal;
 
@@ -27,7 +27,7 @@ pub struct Eval {
     /// Score this task alone, counted from 0 [default: each in turn]
     #[arg(long, value_name = "T")]
     task: Option<usize>,
-    /// Score each client's own model on its held-out rows (`partition.holdout`)
+    /// Score each client's own model on its held-out rows (`partition.holdout`), or its own test rows
     #[arg(long, conflicts_with_all = ["data", "client"])]
     by_client: bool,
     /// For text, how many rows to continue for BLEU; 0 leaves it out
@@ -36,6 +36,9 @@ pub struct Eval {
     /// Print a line of JSON for each task
     #[arg(long)]
     json: bool,
+    /// The client that `--client` names.
+    #[arg(skip)]
+    chosen: Option<ClientId>,
     #[command(flatten)]
     which: Which,
     #[command(flatten)]
@@ -57,27 +60,24 @@ enum Scored {
 }
 
 impl Eval {
-    pub fn execute(self, registry: &Registry) -> Result<()> {
-        let saved = SavedRun::open(&self.dir, registry, &self.hardware.options()?)?;
+    pub fn execute(mut self, registry: &Registry) -> Result<()> {
+        let saved = self
+            .which
+            .open(&self.dir, registry, &self.hardware.options()?)?;
         if saved.model().propagation().is_some() {
             let cause = "a graph's nodes are scored by the clients' exchanges, during the run; \
                          summary.json has the test accuracy of the saved model";
             return Err(Error::input(cause).at(self.dir.display()));
         }
         let count = saved.model().classes().len();
-        if let Some(task) = self.task.filter(|&task| task >= count) {
-            let cause = format!("there is no task {task}: the run has {count}, numbered from 0");
-            return Err(Error::input(cause).at("--task"));
-        }
-        let folder = RunFolder::open(&self.dir)?;
-        let is_personal =
-            self.which.client.is_some() || self.by_client && self.which.width.is_none();
-        if let (false, Ok(Some(summary))) = (is_personal, folder.summary())
-            && folder.is_global_untrained(&summary, registry)
-        {
+        check_task(&saved, self.task)?;
+        self.chosen = self.which.client(&saved)?;
+        let is_personal = self.chosen.is_some() || self.by_client && self.which.width.is_none();
+        let is_trained = is_global_trained(&self.dir, registry)?;
+        if !is_personal && !is_trained {
             tracing::warn!(
                 "this run's global model was not trained, so its scores mean nothing; score the \
-                 clients' own with --by-client or --client N"
+                 clients' own with --by-client or --client NAME"
             );
         }
         let scored = match is_personal {
@@ -105,7 +105,7 @@ impl Eval {
                     self.on_rows(&saved, &scored, &rows, task, &mut report)?;
                 }
                 Subject::Own(all) if self.by_client => {
-                    self.on_clients(&saved, &scored, all, task, &mut report)?;
+                    by_client::add(&saved, &scored, (all, is_trained), task, &mut report)?;
                 }
                 Subject::Own(all) => self.on_test(&saved, &scored, all, task, &mut report)?,
             }
@@ -115,13 +115,19 @@ impl Eval {
     }
 
     fn client(&self) -> ClientId {
-        ClientId::new(self.which.client.unwrap_or_default())
+        self.chosen.unwrap_or(ClientId::new(0))
     }
 
-    fn score(&self, saved: &SavedRun, scored: &Scored, rows: &Rows, task: usize) -> Result<Score> {
+    fn score(
+        &self,
+        saved: &SavedRun,
+        scored: &Scored,
+        rows: &Rows,
+        task: usize,
+    ) -> Result<Measured> {
         match scored {
-            Scored::Weights(weights) => saved.score(weights, rows, task),
-            Scored::Clients(clients) => clients.score(self.client(), rows, task),
+            Scored::Weights(weights) => saved.measure(weights, rows, task),
+            Scored::Clients(clients) => clients.scorer(self.client(), rows, task)(),
         }
     }
 
@@ -133,11 +139,12 @@ impl Eval {
         task: usize,
         report: &mut Report,
     ) -> Result<()> {
-        let score = self.score(saved, scored, rows, task)?;
-        report.percent("accuracy", score.accuracy());
-        report.add("loss", score.loss(), format!("{:.4}", score.loss()));
+        let measured = self.score(saved, scored, rows, task)?;
+        let score = measured.score;
+        report.measured("", &measured, saved.model().schema());
         if !is_language_model(saved.model()) {
-            report.add("samples", score.count, score.count.to_string());
+            let samples = report::samples(&measured, saved.model().schema());
+            report.add("samples", samples, samples.to_string());
             return Ok(());
         }
         let perplexity = score.loss().exp();
@@ -155,45 +162,6 @@ impl Eval {
         bleu::add(saved, &weights, rows, self.bleu_rows, report)
     }
 
-    fn on_clients(
-        &self,
-        saved: &SavedRun,
-        scored: &Scored,
-        federation: &Federation,
-        task: usize,
-        report: &mut Report,
-    ) -> Result<()> {
-        let holdouts = federation.holdouts(task).iter().enumerate();
-        let holdouts: Vec<_> = holdouts.filter(|(_, rows)| !rows.is_empty()).collect();
-        let each = holdouts.iter();
-        let scores: Vec<Score> = match scored {
-            Scored::Weights(weights) => each
-                .map(|(_, rows)| saved.score(weights, rows, task))
-                .collect::<Result<_>>()?,
-            Scored::Clients(all) => saved
-                .pool()
-                .map(each.map(|(client, rows)| all.scorer(ClientId::new(*client), rows, task)))?,
-        };
-        let mut clients = Vec::new();
-        for ((client, _), score) in holdouts.iter().zip(&scores) {
-            let (accuracy, loss, samples) = (score.accuracy(), score.loss(), score.count);
-            let shown = format!("{} of {samples}, loss {loss:.4}", percent(accuracy));
-            report.lines.push((format!("client {client}"), shown));
-            clients.push(
-                json!({"client": client, "accuracy": accuracy, "loss": loss, "samples": samples}),
-            );
-        }
-        let Some(personal) = Personal::of(&scores) else {
-            let cause = "no client has held-out rows; train with partition.holdout above 0";
-            return Err(Error::input(cause).at("--by-client"));
-        };
-        report.percent("mean", personal.mean);
-        report.percent("weighted", personal.weighted);
-        report.percent("worst_tenth", personal.worst_tenth);
-        report.fields.insert("clients".into(), clients.into());
-        Ok(())
-    }
-
     /// The test data; and for one client's model, also that client's held-out rows.
     fn on_test(
         &self,
@@ -204,8 +172,8 @@ impl Eval {
         report: &mut Report,
     ) -> Result<()> {
         let test = federation.test(task);
-        let holdout = (self.which.client)
-            .and_then(|client| federation.holdouts(task).get(client))
+        let holdout = (self.chosen)
+            .and_then(|client| federation.holdouts(task).get(client.index()))
             .filter(|rows| !rows.is_empty());
         if test.is_none() && holdout.is_none() {
             return Err(Error::input(
@@ -216,9 +184,10 @@ impl Eval {
             self.on_rows(saved, scored, rows, task, report)?;
         }
         if let Some(rows) = holdout {
-            report.percent(
-                "holdout_accuracy",
-                self.score(saved, scored, rows, task)?.accuracy(),
+            report.measured(
+                "holdout_",
+                &self.score(saved, scored, rows, task)?,
+                saved.model().schema(),
             );
         }
         Ok(())

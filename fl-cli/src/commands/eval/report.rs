@@ -1,9 +1,16 @@
 //! What `fl eval` prints.
 
+use fl_core::data::{Labels, Schema};
+use fl_engine::Measured;
 use serde_json::{Map, Value};
 
 pub fn percent(share: f64) -> String {
     format!("{:.2}%", 100.0 * share)
+}
+
+/// The rows or tokens that were scored.
+pub fn samples(measured: &Measured, schema: &Schema) -> u64 {
+    measured.score.count / schema.target_len().max(1) as u64
 }
 
 /// Results, both for reading and as JSON.
@@ -21,6 +28,25 @@ impl Report {
 
     pub fn percent(&mut self, key: &str, share: f64) {
         self.add(key, share, percent(share));
+    }
+
+    /// The accuracy if there is one, the loss and the metrics, each with `prefix` before its key.
+    pub fn measured(&mut self, prefix: &str, measured: &Measured, schema: &Schema) {
+        if schema.labels != Labels::Numbers {
+            self.percent(&format!("{prefix}accuracy"), measured.score.accuracy());
+        }
+        let loss = ("loss".to_owned(), Ok(measured.score.loss()));
+        for (name, value) in [&loss].into_iter().chain(&measured.metrics) {
+            let shown = value.as_ref().map_or_else(
+                |cause| format!("undefined: {cause}"),
+                |it| format!("{it:.4}"),
+            );
+            self.add(
+                &format!("{prefix}{name}"),
+                value.as_ref().ok().copied(),
+                shown,
+            );
+        }
     }
 
     pub fn finish(self, json: bool) -> String {

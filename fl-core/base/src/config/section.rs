@@ -27,6 +27,7 @@ pub struct Section {
     given: Vec<Given>,
     known: Vec<&'static str>,
     in_force: Table,
+    by_client: Vec<(&'static str, usize)>,
 }
 
 impl Section {
@@ -37,6 +38,7 @@ impl Section {
             given,
             known: Vec::new(),
             in_force: Table::new(),
+            by_client: Vec::new(),
         }
     }
 
@@ -101,6 +103,7 @@ impl Section {
                 value
             }
         };
+        (self.by_client).extend(value.listed_clients().map(|count| (key, count)));
         if let Some(value) = value.to_value() {
             self.in_force.insert(key.into(), value);
         }
@@ -142,6 +145,12 @@ impl Section {
     /// Notes `value` as in force for a key whose default depends on other keys.
     pub fn fill(&mut self, key: &str, value: impl Into<Value>) {
         self.in_force.insert(key.into(), value.into());
+    }
+
+    /// The keys read so far that [list an item for each client](Setting::listed_clients), with their lengths.
+    #[doc(hidden)]
+    pub fn lists_by_client(&self) -> &[(&'static str, usize)] {
+        &self.by_client
     }
 
     /// Every key read so far, with the value in force.

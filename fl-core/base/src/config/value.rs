@@ -17,6 +17,12 @@ pub trait Setting: Sized {
     /// The value as TOML, or `None` for a key that is off.
     fn to_value(&self) -> Option<Value>;
 
+    /// If the value is a list with an item for each client, its length. The engine checks that
+    /// before round 1.
+    fn listed_clients(&self) -> Option<usize> {
+        None
+    }
+
     /// The error for a value that is not of this type.
     fn mismatch(found: &Value) -> Error {
         Error::input(format!("expected {}, found {found}", Self::expected()))
@@ -98,6 +104,10 @@ impl<T: Setting> Setting for Option<T> {
 
     fn to_value(&self) -> Option<Value> {
         self.as_ref()?.to_value()
+    }
+
+    fn listed_clients(&self) -> Option<usize> {
+        self.as_ref()?.listed_clients()
     }
 }
 

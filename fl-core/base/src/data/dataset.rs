@@ -1,64 +1,10 @@
-//! Labelled rows and their shape.
+//! Labelled rows.
 
-use serde::{Deserialize, Serialize};
-
-use super::{Augmentation, Graph};
+use super::{Augmentation, Graph, Input, Labels, Schema};
 use crate::{Error, Result, Stream};
 
 /// The label of a position that holds no token. Losses and scores leave it out.
 pub const PADDING: u32 = u32::MAX;
-
-/// What one row gives a model.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Input {
-    /// Numbers of this shape, with one label: `[features]`, or `[channels, height, width]`.
-    Features(Vec<usize>),
-    /// This many token ids, each labelled with the token after it. The classes are the vocabulary,
-    /// and padding comes only at the end of a row.
-    Tokens(usize),
-    /// This many numbers of a node in a [`Graph`], with one label. All nodes are training rows,
-    /// and their roles say whose labels may be trained on.
-    Nodes(usize),
-}
-
-/// The shape of every row in a data set.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Schema {
-    /// What a row gives a model.
-    pub input: Input,
-    /// Labels are below this.
-    pub classes: usize,
-}
-
-impl Schema {
-    /// Rows of `input`, with labels below `classes`.
-    pub fn new(input: Input, classes: usize) -> Self {
-        Self { input, classes }
-    }
-
-    /// The numbers in one row's input.
-    pub fn input_len(&self) -> usize {
-        match &self.input {
-            Input::Features(shape) => shape.iter().product(),
-            Input::Tokens(length) | Input::Nodes(length) => *length,
-        }
-    }
-
-    /// Whether each row is of one class, as a row of text is not.
-    pub fn has_classes(&self) -> bool {
-        !matches!(self.input, Input::Tokens(_))
-    }
-
-    /// The labels in one row.
-    pub fn label_len(&self) -> usize {
-        match &self.input {
-            Input::Features(_) | Input::Nodes(_) => 1,
-            Input::Tokens(length) => *length,
-        }
-    }
-}
 
 /// Labelled rows, stored once however many clients hold them.
 ///
@@ -88,8 +34,19 @@ pub trait Dataset: Send + Sync {
     /// which hold them exactly.
     fn input(&self, row: usize, out: &mut [f32]);
 
-    /// Writes a row's [`Schema::label_len`] labels.
+    /// Writes a row's [`Schema::label_len`] labels. A row with targets has the label 0.
     fn labels(&self, row: usize, out: &mut [u32]);
+
+    /// Writes a row's [`Schema::target_len`] targets, in their own units. A data set whose labels
+    /// are no classes must implement it.
+    fn targets(&self, _row: usize, out: &mut [f32]) {
+        out.fill(f32::NAN);
+    }
+
+    /// Where a row is in the file that it came from, counted from 0.
+    fn row_in_file(&self, row: usize) -> usize {
+        row
+    }
 
     /// Writes a row's input as training sees it: cropped and flipped, say, by draws from `stream`.
     fn augment(&self, row: usize, out: &mut [f32], _stream: &mut Stream) {
@@ -111,7 +68,7 @@ pub trait Dataset: Send + Sync {
         self.len() == 0
     }
 
-    /// The class that partitions and tasks go by: the label, or 0 for a row of text.
+    /// The class that partitions and tasks go by: the label, or 0 for a row that has no class.
     fn class(&self, row: usize) -> u32 {
         let mut label = [0];
         if self.schema().has_classes() {
@@ -124,12 +81,15 @@ pub trait Dataset: Send + Sync {
     fn fingerprint(&self) -> [u8; 32] {
         let mut input = vec![0.0f32; self.schema().input_len()];
         let mut labels = vec![0; self.schema().label_len()];
+        let mut targets = vec![0.0f32; self.schema().target_len()];
         let mut hasher = blake3::Hasher::new();
         for row in 0..self.len() {
             self.input(row, &mut input);
             self.labels(row, &mut labels);
             hasher.update(bytemuck::cast_slice(&input));
             hasher.update(bytemuck::cast_slice(&labels));
+            self.targets(row, &mut targets);
+            hasher.update(bytemuck::cast_slice(&targets));
         }
         hasher.finalize().into()
     }
@@ -141,6 +101,7 @@ pub struct InMemory {
     schema: Schema,
     inputs: Vec<f32>,
     labels: Vec<u32>,
+    targets: Vec<f32>,
 }
 
 impl InMemory {
@@ -164,10 +125,30 @@ impl InMemory {
             )));
         }
         Ok(Self {
+            targets: vec![f32::NAN; rows * schema.target_len()],
             schema,
             inputs,
             labels,
         })
+    }
+
+    /// Rows of a `schema` whose [labels](Schema::with_labels) are no classes.
+    pub fn with_targets(schema: Schema, inputs: Vec<f32>, targets: Vec<f32>) -> Result<Self> {
+        let (width, kind) = (schema.target_len(), schema.labels);
+        if width == 0 || !targets.len().is_multiple_of(width) {
+            let count = targets.len();
+            return Err(Error::input(format!(
+                "{count} targets do not make rows of {width}"
+            )));
+        }
+        let suits = |it: f32| it.is_finite() && (kind != Labels::Binary || it == 0.0 || it == 1.0);
+        if let Some(target) = targets.iter().find(|&&it| !suits(it)) {
+            return Err(Error::input(format!(
+                "the labels are {kind}, but one is {target}"
+            )));
+        }
+        let rows = Self::new(schema, inputs, vec![0; targets.len() / width])?;
+        Ok(Self { targets, ..rows })
     }
 
     /// Rows with no labels, for [a server](super::Source::load_for_server).
@@ -175,6 +156,7 @@ impl InMemory {
         let count = inputs.len() / schema.input_len().max(1) * schema.label_len();
         let mut rows = Self::new(schema, inputs, vec![0; count])?;
         rows.labels.fill(PADDING);
+        rows.targets.fill(0.0);
         Ok(rows)
     }
 }
@@ -196,6 +178,10 @@ impl Dataset for InMemory {
         out.copy_from_slice(&self.labels[row * out.len()..][..out.len()]);
     }
 
+    fn targets(&self, row: usize, out: &mut [f32]) {
+        out.copy_from_slice(&self.targets[row * out.len()..][..out.len()]);
+    }
+
     fn augmentation(&self) -> Augmentation {
         Augmentation::None
     }
@@ -204,6 +190,7 @@ impl Dataset for InMemory {
         let mut hasher = blake3::Hasher::new();
         hasher.update(bytemuck::cast_slice(&self.inputs));
         hasher.update(bytemuck::cast_slice(&self.labels));
+        hasher.update(bytemuck::cast_slice(&self.targets));
         hasher.finalize().into()
     }
 }

@@ -3,13 +3,20 @@
 mod augmentation;
 mod dataset;
 mod graph;
+mod labels;
+mod naming;
 mod rows;
+mod schema;
 mod source;
 
 pub use augmentation::{Augmentation, CropFlip};
-pub use dataset::{Dataset, InMemory, Input, PADDING, Schema};
+pub use dataset::{Dataset, InMemory, PADDING};
 pub use graph::{Graph, NodeRole};
+pub use labels::{LabelStatistics, Labelling, Labels};
+#[doc(hidden)]
+pub use naming::{distinct_parts, match_clients};
 pub use rows::Rows;
+pub use schema::{Input, Schema};
 pub use source::{
     Artifacts, Data, Disclosure, Owners, Partitioner, Pool, Sites, Source, Task, TaskStream,
 };

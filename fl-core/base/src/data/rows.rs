@@ -78,7 +78,30 @@ impl Rows {
         }
     }
 
-    /// How often each class is a label.
+    /// All their labels, row after row.
+    pub fn labels(&self) -> Vec<u32> {
+        let mut all = vec![0; self.len() * self.schema().label_len()];
+        for (labels, &row) in all
+            .chunks_mut(self.schema().label_len())
+            .zip(self.indices())
+        {
+            self.data.labels(row as usize, labels);
+        }
+        all
+    }
+
+    /// The [targets](Dataset::targets) of the rows at `positions` in the list, one after another.
+    pub fn targets(&self, positions: impl IntoIterator<Item = usize>) -> Vec<f32> {
+        let (width, mut all) = (self.schema().target_len(), Vec::new());
+        for position in positions.into_iter().take_while(|_| width > 0) {
+            let start = all.len();
+            all.resize(start + width, 0.0);
+            (self.data).targets(self.indices[position] as usize, &mut all[start..]);
+        }
+        all
+    }
+
+    /// How often each class is a label. With targets, each has a count of all labelled rows.
     pub fn class_counts(&self) -> Vec<usize> {
         let mut counts = vec![0; self.schema().classes];
         let mut labels = vec![0; self.schema().label_len()];
@@ -87,6 +110,9 @@ impl Rows {
             for &label in labels.iter().filter(|&&label| label != PADDING) {
                 counts[label as usize] += 1;
             }
+        }
+        if !self.schema().labels.are_classes() {
+            return vec![counts.iter().sum(); counts.len()];
         }
         counts
     }

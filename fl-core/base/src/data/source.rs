@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Dataset, Schema};
+use super::{Dataset, Labelling, Schema};
 use crate::{ClientId, Error, Result, Stream};
 
 /// Files that a run keeps in its folder, by name: a vocabulary, or fitted scaling.
@@ -44,6 +44,24 @@ pub trait Source: Send + Sync {
     /// row that has none gets [`PADDING`](super::PADDING).
     fn load_for_server(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
         self.load_unseen(path, saved)
+    }
+
+    /// As [`load_for_server`](Self::load_for_server), but gives `visit` the rows in pieces, as the
+    /// training rows of each, so that a file of any length can be read. Rows that do not say whose
+    /// they are belong to `client`, if there is one.
+    fn read_unseen(
+        &self,
+        path: &Path,
+        saved: &Artifacts,
+        _client: Option<&str>,
+        visit: &mut dyn FnMut(Data) -> Result<()>,
+    ) -> Result<()> {
+        visit(Data::new(self.load_for_server(path, saved)?))
+    }
+
+    /// This source as it reads labels for an objective, if it can read them in several ways.
+    fn with_labelling(&self, _labelling: Labelling) -> Option<Arc<dyn Source>> {
+        None
     }
 
     /// How clients read files of their own, if this kind of data has a file for each client.
@@ -117,10 +135,16 @@ pub struct Data {
     pub test: Option<Arc<dyn Dataset>>,
     /// Whose each training row is, if the data says.
     pub owners: Option<Owners>,
-    /// The name of each class.
+    /// Whose each test row is, if the data says. Its names are matched with those of `owners`.
+    pub test_owners: Option<Owners>,
+    /// Whether the test rows come from files of their own, and are no share of the training files.
+    pub has_test_files: bool,
+    /// The name of each class, or of each target.
     pub class_names: Vec<String>,
     /// Files for the run's folder.
     pub artifacts: Artifacts,
+    /// Further files that a [site](Sites::load_site) needs to read new rows, and that stay there.
+    pub site_artifacts: Artifacts,
     /// What the reader inferred, a sentence each, for the user to check.
     pub notes: Vec<String>,
     /// What probably makes the results wrong, a sentence each.
@@ -136,7 +160,10 @@ impl Data {
             validation: None,
             test: None,
             owners: None,
+            test_owners: None,
+            has_test_files: false,
             artifacts: Artifacts::new(),
+            site_artifacts: Artifacts::new(),
             notes: Vec::new(),
             warnings: Vec::new(),
         }
@@ -208,6 +235,11 @@ impl<'a> Pool<'a> {
 pub trait Partitioner: Send + Sync {
     /// Each client's rows, as indices into the training set.
     fn split(&self, pool: Pool, stream: &mut Stream) -> Result<Vec<Vec<u32>>>;
+
+    /// Whether its clients are the data's [owners](Data::owners), in order, and so have their names.
+    fn follows_owners(&self) -> bool {
+        false
+    }
 }
 
 /// What `[tasks]` selects: the tasks that a federation learns one after another.

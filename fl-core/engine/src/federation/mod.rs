@@ -3,6 +3,7 @@
 mod partial;
 mod row_counts;
 mod server;
+mod sites;
 mod size;
 mod split;
 
@@ -10,7 +11,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use fl_core::data::{Data, Dataset, Input, Rows, Schema, Task};
+use fl_core::data::{Artifacts, Data, Dataset, InMemory, Input, Rows, Schema, Task};
 use fl_core::{ClientId, Device, Error, Member, Model, Result, Spec};
 pub use row_counts::RowCounts;
 use split::{included, partition_stream, share, splits};
@@ -44,6 +45,8 @@ pub(crate) struct TaskRows {
     pub holdouts: Vec<Rows>,
     /// The rows of `partition.validation`, by client; no list at all if no client has any.
     pub own_validation: Vec<Rows>,
+    /// See [`Federation::pooled_sites`].
+    pooled_sites: Vec<(String, Rows)>,
     /// How many rows each client trains on, whether or not they are here.
     pub samples: Vec<usize>,
     /// The clients that have samples, in the order of dispatch.
@@ -72,11 +75,19 @@ pub struct Federation {
     counted: Option<Holdings>,
     /// The fingerprint of each client's own file.
     files: BTreeMap<ClientId, [u8; 32]>,
+    /// What else is told of the clients that have such a file.
+    sites: BTreeMap<ClientId, sites::Site>,
+    /// See [`Data::site_artifacts`].
+    pub(crate) site_artifacts: BTreeMap<ClientId, Artifacts>,
+    /// Whether the clients bring files of their own.
+    pub(crate) has_sites: bool,
+    names: Vec<String>,
+    tests_by_client: bool,
 }
 
 impl Federation {
     pub(crate) fn new(experiment: &Experiment) -> Result<Self> {
-        let data = experiment.source.load(&experiment.stream("data"))?;
+        let data = experiment.load()?;
         if data.train.is_empty() {
             return Err(experiment.error("data", "there are no rows to train on"));
         }
@@ -104,10 +115,16 @@ impl Federation {
             corrupted: corrupter.clients(),
             counted: None,
             files: BTreeMap::new(),
+            sites: BTreeMap::new(),
+            site_artifacts: BTreeMap::new(),
+            has_sites: false,
+            names: Vec::new(),
+            tests_by_client: false,
             data,
             tasks,
             shares,
         };
+        all.find_sites(experiment)?;
         if !withheld.is_empty() {
             all.give_server(&kinds, &all.data.train.clone(), &withheld);
         }
@@ -116,7 +133,9 @@ impl Federation {
 
     /// Builds the network, with a head for each task. No weights are allocated.
     pub(crate) fn model(&self, experiment: &Experiment, device: &Device) -> Result<Model> {
-        experiment.model(&Spec::new(self.data.train.schema(), &self.heads(), device))
+        let spec = Spec::new(self.data.train.schema(), &self.heads(), device);
+        let loss = experiment.loss(&spec, || Ok(self.data.artifacts.clone()))?;
+        Ok(experiment.model(&spec)?.with_loss(loss))
     }
 
     /// The number of classes of each task.
@@ -139,7 +158,7 @@ impl Federation {
         &self.tasks[task].clients
     }
 
-    /// The rows that each client holds out in a task.
+    /// The rows that each client is scored on in a task: those that it holds out, or its own test rows.
     pub fn holdouts(&self, task: usize) -> &[Rows] {
         &self.tasks[task].holdouts
     }
@@ -160,6 +179,20 @@ impl Federation {
         let mut split: Vec<_> = self.shares.iter().map(|share| share.concat()).collect();
         split.iter_mut().for_each(|rows| rows.sort_unstable());
         split
+    }
+
+    /// The names of the classes of a task's head, or of its targets.
+    pub(crate) fn head_names(&self, experiment: &Experiment, task: usize) -> Vec<String> {
+        // A coordinator with no rows has them from its nodes.
+        let counted = self.counted.as_ref().map(|it| &it.classes);
+        let names = counted.filter(|it| it.len() == self.data.class_names.len());
+        let (schema, names) = (
+            self.data.train.schema(),
+            names.unwrap_or(&self.data.class_names),
+        );
+        experiment
+            .head_names(schema, names, task)
+            .unwrap_or_default()
     }
 
     /// The most clients that any task has.
@@ -186,6 +219,7 @@ impl Federation {
         }
         let schema = self.data.train.schema();
         let by_class = matches!(schema.input, Input::Features(_))
+            && schema.has_classes()
             && schema.classes * self.shares.len() <= MAX_CELLS;
         let classes = match by_class {
             true => self.data.class_names.clone(),
@@ -193,6 +227,7 @@ impl Federation {
         };
         let count = |share| count_classes(&self.data, share, classes.len());
         Holdings {
+            names: self.names.clone(),
             counts: self.shares.iter().map(count).collect(),
             corrupted: self.corrupted.iter().map(|id| id.index()).collect(),
             classes,
@@ -200,12 +235,41 @@ impl Federation {
     }
 }
 
-fn tasks(experiment: &Experiment, schema: &Schema) -> Result<Vec<Box<dyn Task>>> {
+pub(crate) fn tasks(experiment: &Experiment, schema: &Schema) -> Result<Vec<Box<dyn Task>>> {
     match &experiment.tasks {
         None => Ok(vec![Box::new(Whole)]),
         Some((stream, _)) => stream
             .tasks(schema, &experiment.stream("tasks"))
             .map_err(|cause| cause.at(experiment.place("tasks"))),
+    }
+}
+
+impl Experiment {
+    /// What the outputs of the head of `task` stand for, where the data's classes have `names`.
+    pub(crate) fn head_names(
+        &self,
+        schema: &Schema,
+        names: &[String],
+        task: usize,
+    ) -> Result<Vec<String>> {
+        if self.tasks.is_none() || !schema.has_classes() {
+            return Ok(names.into());
+        }
+        // A row of each class shows what the task makes of it.
+        let (task, classes) = (&tasks(self, schema)?[task], 0..schema.classes as u32);
+        let inputs = vec![0.0; schema.classes * schema.input_len()];
+        let view = task.view(Arc::new(InMemory::new(
+            schema.clone(),
+            inputs,
+            classes.clone().collect(),
+        )?));
+        let mut own = Vec::from_iter((0..view.schema().classes).map(|it| it.to_string()));
+        for (class, name) in classes.zip(names).filter(|it| task.includes(it.0)) {
+            own.get_mut(view.class(class as usize) as usize)
+                .into_iter()
+                .for_each(|it| it.clone_from(name));
+        }
+        Ok(own)
     }
 }
 
@@ -216,7 +280,10 @@ pub(crate) fn check_unseen(
     expected: &Schema,
 ) -> Result<Arc<dyn Dataset>> {
     let found = data.schema();
-    if found.input != expected.input || found.classes > expected.classes {
+    if found.input != expected.input
+        || found.classes > expected.classes
+        || found.labels != expected.labels
+    {
         let cause = format!("its rows are {found:?}, and the model takes {expected:?}");
         return Err(Error::reading(path, cause));
     }
@@ -273,6 +340,7 @@ impl TaskRows {
                 true => part(2),
                 false => Vec::new(),
             },
+            pooled_sites: Vec::new(),
             server: None,
             validation: apart(&data.validation),
             test: apart(&data.test),

@@ -9,6 +9,7 @@ use fl_core::data::{Artifacts, Data, Disclosure, InMemory, Schema, Sites};
 use fl_core::runtime::encode;
 use fl_core::{ClientId, Error, Member, Result};
 
+use super::sites::Site;
 use super::{
     EvalSet, Federation, RowCounts, Share, TaskRows, fingerprint, members, share, size, tasks,
 };
@@ -95,6 +96,11 @@ impl Federation {
             shares: shares.into(),
             counted: None,
             files: BTreeMap::new(),
+            sites: BTreeMap::new(),
+            site_artifacts: BTreeMap::new(),
+            has_sites: false,
+            names: Vec::new(),
+            tests_by_client: false,
             data,
             tasks,
         })
@@ -128,6 +134,7 @@ impl Federation {
             task.members = members(&task.samples);
             task.scorers.iter_mut().for_each(|it| Member::sort(it));
         }
+        all.hear_sites(experiment, &row_counts.sites.clone().unwrap_or_default())?;
         let mut holdings = all.holdings();
         holdings.classes = common.classes.clone();
         for (client, holding) in &row_counts.holdings {
@@ -136,10 +143,12 @@ impl Federation {
             }
         }
         all.fingerprint = match has_sites {
-            true => blake3::hash(&encode(&(&all.fingerprint, row_counts))?).to_hex()[..32].into(),
+            true => blake3::hash(&encode(&(&all.fingerprint, common, &row_counts.holdings))?)
+                .to_hex()[..32]
+                .into(),
             false => common.fingerprint.clone(),
         };
-        all.counted = Some(holdings);
+        (all.counted, all.has_sites) = (Some(holdings), has_sites);
         all.with_server_file(experiment)
     }
 
@@ -171,13 +180,15 @@ impl Federation {
         let tasks = tasks(experiment, first.train.schema())?;
         let corrupter = Corrupter::new(experiment, first, population)?;
         let stream = super::partition_stream(experiment);
-        for (client, data) in &sites {
+        for ((client, data), (_, file)) in sites.iter().zip(files) {
+            let site = Site::of_file(experiment, file, data);
             let (id, rows) = (client.index(), (0..data.train.len() as u32).collect());
             let share = [share(experiment, id, rows, &stream)];
             for (task, rows) in tasks.iter().zip(&mut all.tasks) {
                 let own = TaskRows::new(&**task, data, &share, &corrupter);
                 rows.clients[id] = own.clients[0].clone();
-                rows.holdouts[id] = own.holdouts[0].clone();
+                let test = own.test.as_ref().filter(|_| site.tests);
+                rows.holdouts[id] = test.unwrap_or(&own.holdouts[0]).clone();
                 if let Some(validation) = own.own_validation.first() {
                     rows.own_validation
                         .resize(population, validation.slice(0..0));
@@ -188,6 +199,9 @@ impl Federation {
                 rows.own_eval_sets.insert(*client, apart);
             }
             holdings.counts[id] = super::count_classes(data, &share[0], holdings.classes.len());
+            all.sites.insert(*client, site);
+            all.site_artifacts
+                .insert(*client, data.site_artifacts.clone());
             all.files.insert(*client, data.train.fingerprint());
         }
         for task in &mut all.tasks {

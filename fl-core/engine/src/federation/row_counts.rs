@@ -7,6 +7,7 @@ use fl_core::{ClientId, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Federation;
+use super::sites::Site;
 use crate::settings::MAX_CLIENTS;
 
 /// The shape of the data, and how many rows some clients hold.
@@ -14,6 +15,9 @@ use crate::settings::MAX_CLIENTS;
 pub struct RowCounts {
     pub(super) common: Common,
     pub(super) holdings: BTreeMap<ClientId, Holding>,
+    /// No part of the data's fingerprint, so a file may be renamed.
+    #[serde(default, deserialize_with = "fl_core::state::added")]
+    pub(super) sites: Option<BTreeMap<ClientId, Site>>,
 }
 
 /// What all nodes must agree on.
@@ -51,8 +55,11 @@ impl RowCounts {
     /// The row counts of just `clients`, if all of them are counted here.
     pub fn of(&self, clients: impl Iterator<Item = ClientId>) -> Option<Self> {
         let holdings = clients.map(|client| Some((client, self.holdings.get(&client)?.clone())));
+        let holdings: BTreeMap<_, _> = holdings.collect::<Option<_>>()?;
+        let site = |client: &ClientId| Some((*client, self.sites.as_ref()?.get(client)?.clone()));
         Some(Self {
-            holdings: holdings.collect::<Option<_>>()?,
+            sites: Some(holdings.keys().filter_map(site).collect()),
+            holdings,
             common: self.common.clone(),
         })
     }
@@ -86,6 +93,12 @@ impl RowCounts {
             }
         }
         self.holdings.extend(other.holdings);
+        let sites = self.sites.get_or_insert_default();
+        for (client, site) in other.sites.into_iter().flatten() {
+            if self.holdings.contains_key(&client) {
+                sites.entry(client).or_insert(site);
+            }
+        }
         Ok(())
     }
 }
@@ -114,8 +127,11 @@ impl Federation {
             };
             Ok((client, holding))
         };
+        let counted: BTreeMap<_, _> = clients.into_iter().map(holding).collect::<Result<_>>()?;
+        let site = |&client: &ClientId| Some((client, self.site(client)?));
         Ok(RowCounts {
-            holdings: clients.into_iter().map(holding).collect::<Result<_>>()?,
+            sites: Some(counted.keys().filter_map(site).collect()),
+            holdings: counted,
             common: Common {
                 schema: self.data.train.schema().clone(),
                 clients: self.tasks.iter().map(|task| task.clients.len()).collect(),

@@ -7,7 +7,7 @@ use fl_core::data::Schema;
 use fl_core::{Error, Registry, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::{Experiment, Federation, RunFolder};
+use crate::{Experiment, FORMAT, Federation, Host, RunFolder, build_id};
 
 /// Rises with each release that corrects a result.
 pub(crate) const REVISION: u32 = 1;
@@ -44,6 +44,21 @@ pub struct Manifest {
     /// How many releases with corrected results came before the run began: 0 under the first.
     #[serde(default)]
     pub revision: u32,
+    /// In a node's folder for one client's model, that client.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<Keeper>,
+}
+
+/// The client whose model a node's folder holds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Keeper {
+    /// From 0.
+    pub number: usize,
+    /// Empty if it has none.
+    pub name: String,
+    /// Whether the run scored it by a rule of the algorithm's, and not by its model's head.
+    pub own_rule: bool,
 }
 
 /// The experiment of a run that began at `revision`, whose data is read as it was then.
@@ -73,6 +88,25 @@ pub(crate) fn reads_as_first(experiment: &Experiment) -> bool {
 }
 
 impl Manifest {
+    /// That of a run of `host` that begins now.
+    pub(crate) fn of(host: &Host, revision: u32, served: bool) -> Self {
+        let (federation, data) = (&host.federation, host.federation.data());
+        Self {
+            format: FORMAT,
+            version: env!("CARGO_PKG_VERSION").into(),
+            build: build_id().into(),
+            device: host.model.device().to_string(),
+            data: federation.fingerprint(),
+            schema: data.train.schema().clone(),
+            heads: federation.heads(),
+            artifacts: data.artifacts.keys().cloned().collect(),
+            config: host.experiment.to_toml(),
+            served,
+            revision,
+            client: None,
+        }
+    }
+
     /// Refuses data other than that which the run in `folder` began with.
     pub(crate) fn check_data(&self, folder: &RunFolder, federation: &Federation) -> Result<()> {
         let cause = match self.served {
@@ -102,4 +136,14 @@ pub struct Holdings {
     pub counts: Vec<Vec<usize>>,
     /// The clients that `[corruption]` chose.
     pub corrupted: Vec<usize>,
+    /// The clients' names; empty if the data gives them none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub names: Vec<String>,
+}
+
+impl Holdings {
+    /// The name of the client with this number, or else the number.
+    pub fn name(&self, client: usize) -> String {
+        (self.names.get(client).cloned()).unwrap_or_else(|| client.to_string())
+    }
 }

@@ -4,6 +4,7 @@ pub mod format;
 pub mod lock;
 pub mod logs;
 pub mod manifest;
+pub mod metrics;
 pub mod records;
 mod results;
 pub mod summary;
@@ -29,6 +30,7 @@ pub(crate) const ROUNDS: &str = "rounds.jsonl";
 pub(crate) const CLIENTS: &str = "clients.jsonl";
 pub(crate) const SUMMARY: &str = "summary.json";
 pub(crate) const MODEL: &str = "model.safetensors";
+pub(crate) const BEST: &str = "best.safetensors";
 pub(crate) const CHECKPOINTS: &str = "checkpoint";
 
 fn pretty_json(value: &impl Serialize) -> Result<Vec<u8>> {
@@ -101,6 +103,18 @@ impl RunFolder {
         Self::FILES.iter().any(|name| path.join(name).exists())
     }
 
+    /// Whether `file` is one that a run keeps in its folder.
+    #[doc(hidden)]
+    pub fn owns(file: &Path) -> bool {
+        let folder = Self::at(&file.with_file_name(""), FolderLock::default());
+        let Ok(Some(manifest)) = folder.manifest() else {
+            return false;
+        };
+        let mut names = (Self::FILES.into_iter().chain([BEST]))
+            .chain(manifest.artifacts.iter().map(String::as_str));
+        names.any(|name| file.file_name().is_some_and(|it| it == name))
+    }
+
     /// Makes the folder of a new run, which holds its config from the first moment.
     pub(crate) fn create(path: &Path, config: &str) -> Result<Self> {
         let free = || match Self::is_taken(path) {
@@ -116,6 +130,12 @@ impl RunFolder {
         free()?;
         folder.write(CONFIG, config.as_bytes())?;
         Ok(folder)
+    }
+
+    /// Makes a folder for one client's model, or takes that of an earlier end of the same run.
+    pub(crate) fn replace(path: &Path) -> Result<Self> {
+        atomic::create_folder(path)?;
+        Ok(Self::at(path, FolderLock::take(path)?))
     }
 
     /// Takes back what [`create`](Self::create) made, for a run that was refused.

@@ -6,6 +6,8 @@ use std::ops::AddAssign;
 use fl_core::Score;
 use serde::{Deserialize, Serialize};
 
+use crate::Metrics;
+
 /// Seconds, by phase.
 pub type Seconds = BTreeMap<String, f64>;
 
@@ -35,13 +37,29 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 /// A model's figures on the test data.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Scores {
     /// The mean loss.
     pub test_loss: f64,
-    /// The accuracy, from 0 to 1.
+    /// The accuracy, from 0 to 1. In regression it is NaN, and the files leave it out.
+    #[serde(default = "no_accuracy", skip_serializing_if = "is_no_accuracy")]
     pub test_accuracy: f64,
+}
+
+fn no_accuracy() -> f64 {
+    f64::NAN
+}
+
+fn is_no_accuracy(accuracy: &f64) -> bool {
+    accuracy.is_nan()
+}
+
+impl PartialEq for Scores {
+    fn eq(&self, other: &Self) -> bool {
+        self.test_loss == other.test_loss
+            && self.test_accuracy.total_cmp(&other.test_accuracy).is_eq()
+    }
 }
 
 impl From<Score> for Scores {
@@ -113,6 +131,13 @@ pub struct RoundRecord {
     /// The accuracy there.
     #[serde(skip_serializing_if = "is_default")]
     pub validation_accuracy: Option<f64>,
+    /// `test_METRIC` and `validation_METRIC`; and the means over the clients' own models,
+    /// `personal_METRIC` and `personal_validation_METRIC`.
+    #[serde(flatten)]
+    pub metrics: Metrics,
+    /// Why metrics are undefined, a sentence each.
+    #[serde(skip_serializing_if = "is_default")]
+    pub notes: Vec<String>,
     /// After a task's last round, the test accuracy on each task so far.
     #[serde(skip_serializing_if = "is_default")]
     pub task_accuracies: Vec<f64>,
@@ -122,9 +147,15 @@ pub struct RoundRecord {
     /// The figures of further models, such as narrower ones.
     #[serde(skip_serializing_if = "is_default")]
     pub variants: BTreeMap<String, Scores>,
-    /// With `partition.holdout`, the accuracy of the clients' own models.
+    /// Their metrics.
+    #[serde(skip_serializing_if = "is_default")]
+    pub variant_metrics: BTreeMap<String, Metrics>,
+    /// With `partition.holdout` or test rows by client, the accuracy of the clients' own models.
     #[serde(skip_serializing_if = "is_default")]
     pub personal: Option<Personal>,
+    /// The figures of each site that has a name, on its own rows. Of over 100, only in the last round.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sites: BTreeMap<String, Metrics>,
     /// With `partition.validation`, the mean over clients of their own models' loss on those rows.
     #[serde(skip_serializing_if = "is_default")]
     pub personal_validation_loss: Option<f64>,
@@ -180,6 +211,31 @@ pub struct RoundRecord {
     pub client_seconds: Seconds,
 }
 
+impl RoundRecord {
+    /// Every measure of the global model and every mean over the clients' own, by its key.
+    pub fn measures(&self) -> Metrics {
+        let mut all = self.metrics.clone();
+        for (prefix, name, value) in [
+            ("test", "loss", self.test_loss),
+            ("test", "accuracy", self.test_accuracy),
+            ("validation", "loss", self.validation_loss),
+            ("validation", "accuracy", self.validation_accuracy),
+            ("personal", "accuracy", self.personal.map(|it| it.mean)),
+            ("personal_validation", "loss", self.personal_validation_loss),
+            (
+                "personal_validation",
+                "accuracy",
+                self.personal_validation_accuracy,
+            ),
+        ] {
+            value
+                .into_iter()
+                .for_each(|it| all.set(prefix, name, Some(it)));
+        }
+        all
+    }
+}
+
 /// One line of `clients.jsonl`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -189,6 +245,9 @@ pub struct ClientRecord {
     pub round: usize,
     /// From 0.
     pub client: usize,
+    /// Its name, if the data gives it one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: Option<String>,
     /// The rows that it has to train on.
     pub samples: usize,
     /// Its optimiser steps.
@@ -205,6 +264,9 @@ pub struct ClientRecord {
     /// Its own model's accuracy on its held-out rows.
     #[serde(skip_serializing_if = "is_default")]
     pub personal_accuracy: Option<f64>,
+    /// In regression, that model's loss there.
+    #[serde(skip_serializing_if = "is_default")]
+    pub personal_loss: Option<f64>,
     /// Its `[contribution]` score.
     #[serde(skip_serializing_if = "is_default")]
     pub contribution: Option<f64>,

@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::records::add_all;
 use super::{CLIENTS, ROUNDS, RunFolder};
 use crate::spread::Samples;
-use crate::{Bytes, ClientRecord, Machine, Personal, RoundRecord, Scores, Seconds, Spread};
+use crate::{
+    Bytes, ClientRecord, Confusion, Criterion, Machine, Metrics, Personal, RoundRecord, Scores,
+    Seconds, Spread,
+};
 
 /// How well a run with tasks learnt and remembered them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,6 +47,19 @@ impl Continual {
             accuracy_matrix,
         })
     }
+}
+
+/// The best evaluation, by `eval.by` on validation data.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Best {
+    /// Its round. Of equals, the first.
+    pub round: usize,
+    /// The key of what it was best by, such as `validation_auc`.
+    pub by: String,
+    /// See [`RoundRecord::measures`].
+    #[serde(flatten)]
+    pub measures: Metrics,
 }
 
 /// A finished run. Scores are the last round's, and bytes and seconds are totals.
@@ -88,12 +104,37 @@ pub struct Summary {
     /// With tasks, the continual measures.
     #[serde(flatten)]
     pub continual: Option<Continual>,
+    /// See [`RoundRecord::metrics`].
+    #[serde(flatten)]
+    pub metrics: Metrics,
+    /// See [`RoundRecord::notes`].
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// For up to 100 classes, the global model's; or that of the clients' own, if they have any and
+    /// are scored on them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confusion_matrix: Option<Confusion>,
+    /// What the run is judged by, unless that is the accuracy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<Criterion>,
+    /// With validation data and no tasks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub best: Option<Best>,
+    /// Whether `eval.patience` ran out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stopped_early: bool,
+    /// See [`RoundRecord::variant_metrics`].
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub variant_metrics: BTreeMap<String, Metrics>,
     /// See [`RoundRecord::variants`].
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub variants: BTreeMap<String, Scores>,
     /// See [`RoundRecord::personal`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub personal: Option<Personal>,
+    /// See [`RoundRecord::sites`].
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub sites: BTreeMap<String, Metrics>,
     /// See [`RoundRecord::personal_validation_accuracy`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub personal_validation_accuracy: Option<f64>,
@@ -158,6 +199,21 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// See [`RoundRecord::measures`].
+    pub fn measures(&self) -> Metrics {
+        let last = RoundRecord {
+            metrics: self.metrics.clone(),
+            test_loss: self.test_loss,
+            test_accuracy: self.test_accuracy,
+            validation_loss: self.validation_loss,
+            validation_accuracy: self.validation_accuracy,
+            personal: self.personal,
+            personal_validation_accuracy: self.personal_validation_accuracy,
+            ..RoundRecord::default()
+        };
+        last.measures()
+    }
+
     /// Fills in all that the logs in `folder` say.
     pub(crate) fn with_logs(mut self, folder: &RunFolder, is_personal: bool) -> Result<Self> {
         let (mut rounds, mut clients) = (Samples::default(), Samples::default());
@@ -169,6 +225,9 @@ impl Summary {
             if !round.task_accuracies.is_empty() {
                 matrix.push(round.task_accuracies.clone());
             }
+            if let Some(best) = self.best.as_mut().filter(|it| it.round == round.round) {
+                best.measures = round.measures();
+            }
             self.add(round);
         })?;
         let mut trained = HashSet::new();
@@ -176,7 +235,8 @@ impl Summary {
             if is_personal && !client.evaluation_only && client.dropped.is_none() {
                 trained.insert(client.client);
             }
-            let is_scored_last = client.round == self.rounds && client.personal_accuracy.is_some();
+            let is_scored_last = client.round == self.rounds
+                && client.personal_accuracy.or(client.personal_loss).is_some();
             if is_personal && is_scored_last && !trained.contains(&client.client) {
                 *self.untrained_clients.get_or_insert(0) += 1;
             }
@@ -203,8 +263,10 @@ impl Summary {
         self.test_perplexity = round.test_perplexity;
         self.validation_loss = round.validation_loss;
         self.validation_accuracy = round.validation_accuracy;
-        self.variants = round.variants;
+        (self.metrics, self.notes) = (round.metrics, round.notes);
+        (self.variants, self.variant_metrics) = (round.variants, round.variant_metrics);
         self.personal = round.personal;
+        self.sites = round.sites;
         self.unscored_clients = round.unscored_clients;
         self.test_samples = round.test_samples;
         self.personal_validation_accuracy = round.personal_validation_accuracy;

@@ -22,6 +22,7 @@ pub(super) enum Field<N> {
     Seconds(N),
     Figure(N),
     PersonalAccuracy,
+    PersonalLoss,
     Contribution,
     ContributionError,
     SimulatedSeconds,
@@ -35,6 +36,7 @@ impl<N> Field<N> {
             Self::Seconds(name) => Field::Seconds(rename(name)),
             Self::Figure(name) => Field::Figure(rename(name)),
             Self::PersonalAccuracy => Field::PersonalAccuracy,
+            Self::PersonalLoss => Field::PersonalLoss,
             Self::Contribution => Field::Contribution,
             Self::ContributionError => Field::ContributionError,
             Self::SimulatedSeconds => Field::SimulatedSeconds,
@@ -152,11 +154,12 @@ impl ClientStats {
     }
 
     /// The lines of `clients.jsonl` for the round of this number.
-    pub fn records(&self, round: usize) -> impl Iterator<Item = ClientRecord> {
+    pub fn records(&self, round: usize, names: &[String]) -> impl Iterator<Item = ClientRecord> {
         self.iter().map(move |(id, entry)| {
             let mut record = ClientRecord {
                 round,
                 client: id.index(),
+                name: names.get(id.index()).cloned(),
                 samples: entry.samples,
                 steps: entry.steps,
                 evaluation_only: !entry.in_cohort,
@@ -177,6 +180,7 @@ impl ClientStats {
                     Field::Seconds(phase) => drop(record.seconds.insert(phase.into(), value)),
                     Field::Figure(name) => drop(record.figures.insert(name.into(), value)),
                     Field::PersonalAccuracy => record.personal_accuracy = Some(value),
+                    Field::PersonalLoss => record.personal_loss = Some(value),
                     Field::Contribution => record.contribution = Some(value),
                     Field::ContributionError => record.contribution_error = Some(value),
                     Field::SimulatedSeconds => record.simulated_seconds = Some(value),

@@ -152,6 +152,7 @@ impl CohortBackend for EngineCohort<'_> {
             fold,
             sent: Default::default(),
             accepted: Vec::new(),
+            federation: &runner.host.federation,
             thinnest: None,
             longest: 0.0,
         };

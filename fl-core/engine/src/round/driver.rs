@@ -21,6 +21,7 @@ pub(super) struct Exchange<'a> {
     pub measuring: bool,
     pub on_non_finite: OnNonFinite,
     pub clock: &'a Clock,
+    pub federation: &'a crate::Federation,
     pub stop: &'a AtomicBool,
     pub states: &'a mut States,
     pub participation: &'a mut Participation,
@@ -86,7 +87,8 @@ impl Exchange<'_> {
     /// then refuses; the blame goes to the reply with the fewest.
     fn fold(&mut self, member: &Member, reply: ErasedMessage) -> Result<()> {
         if !self.participation.is_remote() {
-            return (self.fold)(member, reply).map_err(|cause| cause.at(member.id()));
+            return (self.fold)(member, reply)
+                .map_err(|cause| cause.at(self.federation.label(member.id())));
         }
         let own = (crate::admission::tensors(&reply), member.id());
         let thinnest = self.thinnest.filter(|it| it.0 < own.0).unwrap_or(own);
@@ -96,7 +98,8 @@ impl Exchange<'_> {
 
     fn drop_out(&mut self, member: &Member, reason: String) {
         if self.participation.is_news(member.id(), &reason) {
-            tracing::warn!("{}: {} is dropped: {reason}", self.call.round, member.id());
+            let client = self.federation.label(member.id());
+            tracing::warn!("{}: {client} is dropped: {reason}", self.call.round);
         }
         self.recorder.dropped(member, reason, self.training);
     }
@@ -146,7 +149,7 @@ impl ExchangeDriver for Exchange<'_> {
                 None => self.accept(member, reply)?,
             },
             Outcome::Failed(cause) if !lenient || cause.kind() != ErrorKind::Diverged => {
-                return Err(cause.at(member.id()));
+                return Err(cause.at(self.federation.label(member.id())));
             }
             Outcome::Failed(cause) => {
                 self.drop_out(member, cause.to_string());

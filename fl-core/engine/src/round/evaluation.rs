@@ -1,112 +1,89 @@
-//! Scoring the global model, its variants, earlier tasks and the clients' own models.
+//! Scoring the global model, its variants and earlier tasks.
 
-use fl_core::data::{Input, Rows};
-use fl_core::runtime::{AnyServer, CohortBackend, EVALUATE, ErasedMessage};
-use fl_core::{ClientId, Error, Member, Model, Params, Result, Score, message};
+use fl_core::data::{Input, Labels};
+use fl_core::runtime::{AnyServer, CohortBackend, ErasedMessage};
+use fl_core::{ClientId, Error, Params, Result, Score, message};
 
-use super::RoundRunner;
 use super::cohort::EngineCohort;
 use super::recorder::Recorder;
+use super::{RoundRunner, personal};
 use crate::federation::EvalSet;
-use crate::{Host, Personal, Pool};
+use crate::measure::{Measured, Tally};
+use crate::{Host, Scores};
 
 /// The name of the exchange in which clients score a model on rows that the coordinator lacks.
 pub(crate) const SCORE: &str = "fl/score";
-
-/// The name of the exchange that is as [`EVALUATE`], on each client's validation rows. For an
-/// algorithm's own scoring, the name of its exchange follows after a slash.
-const VALIDATE: &str = "fl/validate";
-
-/// The exchange that answers this one, if this is one on each client's validation rows.
-pub(crate) fn validated(exchange: &str) -> Option<&str> {
-    match exchange.strip_prefix(VALIDATE)? {
-        "" => Some(EVALUATE),
-        own => own.strip_prefix('/'),
-    }
-}
-
-/// The exchange and the request by which clients score their held-out rows.
-pub(crate) fn client_scoring(
-    host: &Host,
-    server: &dyn AnyServer,
-) -> Result<(&'static str, ErasedMessage)> {
-    let usual = || {
-        (
-            EVALUATE,
-            ErasedMessage::new(host.or_initial(server.global()).clone()),
-        )
-    };
-    Ok(server.own_scoring()?.unwrap_or_else(usual))
-}
 
 message! {
     /// A model to score on a task's test or validation rows.
     pub(crate) struct ScoreRequest { model: Params, task: usize, validation: bool }
 }
 
+/// A client's reply to that.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub(crate) struct ScoreReply(Tally);
+
+impl fl_core::Message for ScoreReply {
+    fn visit(&self, kind: &'static str, visitor: &mut fl_core::Visitor) {
+        self.0.score.visit(kind, visitor);
+    }
+}
+
 /// `client`'s answer in the exchange [`SCORE`].
-pub(crate) fn score_alone(host: &Host, client: ClientId, request: ScoreRequest) -> Result<Score> {
+pub(crate) fn score_alone(
+    host: &Host,
+    client: ClientId,
+    request: ScoreRequest,
+) -> Result<ScoreReply> {
     let set = match request.validation {
         true => EvalSet::Validation,
         false => EvalSet::Test,
     };
-    let task = host.federation.tasks.get(request.task);
-    match task.and_then(|task| task.share_of(set, client)) {
-        Some(rows) => host.model.score(&request.model, &rows, request.task),
-        None => Ok(Score::default()),
-    }
+    let (task, measures) = (
+        host.federation.tasks.get(request.task),
+        &host.experiment.measures,
+    );
+    Ok(ScoreReply(
+        match task.and_then(|task| task.share_of(set, client)) {
+            Some(rows) => measures.tally(&host.model, &request.model, &rows, request.task)?,
+            None => Tally::default(),
+        },
+    ))
 }
 
-/// Scores `params` on `rows` with the head of `task`, on every worker.
-pub(crate) fn score(
-    pool: &Pool,
-    model: &Model,
-    params: &Params,
-    rows: &Rows,
-    task: usize,
-) -> Result<Score> {
-    // Their size is fixed, so that sums do not depend on the number of workers.
-    let size = model.scoring_rows();
-    let chunks = (0..rows.len()).step_by(size).map(|start| {
-        let rows = rows.slice(start..rows.len().min(start + size));
-        let (model, params) = (model.clone(), params.clone());
-        move || model.score(&params, &rows, task)
-    });
-    Ok(pool.map(chunks)?.into_iter().sum())
-}
-
-/// Scores `params` on a task's rows of `set`: here, or else wherever they are.
-fn score_eval_set(
+/// Measures `params` on a task's rows of `set`: here, or else wherever they are.
+fn measure(
     runner: &mut RoundRunner,
     recorder: &mut Recorder,
     params: &Params,
     set: EvalSet,
     task: usize,
-) -> Result<Option<Score>> {
+) -> Result<Option<Measured>> {
     let host = runner.host.clone();
-    let rows = &host.federation.tasks[task];
-    let (scorers, mut scores) = (&rows.scorers[set as usize], Vec::new());
-    if params.is_empty() {
+    let (rows, measures) = (&host.federation.tasks[task], &host.experiment.measures);
+    let scorers = &rows.scorers[set as usize];
+    let measured = if params.is_empty() || !rows.has(set) {
         return Ok(None);
     } else if let Some(rows) = rows.apart(set) {
-        scores.push(score(&runner.pool, &host.model, params, rows, task)?);
-    } else if !scorers.is_empty() {
+        measures.measure(&runner.pool, &host.model, params, rows, task)?
+    } else {
         let request = ScoreRequest {
             model: params.clone(),
             validation: matches!(set, EvalSet::Validation),
             task,
         };
+        let mut tallies = Vec::new();
         EngineCohort::measurement(runner, recorder, scorers).exchange(
             SCORE,
             &mut |_| ErasedMessage::new(request.clone()),
-            &mut |_, reply| reply.open().map(|score| scores.push(score)),
+            &mut |_, reply| reply.open().map(|ScoreReply(tally)| tallies.push(tally)),
         )?;
-    }
-    let score: Score = scores.into_iter().sum();
-    if !score.loss_sum.is_finite() {
+        measures.merge(&tallies, &host.model, task)
+    };
+    if !measured.score.loss_sum.is_finite() {
         return Err(Error::diverged("the loss in evaluation is not finite"));
     }
-    Ok((score.count > 0).then_some(score))
+    Ok((measured.score.count > 0).then_some(measured))
 }
 
 /// Evaluates `server` after a round, into the round's record.
@@ -117,6 +94,8 @@ pub(super) fn evaluate(
 ) -> Result<()> {
     let (host, round) = (runner.host.clone(), recorder.round);
     let (tasks, now) = (&host.federation.tasks, round.task());
+    let has_accuracy = host.model.schema().labels != Labels::Numbers;
+    let accuracy = |score: Score| has_accuracy.then(|| score.accuracy());
 
     let mut everyone = EngineCohort::evaluation(runner, recorder, &tasks[now].members);
     let own = server.evaluation(&mut everyone)?;
@@ -124,21 +103,26 @@ pub(super) fn evaluate(
     recorder.pass(elapsed);
 
     let global = server.global();
-    let mut on = |params: &Params, set, task| score_eval_set(runner, recorder, params, set, task);
-    let mut unless =
-        |own: Option<Score>, set| own.map_or_else(|| on(global, set, now), |_| Ok(own));
+    let mut on = |params: &Params, set, task| measure(runner, recorder, params, set, task);
+    let mut unless = |own: Option<Score>, set| match own {
+        Some(score) => Ok(Some(host.experiment.measures.of(score, None))),
+        None => on(global, set, now),
+    };
     let is_by_clients = own.test.is_some() || tasks[now].test.is_none();
-    let test = unless(own.test, EvalSet::Test)?;
-    let validation = unless(own.validation, EvalSet::Validation)?;
+    let measured = [
+        unless(own.test, EvalSet::Test)?,
+        unless(own.validation, EvalSet::Validation)?,
+    ];
+    let [test, validation] = measured.each_ref().map(|it| it.as_ref().map(|it| it.score));
     let mut variants = Vec::new();
     for (name, variant) in own.variants {
-        variants.extend(on(&variant, EvalSet::Test, now)?.map(|it| (name, it.into())));
+        variants.extend(on(&variant, EvalSet::Test, now)?.map(|it| (name, it)));
     }
     let mut so_far = |set, current: Option<Score>| -> Result<Vec<f64>> {
-        if !round.ends_task() {
+        if !round.ends_task() || !has_accuracy {
             return Ok(Vec::new());
         }
-        let earlier = (0..now).map(|task| on(global, set, task));
+        let earlier = (0..now).map(|task| Ok(on(global, set, task)?.map(|it| it.score)));
         let scores: Result<Option<Vec<Score>>> = earlier.chain([Ok(current)]).collect();
         // A list with a gap would give one task's score as another's.
         Ok(scores?.iter().flatten().map(Score::accuracy).collect())
@@ -150,58 +134,43 @@ pub(super) fn evaluate(
 
     let record = &mut recorder.record;
     record.test_loss = test.map(|score| score.loss());
-    record.test_accuracy = test.map(|score| score.accuracy());
-    record.test_samples = test.filter(|_| is_by_clients).map(|score| score.count);
+    record.test_accuracy = test.and_then(accuracy);
+    let each = host.model.schema().target_len().max(1) as u64;
+    record.test_samples = test
+        .filter(|_| is_by_clients)
+        .map(|score| score.count / each);
     record.validation_loss = validation.map(|score| score.loss());
-    record.validation_accuracy = validation.map(|score| score.accuracy());
+    record.validation_accuracy = validation.and_then(accuracy);
     if let Input::Tokens(_) = host.federation.data().train.schema().input {
         record.test_perplexity = record.test_loss.map(f64::exp);
     }
-    record.variants.extend(variants);
+    for (prefix, measured) in ["test", "validation"].into_iter().zip(&measured) {
+        let Some(measured) = measured else { continue };
+        record.metrics.extend(measured.only_metrics(prefix));
+        for (name, value) in &measured.metrics {
+            let note = |cause| format!("{prefix}_{name} is undefined: {cause}");
+            record.notes.extend(value.as_ref().err().map(note));
+        }
+    }
+    for (name, variant) in variants {
+        if !variant.metrics.is_empty() {
+            record
+                .variant_metrics
+                .insert(name.clone(), variant.only_metrics("test"));
+        }
+        let test_accuracy = accuracy(variant.score).unwrap_or(f64::NAN);
+        record.variants.insert(
+            name,
+            Scores {
+                test_accuracy,
+                ..variant.score.into()
+            },
+        );
+    }
     (record.task_accuracies, record.task_validation_accuracies) = by_task;
     record.global_untrained = host.leaves_untrained(global, now);
-    if host.experiment.split.holdout > 0.0 {
-        let (exchange, request) = client_scoring(&host, server)?;
-        let scores = by_client(runner, exchange, &request, recorder)?;
-        for (member, score) in &scores {
-            recorder.personal_accuracy(member, score.accuracy());
-        }
-        recorder.record.personal = Personal::of(&Vec::from_iter(scores.iter().map(|it| it.1)));
+    if let (Some(test), false) = (&measured[0], record.global_untrained) {
+        recorder.confusion = test.pairs.matrix(host.head_names(now), false);
     }
-    if host.experiment.split.validates() {
-        let scores = match client_scoring(&host, server)? {
-            (EVALUATE, request) => by_client(runner, VALIDATE, &request, recorder)?,
-            (own, request) => by_client(runner, &format!("{VALIDATE}/{own}"), &request, recorder)?,
-        };
-        let mean = |of: fn(&Score) -> f64| {
-            let sum: f64 = scores.iter().map(|(_, score)| of(score)).sum();
-            (!scores.is_empty()).then(|| sum / scores.len() as f64)
-        };
-        recorder.record.personal_validation_loss = mean(Score::loss);
-        recorder.record.personal_validation_accuracy = mean(Score::accuracy);
-    }
-    Ok(())
-}
-
-/// Has every client, chosen or not, score its own rows in `exchange`. Those that have no rows for
-/// it are left out.
-fn by_client(
-    runner: &mut RoundRunner,
-    exchange: &str,
-    request: &ErasedMessage,
-    recorder: &mut Recorder,
-) -> Result<Vec<(Member, Score)>> {
-    let host = runner.host.clone();
-    let members = &host.federation.tasks[recorder.round.task()].members;
-    let mut scores = Vec::new();
-    EngineCohort::measurement(runner, recorder, members).exchange(
-        exchange,
-        &mut |_| request.clone(),
-        &mut |member, reply| {
-            let score: Score = reply.open()?;
-            scores.extend((score.count > 0).then_some((*member, score)));
-            Ok(())
-        },
-    )?;
-    Ok(scores)
+    personal::evaluate(runner, server, recorder)
 }

@@ -9,9 +9,12 @@ mod driver;
 mod edge;
 mod evaluation;
 mod groups;
+pub(crate) mod keep;
 mod mean;
 mod participation;
+mod personal;
 mod recorder;
+mod standing;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -25,12 +28,14 @@ pub(crate) use contribution::EXACT_LIMIT;
 use divergence::Divergence;
 pub use edge::Edge;
 pub(crate) use edge::{GroupReply, GroupRequest};
-pub(crate) use evaluation::{SCORE, ScoreRequest, client_scoring, score, score_alone, validated};
+pub(crate) use evaluation::{SCORE, ScoreReply, ScoreRequest, score_alone};
 use fl_core::runtime::AnyServer;
 use fl_core::{Draw, Error, Member, Result, Round};
 pub(crate) use groups::Grouping;
 use participation::Participation;
+pub(crate) use personal::{client_scoring, validated};
 use recorder::Recorder;
+pub(crate) use standing::{Standing, check_patience};
 
 use crate::plan::Plan;
 use crate::store::states::States;
@@ -44,6 +49,19 @@ pub(crate) struct Progress {
     pub rounds: usize,
     pub server: Box<dyn AnyServer>,
     pub selector: Vec<u8>,
+    /// `None` for a run that began under a release that kept none.
+    pub standing: Option<Standing>,
+}
+
+impl Progress {
+    pub fn has_stopped_early(&self, host: &Host) -> bool {
+        self.standing.as_ref().is_some_and(|it| it.is_over(host)) && self.rounds < host.rounds()
+    }
+
+    /// Whether no round is left to play.
+    pub fn is_over(&self, host: &Host) -> bool {
+        self.rounds >= host.rounds() || self.has_stopped_early(host)
+    }
 }
 
 /// All that a round works with.
@@ -133,10 +151,14 @@ impl RoundRunner {
         let scores = recorder.contributions();
         experiment.selector.observe(&mut selector, &scores)?;
 
+        let mut standing = before.standing.clone();
         let last = round.number().is_multiple_of(experiment.top.rounds);
         if last || round.number().is_multiple_of(experiment.eval.every) {
             let started = Instant::now();
             evaluation::evaluate(self, &mut *server, &mut recorder)?;
+            standing
+                .iter_mut()
+                .for_each(|it| it.note(&host, &recorder, server.global()));
             recorder.server_time("evaluate", started.elapsed().as_secs_f64());
         }
         let (record, clients) = recorder.close();
@@ -144,7 +166,11 @@ impl RoundRunner {
             rounds: round.number(),
             server,
             selector,
+            standing,
         };
+        if after.is_over(&host) && self.participation.is_remote() {
+            keep::ask(self, &*after.server, round)?;
+        }
         Ok((after, record, clients))
     }
 

@@ -8,12 +8,15 @@ use serde::{Deserialize, Serialize};
 use super::client_stats::{ClientStats, Field, mean};
 use super::contribution::Estimate;
 use crate::folder::records::{add, add_all};
-use crate::transport::Report;
-use crate::{RoundRecord, Seconds};
+use crate::transport::{OwnMetrics, Report};
+use crate::{Confusion, RoundRecord, Seconds};
 
 pub(super) struct Recorder {
     pub round: Round,
     pub record: RoundRecord,
+    pub confusion: Option<Confusion>,
+    /// What clients have told of their own models, until the evaluation takes it.
+    pub told: BTreeMap<ClientId, OwnMetrics>,
     client_stats: ClientStats,
 }
 
@@ -35,6 +38,8 @@ impl Recorder {
         Self {
             round,
             record,
+            confusion: None,
+            told: BTreeMap::new(),
             client_stats: ClientStats::default(),
         }
     }
@@ -53,6 +58,7 @@ impl Recorder {
     }
 
     pub fn report(&mut self, member: &Member, report: Report) {
+        self.told.extend(report.metrics.map(|it| (member.id(), it)));
         let entry = self.client_stats.of(member);
         entry.loss.0 += report.loss.0;
         entry.loss.1 += report.loss.1;
@@ -77,6 +83,10 @@ impl Recorder {
 
     pub fn personal_accuracy(&mut self, member: &Member, accuracy: f64) {
         *self.client_stats.number(member, Field::PersonalAccuracy) = accuracy;
+    }
+
+    pub fn personal_loss(&mut self, member: &Member, loss: f64) {
+        *self.client_stats.number(member, Field::PersonalLoss) = loss;
     }
 
     /// A client that trained and then missed the evaluation still counts as having trained.

@@ -38,7 +38,9 @@ pub(super) fn describe(federation: &Federation) -> Vec<String> {
             ("validation", &task.own_validation),
             ("testing", &task.holdouts),
         ] {
-            if total(rows) > 0 {
+            if purpose == "testing" && federation.tests_by_client() {
+                continue;
+            } else if total(rows) > 0 {
                 counts += &format!(", {} for clients' own {purpose}", total(rows));
             }
         }

@@ -11,19 +11,22 @@ use std::time::Instant;
 use fl_core::{Error, ErrorKind, Result, Round};
 pub use options::Options;
 
-use crate::folder::MODEL;
 use crate::folder::logs::Logs;
+use crate::folder::{BEST, MODEL};
 use crate::pool::guarded;
 use crate::round::{Progress, RoundRunner};
 use crate::store::checkpoint::{CheckpointDir, Header, Sidecar};
 use crate::transport::Transport;
+use crate::{Best, Criterion, Manifest, Summary, machine};
 use crate::{Experiment, FORMAT, Federation, Host, Machine, Pool, RoundRecord, RunFolder};
-use crate::{Manifest, Summary, machine};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Follows a run. `()` ignores it.
 pub trait Observer {
+    /// What the run is judged by. It is told before the start.
+    fn goes_by(&mut self, _criterion: &Criterion) {}
+
     /// The run goes on after `done` of its `total` rounds.
     fn start(&mut self, _done: usize, _total: usize) {}
 
@@ -78,11 +81,13 @@ impl Run {
         let experiment = &host.experiment;
         let total = host.rounds();
         self.checkpoint()?;
+        observer.goes_by(experiment.criterion());
         observer.start(self.progress.rounds, total);
 
         let (mut closed, mut saved) = (Instant::now(), Instant::now());
         let mut copies = host.model.device().copies();
-        for round in (self.progress.rounds..total).map(|index| host.round(index)) {
+        while !self.progress.is_over(&host) {
+            let round = host.round(self.progress.rounds);
             let played = guarded(|| self.runner.play(&self.progress, round));
             let (progress, mut record, clients) = played.map_err(|it| self.give_up(round, it))?;
             self.folder.lock.check()?;
@@ -98,7 +103,8 @@ impl Run {
                 record.copies_to_device = Some(now.to_device - before.to_device);
                 record.copies_from_device = Some(now.from_device - before.from_device);
             }
-            self.logs.append(&record, clients.records(record.round))?;
+            let lines = clients.records(record.round, host.federation.names());
+            self.logs.append(&record, lines)?;
             if self.manifest.served
                 || saved.elapsed().as_secs_f64() >= experiment.checkpoints.every_s
             {
@@ -140,6 +146,7 @@ impl Run {
             selector: self.progress.selector.clone(),
             logs: lengths,
             states: Vec::new(),
+            standing: self.progress.standing.clone(),
         };
         let sidecar = Sidecar {
             checkpoint: String::new(),
@@ -164,7 +171,23 @@ impl Run {
                 .write_artifact(&name, &tensors.to_safetensors())?;
             artifacts.push(name);
         }
+        let (host, standing) = (
+            &self.runner.host,
+            self.progress.standing.clone().unwrap_or_default(),
+        );
+        if let Some(model) = standing.best.as_ref().and_then(|it| it.model.as_ref()) {
+            self.folder.write(BEST, &model.to_safetensors())?;
+            artifacts.push(BEST.into());
+        }
         let summary = Summary {
+            by: Some(host.experiment.criterion().clone()).filter(|it| *it != Criterion::default()),
+            best: (standing.best).map(|it| Best {
+                round: it.round,
+                by: it.by,
+                ..Best::default()
+            }),
+            stopped_early: self.progress.has_stopped_early(host),
+            confusion_matrix: standing.confusion,
             format: FORMAT,
             version: VERSION.into(),
             device: self.manifest.device.clone(),
@@ -176,7 +199,6 @@ impl Run {
             ..Default::default()
         };
         // One that is still here was written from whole logs, and only another file was lost.
-        let host = &self.runner.host;
         let from_logs = || summary.with_logs(&self.folder, host.has_personal_models());
         let summary = self.folder.summary()?.map_or_else(from_logs, Ok)?;
         if let Some(count) = summary.untrained_clients {
@@ -189,7 +211,13 @@ impl Run {
             tracing::warn!(
                 "the model still has its starting weights; {dropped} replies were dropped"
             );
+        } else if let Some(doubt) = summary.confusion_matrix.as_ref().and_then(|it| it.doubt()) {
+            tracing::warn!("{doubt}");
         }
+        summary
+            .notes
+            .iter()
+            .for_each(|note| tracing::warn!("{note}"));
         self.folder.mark_finished(&artifacts, &summary)?;
         Ok(summary)
     }

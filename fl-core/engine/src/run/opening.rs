@@ -5,12 +5,12 @@ use std::path::Path;
 use fl_core::config::{Config, Value};
 use fl_core::{Error, Registry, Result};
 
-use super::{Options, Run, VERSION, counts, repair};
+use super::{Options, Run, counts, repair};
 use crate::folder::logs::Logs;
 use crate::folder::manifest::{REVISION, as_begun, reads_as_first};
 use crate::folder::{CONFIG, MANIFEST, damage};
 use crate::pool::guarded;
-use crate::round::{Progress, RoundRunner};
+use crate::round::{Progress, RoundRunner, check_patience};
 use crate::store::checkpoint::CheckpointDir;
 use crate::{Experiment, FORMAT, Federation, Host, Manifest, Pool, RunFolder, Summary, build_id};
 
@@ -46,6 +46,10 @@ fn set_up(
     if server.global().is_empty() {
         experiment.check_without_global(&setup)?;
     }
+    check_patience(
+        host,
+        !server.global().is_empty() && !host.keeps_parts_with_clients(),
+    )?;
     if experiment.server_data.is_some() && !experiment.algorithm.declared().server_data {
         let (place, name) = (
             experiment.place("data.server"),
@@ -59,6 +63,7 @@ fn set_up(
         rounds: 0,
         server,
         selector: Vec::new(),
+        standing: Some(Default::default()),
     };
     Ok((runner, progress))
 }
@@ -268,6 +273,7 @@ impl Run {
                 rounds: checkpoint.header.rounds,
                 server: server.map_err(|cause| Error::input(cause).at(changed))?,
                 selector: checkpoint.header.selector.clone(),
+                standing: checkpoint.header.standing.clone(),
             };
         }
         let total = host.rounds();
@@ -297,9 +303,14 @@ impl Run {
         repair::clear_results(&folder, last)?;
         let manifest = match manifest {
             Some(manifest) => revisit(&folder, manifest, &device)?,
-            None => describe(&folder, &host, (&device, revision), served)?,
+            None => {
+                // It marks all that is known before round 1 as written.
+                let manifest = Manifest::of(&host, revision, served);
+                folder.write_json(MANIFEST, &manifest)?;
+                manifest
+            }
         };
-        if progress.rounds < total {
+        if !progress.is_over(&host) {
             folder.mark_unfinished()?;
         }
         let (logs, mended) = Logs::open(
@@ -324,31 +335,6 @@ impl Run {
             saved,
         })
     }
-}
-
-/// Writes the manifest of a new run, which marks all that is known before round 1 as written.
-fn describe(
-    folder: &RunFolder,
-    host: &Host,
-    (device, revision): (&str, u32),
-    served: bool,
-) -> Result<Manifest> {
-    let (federation, data) = (&host.federation, host.federation.data());
-    let manifest = Manifest {
-        format: FORMAT,
-        version: VERSION.into(),
-        build: build_id().into(),
-        device: device.into(),
-        data: federation.fingerprint(),
-        schema: data.train.schema().clone(),
-        heads: federation.tasks.iter().map(|task| task.classes).collect(),
-        artifacts: data.artifacts.keys().cloned().collect(),
-        config: host.experiment.to_toml(),
-        served,
-        revision,
-    };
-    folder.write_json(MANIFEST, &manifest)?;
-    Ok(manifest)
 }
 
 /// Notes another program or device.

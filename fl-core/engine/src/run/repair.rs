@@ -114,7 +114,16 @@ pub(super) fn describe_data(
     federation: &Federation,
     were_written: bool,
 ) -> Result<()> {
-    let holdings = serde_json::to_vec(&federation.holdings()).map_err(Error::failed)?;
+    let mut holdings = federation.holdings();
+    // Earlier releases wrote no names, which is no damage.
+    if were_written
+        && folder
+            .holdings()
+            .is_ok_and(|it| it.is_some_and(|it| it.names.is_empty()))
+    {
+        holdings.names.clear();
+    }
+    let holdings = serde_json::to_vec(&holdings).map_err(Error::failed)?;
     let artifacts = federation
         .data()
         .artifacts

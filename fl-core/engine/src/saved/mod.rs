@@ -1,6 +1,7 @@
 //! Using the model of a finished run.
 
 mod clients;
+mod predict;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -10,16 +11,34 @@ use fl_core::data::{Artifacts, Dataset, Rows};
 use fl_core::{
     ClientId, Error, Local, Model, NormStatistics, Params, Registry, Result, Score, Spec,
 };
+pub use predict::{Piece, Predictor};
 
 use crate::federation::check_unseen;
 use crate::folder::manifest::as_begun;
-use crate::folder::{MANIFEST, MODEL, damage};
-use crate::{Experiment, Federation, Manifest, Options, Pool, RunFolder};
+use crate::folder::{BEST, MANIFEST, MODEL, damage};
+use crate::{Experiment, Federation, Manifest, Measured, Options, Pool, RunFolder};
 
 /// Reads a safetensors file of weights for `model`.
 pub(crate) fn read_params(path: &Path, model: &Model) -> Result<Params> {
     let bytes = std::fs::read(path).map_err(|cause| Error::reading(path, cause))?;
     Params::from_safetensors(&bytes, model.layout()).map_err(|cause| cause.at(path.display()))
+}
+
+fn read_artifacts(folder: &RunFolder, manifest: &Manifest) -> Result<Artifacts> {
+    let read = |name: &String| {
+        let path = folder.file(name);
+        let bytes = std::fs::read(&path).map_err(|cause| Error::reading(&path, cause))?;
+        Ok((name.clone(), bytes))
+    };
+    manifest.artifacts.iter().map(read).collect()
+}
+
+/// Why the clients' models of the best `round` cannot be had.
+fn only_last(round: usize) -> String {
+    format!(
+        "the clients' own models are kept for the last round only; for those of the best, run again with \
+         --rounds {round}"
+    )
 }
 
 /// A finished run's model. Opening it reads no data.
@@ -29,6 +48,8 @@ pub struct SavedRun {
     experiment: Experiment,
     model: Model,
     global: Params,
+    /// Whether that is the best model, and not the last.
+    is_best: bool,
     pool: Pool,
     options: Options,
 }
@@ -38,13 +59,18 @@ impl SavedRun {
     pub fn open(path: &Path, registry: &Registry, options: &Options) -> Result<Self> {
         let folder = RunFolder::open(path)?;
         let resume = |cause| Error::input(format!("{cause}; `fl resume {}`", path.display()));
-        if folder.summary()?.is_none() {
+        let is_a_clients = folder
+            .manifest()
+            .is_ok_and(|it| it.is_some_and(|it| it.client.is_some()));
+        if !is_a_clients && folder.summary()?.is_none() {
             return Err(resume("this run has not finished".into()));
         }
         let manifest = folder
             .manifest()?
             .ok_or_else(|| resume(damage(&folder.file(MANIFEST))))?;
-        let is_used = |name: &str| name == MODEL || manifest.artifacts.iter().any(|it| it == name);
+        let is_used = |name: &str| {
+            [MODEL, BEST].contains(&name) || manifest.artifacts.iter().any(|it| it == name)
+        };
         for name in folder.damaged_results(is_used) {
             let path = folder.file(&name);
             tracing::warn!(
@@ -55,9 +81,11 @@ impl SavedRun {
         let experiment = as_begun(&folder.config()?, manifest.revision, registry)?;
         let pool = Pool::new(options.workers, &options.device)?;
         let spec = Spec::new(&manifest.schema, &manifest.heads, &options.device);
-        let model = experiment.model(&spec)?;
+        let loss = experiment.loss(&spec, || read_artifacts(&folder, &manifest))?;
+        let model = experiment.model(&spec)?.with_loss(loss);
         Ok(Self {
             global: read_params(&folder.file(MODEL), &model)?,
+            is_best: false,
             options: options.clone(),
             folder,
             manifest,
@@ -65,6 +93,29 @@ impl SavedRun {
             model,
             pool,
         })
+    }
+
+    /// The run with the weights of `best.safetensors` as its global model.
+    pub fn at_best(self) -> Result<Self> {
+        let best = self.folder.summary()?.and_then(|it| it.best);
+        let cause = match best {
+            _ if self.manifest.client.is_some() => {
+                "a node keeps only the last round's model".into()
+            }
+            None => "this run kept no best model, which takes validation data and no tasks".into(),
+            Some(best) if best.by.starts_with("personal") && !self.folder.file(BEST).exists() => {
+                only_last(best.round)
+            }
+            Some(_) => {
+                let global = read_params(&self.folder.file(BEST), &self.model)?;
+                return Ok(Self {
+                    global,
+                    is_best: true,
+                    ..self
+                });
+            }
+        };
+        Err(Error::input(cause).at(self.folder.path().display()))
     }
 
     /// The experiment.
@@ -82,7 +133,7 @@ impl SavedRun {
         &self.model
     }
 
-    /// The weights in `model.safetensors`.
+    /// The weights in `model.safetensors`, or [the best](Self::at_best).
     pub fn global(&self) -> &Params {
         &self.global
     }
@@ -122,16 +173,15 @@ impl SavedRun {
 
     /// The files that the data's reader left in the folder, such as the vocabulary.
     pub fn artifacts(&self) -> Result<Artifacts> {
-        let read = |name: &String| {
-            let path = self.folder.file(name);
-            let bytes = std::fs::read(&path).map_err(|cause| Error::reading(&path, cause))?;
-            Ok((name.clone(), bytes))
-        };
-        self.manifest.artifacts.iter().map(read).collect()
+        read_artifacts(&self.folder, &self.manifest)
     }
 
     /// The run's data and split, which must not have changed.
     pub fn federation(&self) -> Result<Federation> {
+        if self.manifest.client.is_some() {
+            let cause = "a node's folder has a client's model, and none of its rows; give a file with --data";
+            return Err(Error::input(cause).at(self.folder.path().display()));
+        }
         let federation = self.experiment.federation()?;
         self.manifest.check_data(&self.folder, &federation)?;
         (federation.data().warnings.iter()).for_each(|it| tracing::warn!("{it}"));
@@ -164,7 +214,12 @@ impl SavedRun {
 
     /// Scores `params`, of any width, on `rows` with the head of `task`.
     pub fn score(&self, params: &Params, rows: &Rows, task: usize) -> Result<Score> {
-        crate::round::score(&self.pool, &self.model, params, rows, task)
+        Ok(self.measure(params, rows, task)?.score)
+    }
+
+    /// As [`score`](Self::score), with the run's metrics.
+    pub fn measure(&self, params: &Params, rows: &Rows, task: usize) -> Result<Measured> {
+        (self.experiment.measures).measure(&self.pool, &self.model, params, rows, task)
     }
 
     /// The model that `client` is evaluated with, from its state in the last checkpoint.

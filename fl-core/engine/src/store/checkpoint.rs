@@ -11,6 +11,7 @@ use super::states::States;
 use super::{atomic, checksummed};
 use crate::folder::lock::FolderLock;
 use crate::folder::{CHECKPOINTS, format};
+use crate::round::Standing;
 use crate::{FORMAT, Manifest, RunFolder};
 
 const MAGIC: &[u8; 8] = b"fl-ckpt\n";
@@ -24,6 +25,8 @@ pub(crate) struct Header {
     /// The length of each log.
     pub logs: Vec<u64>,
     pub states: Vec<Version>,
+    #[serde(default, deserialize_with = "fl_core::state::added")]
+    pub standing: Option<Standing>,
 }
 
 /// `round-N.json`, beside a checkpoint: what the run's other files are checked and restored by. A

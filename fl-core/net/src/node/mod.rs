@@ -125,8 +125,10 @@ impl Role for Node<'_> {
         federation.data().report();
         let row_counts = federation.row_counts(self.join.clients.iter());
         let row_counts = row_counts.map_err(|cause| cause.at("--clients"))?;
+        let folder = self.join.state.join(format!("{:012x}", info.run));
         let host = Host::serving(experiment.clone(), federation, self.options)?;
-        let store = NodeStates::new(&self.join.state.join(format!("{:012x}", info.run)));
+        let host = host.keeping_models_in(folder.join("models"));
+        let store = NodeStates::new(&folder);
         let limit = message_limit(&host);
         self.ready = Some((host.into(), store.into()));
         Ok((row_counts, limit))

@@ -12,8 +12,10 @@ use crate::protocol::{Down, RunInfo, SET_UP_LIMIT};
 use crate::wire::Outbox;
 
 const RECIPIENTS: &str = "The coordinator and any edge get each summary, and every site gets what \
-                          they are merged into. Then come each client's counts of rows and \
-                          classes, a hash of its rows, and its updates and scores.";
+                          they are merged into. Then come each client's name (that of its file, \
+                          or in its client column), its counts of rows and classes, \
+                          a hash of its rows, its updates, and its scores, with a confusion matrix and \
+                          the sums or histograms that the metrics need.";
 
 /// Refuses files that are missing, or not one for each client.
 pub fn check_files(join: &Join) -> Result<()> {

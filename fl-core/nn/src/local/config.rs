@@ -10,7 +10,7 @@ fl_base::settings! {
     /// How a client trains in a round.
     #[derive(PartialEq)]
     pub struct LocalConfig {
-        /// Passes over the client's rows.
+        /// Passes over the client's rows. A config may list a number for each client.
         epochs: usize = 1, at_least(1).at_most(1e9);
         /// A number of steps to take in place of `epochs`, going round the rows as often as needed.
         steps: Option<usize> = None, at_least(1).at_most(1e9);
@@ -58,6 +58,7 @@ impl LocalConfig {
                 .iter()
                 .filter(|&&after| after <= index)
                 .fold(self.lr, |lr, _| lr * factor),
+            Some(Schedule::Exponential { factor }) => self.lr * factor.powf(index as f64),
             Some(Schedule::Cosine) => {
                 self.lr * (1.0 + (PI * index as f64 / rounds.max(1) as f64).cos()) / 2.0
             }
@@ -148,17 +149,35 @@ pub enum Schedule {
     },
     /// Half a cosine from the full rate towards 0, as PyTorch's `CosineAnnealingLR`.
     Cosine,
+    /// Falls after every round, as PyTorch's `ExponentialLR`.
+    Exponential {
+        /// What each round multiplies it by.
+        factor: f64,
+    },
 }
 
 impl Setting for Schedule {
     fn expected() -> String {
-        "{ name = \"step\", at = [100, 150], factor = 0.1 } or \"cosine\"".into()
+        "{ name = \"step\", at = [100, 150], factor = 0.1 }, \
+         { name = \"exponential\", factor = 0.998 } or \"cosine\""
+            .into()
     }
 
     fn parse(value: &Value, folder: &Path) -> Result<Self> {
         let (schedule, keys): (_, &[&str]) =
             match (value.get("name").unwrap_or(value).as_str(), value.get("at")) {
                 (Some("cosine"), _) => (Self::Cosine, &["name"]),
+                (Some("exponential"), _) => {
+                    let factor = value.get("factor").ok_or_else(|| Self::mismatch(value))?;
+                    let factor =
+                        f64::parse(factor, folder).map_err(|error| error.at("`factor`"))?;
+                    if factor <= 0.0 || factor > 1.0 {
+                        return Err(Error::input(format!(
+                            "`factor` must be above 0 and at most 1, found {factor}"
+                        )));
+                    }
+                    (Self::Exponential { factor }, &["name", "factor"])
+                }
                 (Some("step"), Some(at)) => {
                     let at = Vec::parse(at, folder).map_err(|error| error.at("`at`"))?;
                     let factor = value
@@ -185,14 +204,17 @@ impl Setting for Schedule {
     }
 
     fn to_value(&self) -> Option<Value> {
-        let Self::Step { at, factor } = self else {
-            return Some("cosine".into());
+        let keys = match self {
+            Self::Cosine => return Some("cosine".into()),
+            Self::Exponential { factor } => {
+                vec![("name", "exponential".into()), ("factor", (*factor).into())]
+            }
+            Self::Step { at, factor } => vec![
+                ("name", "step".into()),
+                ("at", at.to_value()?),
+                ("factor", (*factor).into()),
+            ],
         };
-        let keys = [
-            ("name", "step".into()),
-            ("at", at.to_value()?),
-            ("factor", (*factor).into()),
-        ];
         Some(Value::Table(
             keys.into_iter()
                 .map(|(key, value)| (key.to_owned(), value))

@@ -7,7 +7,6 @@ use fl_base::Result;
 
 use super::stack::Job;
 use crate::model::{Model, Outputs};
-use crate::nn::cross_entropy;
 use crate::params::{Buffer, Params};
 use crate::pass::{Batch, Pass};
 
@@ -35,7 +34,7 @@ pub struct Forward<'a> {
     pub features: Tensor<2>,
     /// What the head gave.
     pub logits: Tensor<2>,
-    /// The objective's value, which is the loss without a hook: by default the mean cross-entropy.
+    /// The objective's value, which is the loss without a hook: by default the run's.
     pub loss: Tensor<1>,
     model: &'a Model,
     task: usize,
@@ -79,8 +78,8 @@ impl Hooks<'_> {
         batch: &Batch,
         work: &Cell<u64>,
     ) -> Result<Measured> {
-        let has_usual_loss =
-            self.logits.is_none() && self.objective.is_none() && self.loss.is_none();
+        let is_unhooked = self.logits.is_none() && self.objective.is_none() && self.loss.is_none();
+        let has_usual_loss = is_unhooked && model.loss().is_cross_entropy();
         let (mut outputs, lent) = match Job::new(model, pass, batch) {
             Some(job) if has_usual_loss => {
                 let (objective, hooked) = (job.differentiate(pass), None);
@@ -97,7 +96,7 @@ impl Hooks<'_> {
         }
         let loss = match &mut self.objective {
             Some(objective) => objective(&outputs, batch)?,
-            None => cross_entropy(outputs.logits.clone(), batch),
+            None => model.loss().of_batch(outputs.logits.clone(), batch),
         };
         let forward = Forward {
             batch,

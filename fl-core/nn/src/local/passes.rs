@@ -7,7 +7,6 @@ use burn::tensor::Tensor;
 use super::hooks::Hooks;
 use super::{Batch, Batches, Local, NormStatistics};
 use crate::lockstep::Stopwatch;
-use crate::nn::cross_entropy;
 use crate::params::{Entry, Params};
 use crate::pass::{Mode, Pass};
 use fl_base::{Error, Result};
@@ -15,17 +14,19 @@ use fl_base::{Error, Result};
 impl Local {
     /// The gradient at `x` of the mean loss over all rows, for the [trainable](Self::trainable) tensors.
     pub fn gradient(&mut self, x: &Params) -> Result<Params> {
-        let mut labels = 0;
+        let (loss, mut total) = (self.model.loss().clone(), 0.0);
         let sum = self.gradient_sum_of(x, self.task, |logits, batch| {
-            labels += batch.count();
-            cross_entropy(logits, batch) * batch.count() as f32
+            let weight = loss.weight(batch);
+            total += weight;
+            loss.of_batch(logits, batch) * weight as f32
         })?;
-        Ok(sum / labels.max(1) as f64)
+        Ok(sum / if total > 0.0 { total } else { 1.0 })
     }
 
     /// The sum over the batches of the gradients at `x` of their mean losses, unclipped.
     pub fn gradient_sum(&mut self, x: &Params) -> Result<Params> {
-        self.gradient_sum_of(x, self.task, cross_entropy)
+        let loss = self.model.loss().clone();
+        self.gradient_sum_of(x, self.task, |logits, batch| loss.of_batch(logits, batch))
     }
 
     /// The sum over the batches of the gradients at `x` of `loss`, given the logits of `head`.

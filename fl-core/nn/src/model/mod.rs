@@ -4,6 +4,8 @@ mod batches;
 mod cost;
 mod graph;
 mod network;
+mod objective;
+mod predictions;
 mod propagation;
 mod scaler;
 mod score;
@@ -24,6 +26,8 @@ use cost::Cost;
 pub use graph::GraphPass;
 use network::{Built, Erased};
 pub use network::{Network, Outputs};
+pub use objective::{CrossEntropy, Loss, Objective};
+pub use predictions::{Predictions, Recording};
 pub use propagation::{OwnRow, Propagation};
 pub use score::Score;
 pub use spec::{Architecture, Spec};
@@ -39,7 +43,15 @@ use fl_base::{Error, Result, Stream};
 
 /// A network of any type, without its weights. It is cheap to clone, and all threads share one.
 #[derive(Clone)]
-pub struct Model(Arc<Inner>, Option<Propagation>);
+pub struct Model(Arc<Inner>, Use);
+
+/// What is settled after the network is built.
+#[derive(Clone)]
+struct Use {
+    propagation: Option<Propagation>,
+    loss: Arc<dyn Loss>,
+    recording: Option<Recording>,
+}
 
 struct Inner {
     spec: Spec,
@@ -103,19 +115,24 @@ impl Model {
                 opaque,
                 scaled: OnceLock::new(),
             }),
-            None,
+            Use {
+                propagation: None,
+                loss: Arc::new(CrossEntropy),
+                recording: None,
+            },
         ))
     }
 
     /// Makes it a graph model. Its network is then what it computes for a node with no edges.
     #[must_use]
-    pub fn with_propagation(self, propagation: Propagation) -> Self {
-        Self(self.0, Some(propagation))
+    pub fn with_propagation(mut self, propagation: Propagation) -> Self {
+        self.1.propagation = Some(propagation);
+        self
     }
 
     /// How it uses a graph's edges, if it is a graph model.
     pub fn propagation(&self) -> Option<Propagation> {
-        self.1
+        self.1.propagation
     }
 
     /// The tensors at full width. No weights are allocated for it.

@@ -5,23 +5,23 @@ use std::ops::AddAssign;
 use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
 
-use super::{Batches, Model};
+use super::{Batches, Model, Predictions};
 use crate::backend::{Budget, download};
 use crate::executor::Executor;
 use crate::params::{Buffer, Params};
 use crate::pass::Pass;
-use fl_base::data::{Input, PADDING, Rows};
+use fl_base::data::{Input, Labels, PADDING, Rows};
 use fl_base::{Error, Result};
 
 /// Sums over the labels that were scored, which add up across chunks and clients.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Score {
-    /// The sum of their cross-entropies.
+    /// The sum of their [losses](super::Loss).
     pub loss_sum: f64,
-    /// How many had the largest logit.
+    /// How many were predicted right. No number ever is.
     pub correct: u64,
-    /// How many there were, padding left out.
+    /// How many there were, padding left out. Each target of a row counts.
     pub count: u64,
 }
 
@@ -35,7 +35,7 @@ impl Score {
         }
     }
 
-    /// The mean cross-entropy, or 0 if nothing was scored.
+    /// The mean loss, or 0 if nothing was scored.
     pub fn loss(&self) -> f64 {
         self.loss_sum / self.count.max(1) as f64
     }
@@ -101,6 +101,7 @@ impl Model {
     }
 
     /// As [`score`](Self::score), where only `classes` compete. A label outside them is wrong.
+    /// Targets do not compete, so all of those are scored.
     pub fn score_among(
         &self,
         params: &Params,
@@ -117,23 +118,57 @@ impl Model {
             )));
         }
         let mut score = Score::default();
-        let logits = |inputs| self.evaluate(inputs, &mut pass);
+        let (mut absent, mut known) = (vec![true; width], Vec::new());
+        classes.iter().for_each(|&class| absent[class] = false);
+        let mut predictions =
+            (self.1.recording.as_ref()).map(|_| Predictions::new(self.schema().labels, width));
+        let (logits, mut next) = (|inputs| self.evaluate(inputs, &mut pass), 0..);
         self.read_batches(params, rows, logits, |logits, labels| {
-            let scored = logits
-                .chunks(width)
-                .zip(labels)
-                .filter(|(_, label)| **label != PADDING);
-            for (logits, &label) in scored {
-                if label as usize >= width {
-                    return Err(Error::input(format!(
-                        "label {label} is not one of the head's {width} classes"
-                    )));
+            for (logits, &label) in logits.chunks(width).zip(labels) {
+                if !self.schema().labels.are_classes() {
+                    let targets = rows.targets(next.next());
+                    if label != PADDING {
+                        score += self.score_targets(logits, &targets);
+                    }
+                    if let Some(all) = &mut predictions {
+                        self.predict(logits, label, &targets, all);
+                    }
+                    continue;
                 }
-                score += Score::among(logits, label as usize, classes.iter().copied());
+                if label != PADDING {
+                    if label as usize >= width {
+                        return Err(Error::input(format!(
+                            "label {label} is not one of the head's {width} classes"
+                        )));
+                    }
+                    score += Score::among(logits, label as usize, classes.iter().copied());
+                }
+                if let Some(all) = &mut predictions {
+                    let masked = |(&logit, &absent)| if absent { f32::MIN } else { logit };
+                    known.clear();
+                    known.extend(logits.iter().zip(&absent).map(masked));
+                    self.predict(&known, label, &[], all);
+                }
             }
             Ok(())
         })?;
+        predictions
+            .into_iter()
+            .for_each(|it| self.record(score, it));
         Ok(score)
+    }
+
+    fn score_targets(&self, outputs: &[f32], targets: &[f32]) -> Score {
+        let score = |((&output, &target), index): ((&f32, &f32), usize)| {
+            let (logit, target) = (f64::from(output), f64::from(target));
+            if self.schema().labels == Labels::Binary {
+                let loss = logit.max(0.0) - logit * target + (-logit.abs()).exp().ln_1p();
+                return Score::new(loss, ((logit > 0.0) == (target > 0.5)).into(), 1);
+            }
+            let predicted = self.loss().number(output, index);
+            Score::new(self.loss().of_number(predicted, target), 0, 1)
+        };
+        outputs.iter().zip(targets).zip(0..).map(score).sum()
     }
 
     /// The logits of `rows` rows of `inputs` in evaluation mode: the classes of each label in turn.
@@ -195,12 +230,10 @@ impl Model {
         rows: &Rows,
         task: usize,
     ) -> Result<Vec<(Vec<f32>, usize)>> {
-        let labels = rows.indices().iter().flat_map(|&row| {
-            let mut labels = vec![0; rows.schema().label_len()];
-            rows.dataset().labels(row as usize, &mut labels);
-            labels
-        });
-        let all = self.features(params, rows, task)?.into_iter().zip(labels);
+        let all = self
+            .features(params, rows, task)?
+            .into_iter()
+            .zip(rows.labels());
         let labelled = all.filter(|(_, label)| *label != PADDING);
         Ok(labelled.map(|(z, label)| (z, label as usize)).collect())
     }
@@ -278,6 +311,13 @@ impl Model {
             return Err(Error::input(format!(
                 "the rows are {:?} in {} classes, but head {task} of the model takes {input:?} in {classes}",
                 found.input, found.classes
+            )));
+        }
+        let due = self.schema();
+        if (found.labels, found.target_len()) != (due.labels, due.target_len()) {
+            return Err(Error::input(format!(
+                "the rows' labels are {} ({}), but the model's are {} ({})",
+                found.labels, found.classes, due.labels, due.classes
             )));
         }
         Ok(())

@@ -12,6 +12,8 @@ pub struct Batch {
     pub(crate) device: Device,
     pub(crate) values: Values,
     pub(crate) labels: Vec<u32>,
+    /// The targets, row after row, if the labels are no classes.
+    pub(crate) numbers: Vec<f32>,
     pub(crate) positions: Vec<usize>,
 }
 
@@ -48,6 +50,31 @@ impl Batch {
         }
     }
 
+    /// The targets on the device, as `[rows, targets]`, if the labels are no classes. Those of a
+    /// row with no label are 0.
+    pub fn target_values(&self) -> Option<Tensor<2>> {
+        match &self.values {
+            _ if self.numbers.is_empty() => None,
+            Values::Own(_) => {
+                let shape = [self.rows(), self.numbers.len() / self.rows()];
+                Some(
+                    self.device
+                        .matrix(shape, |it| it.copy_from_slice(&self.numbers)),
+                )
+            }
+            Values::Shared(it) => Some(it.loaded.numbers.clone()?.narrow(
+                0,
+                it.places.start,
+                it.rows,
+            )),
+        }
+    }
+
+    /// Where it is.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
     /// Where each row is among the rows that the batches are drawn from.
     pub fn positions(&self) -> &[usize] {
         &self.positions
@@ -81,6 +108,8 @@ pub(crate) struct Loaded {
     /// With −1 for padding, and for the labels of copies.
     pub targets: Tensor<1, Int>,
     pub label_len: usize,
+    /// The targets, if the labels are no classes.
+    pub numbers: Option<Tensor<2>>,
     /// For each row, 0 if it is a copy and otherwise 1.
     pub present: Tensor<1, Int>,
     /// The keys that each batch's dropout masks are expected to have, sent ahead to spare a copy.

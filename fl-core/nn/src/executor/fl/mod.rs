@@ -62,6 +62,7 @@ pub(super) fn load(mut cursor: Box<Cursor>) -> (Box<Cursor>, Vec<Batch>) {
         device: cursor.device.clone(),
         values: Values::Own(inputs.tensor()),
         labels,
+        numbers: cursor.rows.targets(positions.iter().copied()),
         positions,
     };
     (cursor, vec![batch])

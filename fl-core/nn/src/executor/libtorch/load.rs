@@ -54,7 +54,7 @@ impl Request for Load {
         let augmentation = group[0].1.clone();
         let mut cursors: Vec<_> = group.into_iter().map(|it| *it.0).collect();
         let (device, schema) = (cursors[0].device.clone(), cursors[0].rows.schema().clone());
-        let (width, label_len) = (schema.input_len(), schema.label_len());
+        let (width, label_len) = (schema.input_len() + schema.target_len(), schema.label_len());
         let plan = plan(
             &mut cursors,
             device.budget(Budget::Load) as usize / (4 * width + 8 * label_len),
@@ -84,6 +84,7 @@ impl Request for Load {
         let (inputs, [targets, present, keys]) =
             inputs(&mut cursors, &plan, &augmentation, [targets, present, keys]);
         let loaded = Arc::new(Loaded {
+            numbers: numbers(&cursors, &plan),
             targets: targets.expect("a row has a label"),
             present: present.expect("a batch has a row"),
             inputs,
@@ -104,6 +105,7 @@ impl Request for Load {
         ) in plan.into_iter().zip(drawn)
         {
             let (loaded, rows) = (loaded.clone(), positions.len());
+            let numbers = replies[client].0.rows.targets(positions.iter().copied());
             replies[client].1.push(Batch {
                 device: device.clone(),
                 values: Values::Shared(Share {
@@ -114,6 +116,7 @@ impl Request for Load {
                     first_key,
                 }),
                 labels,
+                numbers,
                 positions,
             });
         }
@@ -145,6 +148,22 @@ fn plan(cursors: &mut [Cursor], most: usize) -> Vec<Planned> {
         }
     }
     plan
+}
+
+/// The targets that `plan` asks for, if the rows have any.
+fn numbers(cursors: &[Cursor], plan: &[Planned]) -> Option<Tensor<2>> {
+    let width = Some(cursors[0].rows.schema().target_len()).filter(|&it| it > 0)?;
+    let fill = |all: &mut [f32]| {
+        for batch in plan {
+            let own = cursors[batch.client].rows.targets(batch.filled());
+            all[batch.places.start * width..][..own.len()].copy_from_slice(&own);
+        }
+    };
+    Some(
+        cursors[0]
+            .device
+            .matrix([plan.last()?.places.end, width], fill),
+    )
 }
 
 type Lists<const N: usize> = [Option<Tensor<1, Int>>; N];

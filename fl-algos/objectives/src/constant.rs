@@ -1,0 +1,33 @@
+//! Numbers that a loss needs in every step.
+
+use std::sync::{Mutex, PoisonError};
+
+use fl_core::Device;
+use fl_core::burn::tensor::{Device as Place, Tensor, TensorData};
+
+/// A row of numbers, which is copied to each device once.
+pub struct Constant {
+    pub values: Vec<f32>,
+    copies: Mutex<Vec<(Place, Tensor<2>)>>,
+}
+
+impl Constant {
+    pub fn new(values: impl IntoIterator<Item = f64>) -> Self {
+        Self {
+            values: values.into_iter().map(|it| it as f32).collect(),
+            copies: Mutex::default(),
+        }
+    }
+
+    /// As `[1, numbers]`.
+    pub fn on(&self, device: &Device) -> Tensor<2> {
+        let mut copies = self.copies.lock().unwrap_or_else(PoisonError::into_inner);
+        let place = device.burn();
+        if let Some((_, copy)) = copies.iter().find(|it| it.0 == place) {
+            return copy.clone();
+        }
+        let copy = device.tensor(TensorData::new(self.values.clone(), [1, self.values.len()]));
+        copies.push((place, copy.clone()));
+        copy
+    }
+}

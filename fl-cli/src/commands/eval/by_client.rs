@@ -1,0 +1,111 @@
+//! `fl eval --by-client`.
+
+use fl_core::data::{Labels, Rows};
+use fl_core::{ClientId, Error, Result};
+use fl_engine::{Federation, Measured, Personal, SavedRun};
+
+use super::Scored;
+use super::report::{Report, percent, samples};
+use crate::closing::printable;
+
+/// A client's number, a site's name, or both; and the score.
+type Line<'a> = (Option<usize>, Option<&'a str>, Measured);
+
+fn of_clients<'a>(
+    saved: &SavedRun,
+    scored: &Scored,
+    federation: &'a Federation,
+    task: usize,
+) -> Result<Vec<Line<'a>>> {
+    let holdouts = (0..).map(ClientId::new).zip(federation.holdouts(task));
+    let holdouts: Vec<_> = holdouts.filter(|(_, rows)| !rows.is_empty()).collect();
+    let each = holdouts.iter();
+    let scores: Vec<Measured> = match scored {
+        Scored::Weights(weights) => each
+            .map(|(_, rows)| saved.measure(weights, rows, task))
+            .collect::<Result<_>>()?,
+        Scored::Clients(all) => saved
+            .pool()
+            .map(each.map(|(client, rows)| all.scorer(*client, rows, task)))?,
+    };
+    let lines = holdouts.into_iter().zip(scores);
+    Ok(lines
+        .map(|((id, _), score)| (Some(id.index()), federation.name(id), score))
+        .collect())
+}
+
+/// Sites that are no clients have only the global model.
+fn of_sites<'a>(
+    saved: &SavedRun,
+    scored: &Scored,
+    sites: &'a [(String, Rows)],
+    task: usize,
+) -> Result<Vec<Line<'a>>> {
+    let weights = match scored {
+        Scored::Weights(weights) => weights,
+        Scored::Clients(_) => saved.global(),
+    };
+    let lines = sites
+        .iter()
+        .map(|(name, rows)| Ok((None, Some(&**name), saved.measure(weights, rows, task)?)));
+    lines.collect()
+}
+
+/// `is_trained` says whether the global model is.
+pub fn add(
+    saved: &SavedRun,
+    scored: &Scored,
+    (federation, is_trained): (&Federation, bool),
+    task: usize,
+    report: &mut Report,
+) -> Result<()> {
+    let lines = match federation.pooled_sites(task) {
+        sites @ [_, ..] if is_trained => of_sites(saved, scored, sites, task)?,
+        _ => of_clients(saved, scored, federation, task)?,
+    };
+    let Some(personal) = Personal::of(&Vec::from_iter(lines.iter().map(|it| it.2.score))) else {
+        let cause = "no client has held-out rows; train with partition.holdout above 0, or with the \
+                     natural partition and a test file for each client";
+        return Err(Error::input(cause).at("--by-client"));
+    };
+    let (schema, mut clients) = (saved.model().schema(), Vec::new());
+    let has_accuracy = schema.labels != Labels::Numbers;
+    for (client, name, measured) in &lines {
+        let (mut own, samples) = (Report::default(), samples(measured, schema));
+        own.fields.insert("client".into(), (*client).into());
+        own.measured("", measured, schema);
+        let mut shown = match has_accuracy {
+            true => format!("{} of {samples}", percent(measured.score.accuracy())),
+            false => format!("{samples} rows"),
+        };
+        shown.extend(
+            own.lines
+                .iter()
+                .skip(has_accuracy.into())
+                .map(|(key, it)| format!(", {key} {it}")),
+        );
+        let label = name.map_or_else(|| format!("client {}", client.unwrap_or(0)), printable);
+        report.lines.push((label, shown));
+        own.fields.insert("samples".into(), samples.into());
+        own.fields
+            .extend(name.map(|name| ("name".into(), name.into())));
+        clients.push(own.fields);
+    }
+    if has_accuracy {
+        report.percent("mean", personal.mean);
+        report.percent("weighted", personal.weighted);
+        report.percent("worst_tenth", personal.worst_tenth);
+    }
+    let metrics = lines[0].2.metrics.iter().map(|it| &*it.0);
+    for name in (!has_accuracy).then_some("loss").into_iter().chain(metrics) {
+        let values = Vec::from_iter(clients.iter().filter_map(|it| it[name].as_f64()));
+        let mean = (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64);
+        report.add(
+            &format!("mean_{name}"),
+            mean,
+            mean.map_or("undefined".into(), |it| format!("{it:.4}")),
+        );
+    }
+    report.fields.insert("clients".into(), clients.into());
+    Ok(())
+}

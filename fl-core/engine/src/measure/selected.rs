@@ -1,0 +1,92 @@
+//! The metrics that `[eval]` names.
+
+use std::sync::Arc;
+
+use fl_core::data::Labels;
+use fl_core::{Catalog, Error, Metric, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::settings::Eval;
+
+/// What a run is judged by: `eval.by`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Criterion {
+    /// `accuracy`, `loss`, or a metric.
+    pub name: String,
+    /// See [`Metric::is_lower_better`].
+    pub lower_is_better: bool,
+    /// See [`Metric::is_percent`].
+    pub percent: bool,
+}
+
+impl Default for Criterion {
+    fn default() -> Self {
+        Self {
+            name: "accuracy".into(),
+            lower_is_better: false,
+            percent: true,
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Selected {
+    /// Those of `eval.metrics`, and that of `eval.by`.
+    pub metrics: Arc<[(String, Arc<dyn Metric>)]>,
+    pub by: Criterion,
+}
+
+impl Selected {
+    /// The error comes with the key that it is about.
+    pub fn new(
+        eval: &Eval,
+        labels: Labels,
+        catalog: &Catalog<dyn Metric>,
+    ) -> Result<Self, (&'static str, Error)> {
+        let unsuited = |name: &str| {
+            let suits = |name: &&str| catalog.get(name).is_ok_and(|it| it.takes(labels));
+            let others = Vec::from_iter(catalog.listings().map(|it| &*it.name).filter(suits));
+            Error::input(format!(
+                "{name:?} has no meaning for this objective, whose labels are {labels}; these have: {}",
+                others.join(", ")
+            ))
+        };
+        let by = eval.by.as_deref().unwrap_or(if labels == Labels::Numbers {
+            "loss"
+        } else {
+            "accuracy"
+        });
+        let named = eval
+            .metrics
+            .iter()
+            .flatten()
+            .map(|name| ("eval.metrics", &**name));
+        let mut metrics: Vec<(String, Arc<dyn Metric>)> = Vec::new();
+        for (key, name) in named.chain([("eval.by", by)]) {
+            if name == "accuracy" && labels == Labels::Numbers {
+                return Err((key, unsuited(name)));
+            } else if !["accuracy", "loss"].contains(&name) && metrics.iter().all(|it| it.0 != name)
+            {
+                let metric = catalog.get(name).map_err(|cause| (key, cause))?;
+                if !metric.takes(labels) {
+                    return Err((key, unsuited(name)));
+                }
+                metrics.push((name.into(), metric));
+            }
+        }
+        let (lower_is_better, percent) = match metrics.iter().find(|it| it.0 == by) {
+            Some((_, metric)) => (metric.is_lower_better(), metric.is_percent()),
+            None => (by == "loss", by == "accuracy"),
+        };
+        let by = Criterion {
+            name: by.into(),
+            lower_is_better,
+            percent,
+        };
+        Ok(Self {
+            metrics: metrics.into(),
+            by,
+        })
+    }
+}
