@@ -116,11 +116,16 @@ fn definitions(results: &Results) -> Vec<String> {
             ));
         }
         if has("personal") {
-            notes.push(
-                "Personal is each client's own model on its held-out rows: the mean over clients, \
-                 then weighted by rows, then over the worst tenth."
-                    .into(),
-            );
+            let further = match results
+                .rows()
+                .any(|row| row.has_measure("personal_weighted"))
+            {
+                true => ", then weighted by rows, then over the worst tenth",
+                false => "",
+            };
+            notes.push(format!(
+                "Personal is each client's own model on its held-out rows: the mean over clients{further}."
+            ));
         }
         if has("best_personal") {
             notes.push(format!(

@@ -18,6 +18,8 @@ mod network_relay;
 mod network_results;
 mod network_sites;
 mod network_support;
+mod objectives;
+mod predictions;
 mod releases;
 mod running;
 mod sites;

@@ -59,7 +59,10 @@ fn the_config_reference_is_what_fl_list_prints() {
 
 #[test]
 fn the_example_config_is_valid() {
-    for block in blocks("docs/running.md", "toml") {
+    for block in ["docs/running.md", "docs/objectives.md"]
+        .iter()
+        .flat_map(|page| blocks(page, "toml"))
+    {
         let config = Config::parse(&block, Path::new("running.md")).unwrap();
         Experiment::new(&config, &fl_cli::registry()).unwrap();
     }
@@ -72,7 +75,10 @@ fn every_config_and_study_is_valid() {
     assert!(!files.is_empty());
     for file in files {
         let config = Config::load(&file).unwrap();
-        if config.has_section("methods") {
+        if file.ends_with("hospitals/study.toml") {
+            // It needs a file for each client, and `objectives.rs` runs it on such.
+            continue;
+        } else if config.has_section("methods") {
             // On the digits, since a plan reads its data and tests fetch none.
             let mut plan = desk.command("compare --dry-run --data digits --out out");
             crate::support::Ended::from(plan.arg(&file).output().unwrap()).ok();

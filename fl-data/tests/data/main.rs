@@ -16,5 +16,6 @@ mod parts;
 mod server;
 mod sites;
 mod support;
+mod targets;
 mod tasks;
 mod text;

@@ -65,8 +65,9 @@ pub struct Confusion {
 }
 
 impl Confusion {
-    /// A warning if the errors are at least nine tenths of those of always giving the commonest
-    /// class, and that class has over 60% of the rows, so that the accuracy still looks good.
+    /// A warning if one class is much the commonest, and the errors are at least nine tenths of those
+    /// of always giving it. A model that gives up some of that class to find the others, as class
+    /// weights make it, gets none.
     pub(crate) fn doubt(&self) -> Option<String> {
         let sizes = Vec::from_iter(
             self.counts
@@ -85,7 +86,10 @@ impl Confusion {
         );
         let balanced =
             present().map(|it| found(it) / sizes[it]).sum::<f64>() / present().count() as f64;
-        (rarest != commonest && share > 0.6 && 1.0 - accuracy >= 0.9 * (1.0 - share)).then(|| {
+        let near_chance = 1.0 / present().count() as f64 + 0.1;
+        let given: f64 = self.counts.iter().map(|row| row[commonest] as f64).sum();
+        let trades = given < 0.95 * sizes[commonest] && balanced > near_chance;
+        (share > near_chance && !trades && 1.0 - accuracy >= 0.9 * (1.0 - share)).then(|| {
             format!(
                 "the test accuracy, {:.2}%, is little or no better than the {:.2}% of always giving the \
                  commonest class, {:?}. Of the {} rows of {:?}, {} were found (recall {:.2}), and the \

@@ -1,0 +1,166 @@
+//! `fl predict` and `fl export`.
+
+use std::collections::HashMap;
+
+use crate::inputs::{desk, run};
+use crate::objectives::{MULTI_LABEL, REGRESSION, WEIGHTED, number, serve, sites};
+use crate::support::{Desk, files_under};
+
+type Row = HashMap<String, String>;
+
+fn predict(desk: &Desk, arguments: &str) -> Vec<Row> {
+    let printed = desk.fl(&format!("predict {arguments}")).ok().stdout;
+    let rows = csv::Reader::from_reader(printed.as_bytes()).into_deserialize();
+    rows.collect::<Result<_, _>>().unwrap()
+}
+
+fn column<'a>(rows: &'a [Row], name: &str) -> Vec<&'a str> {
+    rows.iter().map(|row| &*row[name]).collect()
+}
+
+/// The share of the pairs of a positive and a negative row that are in the right order.
+fn auc<'a>(rows: impl Iterator<Item = &'a Row>, label: &str, probability: &str) -> f64 {
+    let (positive, negative): (Vec<_>, Vec<_>) = rows.partition(|row| row[label] == "1");
+    let value = |row: &Row| row[probability].parse::<f64>().unwrap();
+    let pairs = positive
+        .iter()
+        .flat_map(|a| negative.iter().map(|b| value(a).total_cmp(&value(b))));
+    pairs.map(|it| f64::from(it as i8 + 1) / 2.0).sum::<f64>()
+        / (positive.len() * negative.len()) as f64
+}
+
+#[test]
+fn a_file_with_no_labels_gets_classes_and_probabilities() {
+    let desk = desk("no-predictions");
+    run(&desk, "--out run").ok();
+    let printed = desk.fl("predict run --data new.csv").ok().stdout;
+    assert!(
+        printed.starts_with("row,prediction,p_no,p_yes\n0,yes,0.1"),
+        "{printed}"
+    );
+    assert_eq!(
+        column(&predict(&desk, "run --data new.csv"), "prediction"),
+        ["yes", "no", "yes"]
+    );
+    desk.fl("predict run --data new.csv --out out.csv").ok();
+    assert_eq!(desk.read("out.csv"), printed.as_bytes());
+
+    desk.write("bad.csv", "a,b,c\n1,2,3\n1,x,3\n");
+    desk.fl("predict run --data bad.csv --out out.csv")
+        .ends(2, &["bad.csv:3"]);
+    assert_eq!(desk.read("out.csv"), printed.as_bytes());
+    assert!(files_under(&desk.path(""), "partial").is_empty());
+    desk.fl("predict run --data new.csv --out new.csv")
+        .ends(2, &["--out", "being read"]);
+    desk.fl("export run --out run/model.safetensors")
+        .ends(2, &["--out", "run's own"]);
+    desk.fl("predict run --best")
+        .ends(2, &["--best", "validation data"]);
+}
+
+#[test]
+fn predictions_reproduce_the_logged_metrics() {
+    let desk = sites();
+    let finish = |flags: &str, out: &str| {
+        run(&desk, &format!("{flags} --out {out}")).ok();
+        (
+            desk.json(&format!("{out}/summary.json")),
+            predict(&desk, out),
+        )
+    };
+    let (summary, rows) = finish(REGRESSION, "regression");
+    let error = |row: &Row| {
+        row["prediction"].parse::<f64>().unwrap() - f64::from(row["label"].parse::<f32>().unwrap())
+    };
+    let mse = rows.iter().map(|row| error(row).powi(2)).sum::<f64>() / rows.len() as f64;
+    assert!((mse.sqrt() - number(&summary["test_rmse"])).abs() < 1e-9);
+    for row in &rows {
+        let file = String::from_utf8(desk.read(&format!("sites/{}.csv", row["client"]))).unwrap();
+        let line = file
+            .lines()
+            .nth(1 + row["row"].parse::<usize>().unwrap())
+            .unwrap();
+        assert_eq!(
+            line.split(',').nth(3).unwrap().parse::<f32>(),
+            row["label"].parse()
+        );
+    }
+
+    let (summary, rows) = finish(MULTI_LABEL, "multi");
+    let mean = (auc(rows.iter(), "label_a", "p_a") + auc(rows.iter(), "label_b", "p_b")) / 2.0;
+    assert!((mean - number(&summary["test_auc"])).abs() < 1e-12);
+
+    for name in ["fedper", "fedproto", "ifca"] {
+        let (summary, rows) = finish(&format!("{WEIGHTED} --algorithm {name}"), name);
+        for site in ["east", "north", "west"] {
+            let found = auc(
+                rows.iter().filter(|row| row["client"] == site),
+                "label",
+                "p_1",
+            );
+            assert!(
+                (found - number(&summary["sites"][site]["test_auc"])).abs() < 1e-12,
+                "{name}"
+            );
+        }
+        // A new file's rows go to the models of their own clients.
+        let all = predict(&desk, &format!("{name} --data sites"));
+        assert!(rows.iter().all(|row| all.contains(row)), "{name}");
+        desk.fl(&format!("predict {name} --data sites/east.csv"))
+            .ends(2, &["--client"]);
+    }
+}
+
+#[test]
+fn a_node_has_its_own_model_and_its_own_scale() {
+    let (desk, flags) = (
+        sites(),
+        format!("{REGRESSION} --algorithm fedper --set data.scale=by-client"),
+    );
+    run(&desk, &format!("{flags} --out run")).ok();
+    serve(&desk, &flags, "served");
+    desk.fl("export served --client north --out none")
+        .ends(2, &["on their nodes", "--state"]);
+    let models = files_under(&desk.path("states"), "safetensors");
+    assert_eq!(models.len(), 3);
+    let own = models[1]
+        .strip_prefix(desk.path(""))
+        .unwrap()
+        .with_file_name("");
+    let own = own.display();
+    desk.fl(&format!("export {own} --client north --out own"))
+        .ok();
+    desk.fl("export run --client north --out simulated").ok();
+    desk.fl("export run --client east --out other").ok();
+    assert!(desk.read("own") == desk.read("simulated") && desk.read("own") != desk.read("other"));
+
+    desk.write("new.csv", "z,y,x\n0.1,0.2,0.9\n0.5,0.8,0.1\n");
+    let on_node = predict(&desk, &format!("{own} --data new.csv"));
+    let simulated = predict(&desk, "run --client north --data new.csv");
+    assert_eq!(
+        column(&on_node, "prediction"),
+        column(&simulated, "prediction")
+    );
+    desk.fl(&format!("predict {own}")).ends(2, &["--data"]);
+    desk.fl(&format!("export {own} --client east --out none"))
+        .ends(2, &["only the model of client 1"]);
+}
+
+#[test]
+fn a_tasks_head_predicts_that_tasks_classes() {
+    let desk = Desk::new();
+    desk.fl("run --rounds 2 --set tasks.name=split --set tasks.classes=[[0,1],[7,3]] --out run")
+        .ok();
+    let rows = predict(&desk, "run");
+    assert!(rows[0].contains_key("p_7") && rows[0].contains_key("p_3"));
+    let right = rows
+        .iter()
+        .filter(|row| row["label"] == row["prediction"])
+        .count();
+    let summary = desk.json("run/summary.json");
+    assert_eq!(right as f64 / rows.len() as f64, summary["test_accuracy"]);
+    assert_eq!(
+        summary["confusion_matrix"]["classes"],
+        serde_json::json!(["7", "3"])
+    );
+}
