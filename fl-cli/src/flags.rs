@@ -69,9 +69,10 @@ pub struct Hardware {
     /// Worker threads [default: the cores that this process may use, or one for each GPU]
     #[arg(long, value_name = "N")]
     workers: Option<usize>,
-    /// auto, libtorch, cuda, cuda:N, several as in cuda:0,1 or cuda:all, mps or flex
-    #[arg(long, default_value = "auto")]
-    device: String,
+    /// auto, libtorch, cuda, cuda:N, several as in cuda:0,1 or cuda:all, mps or flex [default: auto,
+    /// the CPU; when resuming, the run's own]
+    #[arg(long)]
+    device: Option<String>,
     /// Whose arithmetic runs on the CPU: fl's, or libtorch's, which is the code that a GPU runs
     #[arg(long, value_name = "fl|libtorch")]
     kernels: Option<String>,
@@ -81,8 +82,12 @@ pub struct Hardware {
 }
 
 impl Hardware {
+    fn device(&self) -> &str {
+        self.device.as_deref().unwrap_or("auto")
+    }
+
     pub fn options(&self) -> Result<Options> {
-        self.options_on(Device::parse(&self.device)?, |cores| cores)
+        self.options_on(Device::parse(self.device())?, |cores| cores)
     }
 
     /// For the MPI rank that is at `place` among those of its machine, and takes one of its GPUs.
@@ -90,13 +95,13 @@ impl Hardware {
     #[cfg(feature = "mpi")]
     pub fn options_of_rank(
         &self,
-        place: usize,
+        place: [usize; 2],
         share: impl FnOnce(usize) -> usize,
     ) -> Result<Options> {
-        let name = if self.device == "cuda" {
+        let name = if self.device() == "cuda" {
             "cuda:all"
         } else {
-            &self.device
+            self.device()
         };
         self.options_on(Device::parse(name)?.one_of(place), share)
     }
@@ -127,8 +132,8 @@ impl Hardware {
         Ok(options)
     }
 
-    /// These flags, with the kernels and the stack that the run in `folder` had on the CPU, unless
-    /// others are given. Its bytes depend on both.
+    /// These flags, with the GPUs, the kernels and the stack that the run in `folder` had, unless
+    /// others are given. Its bytes depend on the last two.
     pub fn as_before(&self, folder: &Path) -> Self {
         let manifest = RunFolder::open(folder).and_then(|it| it.manifest());
         let (before, mut flags) = (manifest.ok().flatten().map(|it| it.device), self.clone());
@@ -139,11 +144,23 @@ impl Hardware {
                 .find_map(|it| it.strip_prefix(flag))
         };
         let kernels = stored("--kernels ").filter(|it| Device::default().with_kernels(it).is_ok());
-        if let (Some(kernels), "auto" | "libtorch") = (kernels, &*self.device)
-            && flags.kernels.get_or_insert(kernels.into()) == kernels
+        let gpus = stored("").filter(|it| it.starts_with("cuda") || *it == "mps");
+        if let (Some(gpus), None, None) = (gpus, &self.device, &self.kernels) {
+            // Under MPI the run knows only the first rank's, and the ranks take all there are in turn.
+            flags.device = Some(
+                if crate::launch::is_in_a_job() && gpus != "mps" {
+                    "cuda"
+                } else {
+                    gpus
+                }
+                .into(),
+            );
+        } else if !matches!(self.device(), "auto" | "cpu" | "libtorch")
+            || kernels.is_none_or(|it| flags.kernels.get_or_insert(it.into()) != it)
         {
-            flags.stack = self.stack.or_else(|| stored("--stack ")?.parse().ok());
+            return flags;
         }
+        flags.stack = self.stack.or_else(|| stored("--stack ")?.parse().ok());
         flags
     }
 }

@@ -19,6 +19,11 @@ fn launcher_size() -> Option<(usize, &'static str)> {
     names.find_map(|name| Some((std::env::var(name).ok()?.parse().ok()?, name)))
 }
 
+/// Whether a launcher started several ranks.
+pub fn is_in_a_job() -> bool {
+    launcher_size().is_some_and(|(size, _)| size > 1)
+}
+
 fn has_pmix() -> bool {
     cfg!(feature = "mpi") && std::env::var_os("PMIX_RANK").is_some()
 }

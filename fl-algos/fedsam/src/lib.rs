@@ -43,8 +43,7 @@ impl Client for FedSam {
 
     fn train(&mut self, x: Params, context: &mut Context) -> Result<Update> {
         let training = context.local().train(&x).step(|step| {
-            let g = step.gradient()?;
-            let epsilon = self.rho / (g.norm() + 1e-12) * g;
+            let epsilon = step.gradient()?.with_norm(self.rho);
             let sharp = step.gradient_at(&(step.model() + epsilon))?;
             step.apply(&sharp)
         });

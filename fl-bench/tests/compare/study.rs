@@ -222,7 +222,7 @@ fn the_values_tried_are_listed_and_a_choice_at_the_edge_gets_a_warning() {
         ("local.weight_decay = [3.0, 0.0]", None),
         (
             "checkpoint.every_s = [10.0, 20.0]",
-            Some("the same validation accuracy"),
+            Some("the same validation score"),
         ),
     ] {
         desk.write_study(&format!("seeds = [0]\nmethods.A.tune = {{ {tune} }}"));

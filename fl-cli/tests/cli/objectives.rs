@@ -54,6 +54,11 @@ pub fn serve(desk: &Desk, flags: &str, out: &str) {
     serve.wait().ok();
 }
 
+/// What sets the folders of the three objectives apart.
+fn label(objective: &str) -> &str {
+    objective.split(['=', ' ']).nth(2).unwrap()
+}
+
 pub fn number(value: &Value) -> f64 {
     value
         .as_f64()
@@ -77,7 +82,7 @@ fn every_algorithm_learns_every_objective_or_says_why_it_cannot() {
             (MULTI_LABEL, "auc", 0.75),
             (WEIGHTED, "auc", 0.75),
         ] {
-            let out = format!("{name}-{}", objective.len());
+            let out = format!("{name}-{}", label(objective));
             let ended = run(
                 &desk,
                 &format!("--algorithm {name} {more} {objective} --rounds 12 --out {out}"),
@@ -120,7 +125,7 @@ fn a_ragged_stack_learns_each_objective_as_single_clients_do() {
     let desk = sites();
     for objective in [REGRESSION, MULTI_LABEL, WEIGHTED] {
         let [own, stacked] = ["fl", "libtorch"].map(|kernels| {
-            let out = format!("{kernels}-{}", objective.len());
+            let out = format!("{kernels}-{}", label(objective));
             run(
                 &desk,
                 &format!("{objective} --kernels {kernels} --out {out}"),
@@ -140,7 +145,7 @@ fn sites_train_as_a_simulation_does_and_state_the_error_of_their_metrics() {
         (MULTI_LABEL, "test_auc"),
         (WEIGHTED, "test_auc"),
     ] {
-        let [simulated, served] = ["run", "served"].map(|it| format!("{it}-{}", objective.len()));
+        let [simulated, served] = ["run", "served"].map(|it| format!("{it}-{}", label(objective)));
         run(&desk, &format!("{objective} --out {simulated}")).ok();
         serve(&desk, objective, &served);
         crate::network_support::assert_same_model(&desk, &simulated, &served);
@@ -175,7 +180,7 @@ fn a_model_that_finds_no_rare_row_gets_a_warning_and_weights_mend_it() {
     assert!((number(&summary["test_auc"]) - 0.766).abs() < 5e-4);
     let log = run(
         &desk,
-        &format!("{metrics} --set objective.class_weights=balanced --out weighted"),
+        &format!("{metrics} --set objective.class_weights=balanced --set local.batch_size=full --rounds 200 --out weighted"),
     )
     .ok()
     .stderr;

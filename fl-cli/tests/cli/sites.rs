@@ -54,8 +54,11 @@ fn sites_keep_their_names() {
     );
     desk.fl("eval run --client South")
         .ends(2, &["--client", "\"South\"", "\"North\""]);
-    run(&desk, "--out lossy --set network.dropout=0.5")
-        .ends(0, &["client 1 (\"East\") is dropped"]);
+    run(
+        &desk,
+        "--out lossy --set local.lr=1e38 --set local.epochs=3 --set local.on_non_finite=drop",
+    )
+    .ends(0, &["client 1 (\"East\") is dropped"]);
 
     // A run that was begun without names is not damaged.
     let mut holdings = text(&desk, "run/holdings.json");
@@ -71,7 +74,7 @@ fn a_name_stays_text() {
     let desk = desk("site-names");
     desk.write(
         "data.csv",
-        text(&desk, "data.csv").replace("North", "<b>\u{1b}[2J"),
+        text(&desk, "data.csv").replace("North", "<b>\u{9b}2J"),
     );
     let shown = [
         run(&desk, "--out run"),
@@ -80,7 +83,7 @@ fn a_name_stays_text() {
     ];
     for shown in shown.map(|it| it.ok().stdout) {
         assert!(
-            shown.contains("<b>") && shown.contains("East") && !shown.contains('\u{1b}'),
+            shown.contains("<b>") && shown.contains("East") && !shown.contains('\u{9b}'),
             "{shown}"
         );
     }

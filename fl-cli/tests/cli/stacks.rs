@@ -142,6 +142,7 @@ fn a_rounds_copies_are_few_and_do_not_grow_with_steps_tensors_or_clients() {
             "--algorithm heterofl --set algorithm.widths=[0.5] --set model.norm=group",
             [2, 3],
         ),
+        ("--algorithm fedsam", [2, 3]),
         ("--set compression.name=top-k", [2, 4]),
     ] {
         let with = |more: &str| {
@@ -160,6 +161,34 @@ fn a_rounds_copies_are_few_and_do_not_grow_with_steps_tensors_or_clients() {
     }
     let alone = copies("--set partition.clients=9 --stack 1");
     assert!(alone.iter().all(|&it| it >= 8), "{alone:?}");
+}
+
+#[test]
+fn no_method_or_objective_copies_more_for_more_steps() {
+    let weighted = "--set objective.class_weights=balanced --set objective.label_smoothing=0.1";
+    let methods = crate::network_support::every_algorithm()
+        .into_iter()
+        .map(|it| it.1);
+    for flags in methods
+        .filter(|it| !it.contains("fed-gnn"))
+        .chain([weighted.into()])
+    {
+        let [few, many] =
+            [1, 3].map(|epochs| copies(&format!("{flags} --set local.epochs={epochs}")));
+        assert_eq!(few, many, "{flags}");
+    }
+}
+
+#[test]
+fn a_run_on_a_gpu_is_not_resumed_on_the_cpu_unless_that_is_asked_for() {
+    let desk = Desk::new();
+    desk.fl("run --rounds 1 --out run").ok();
+    let mut manifest = desk.json("run/run.json");
+    manifest["device"] = "cuda:99".into();
+    desk.write("run/run.json", manifest.to_string());
+    desk.fl("resume run --rounds 2 --stack 2")
+        .ends(2, &["cuda", "not available"]);
+    desk.fl("resume run --rounds 2 --device cpu").ok();
 }
 
 #[test]

@@ -61,9 +61,10 @@ impl Channel {
         sums
     }
 
-    /// This rank's number among those on its machine. All ranks must ask at once.
-    pub fn rank_on_this_machine(&self) -> usize {
-        self.universe.world().split_shared(0).rank() as usize
+    /// This rank's number among those on its machine, and how many those are. All ranks must ask at once.
+    pub fn rank_on_this_machine(&self) -> [usize; 2] {
+        let machine = self.universe.world().split_shared(0);
+        [machine.rank() as usize, machine.size() as usize]
     }
 
     /// Sends `body`, then `head`, then the length of the head. It receives meanwhile, so two ranks

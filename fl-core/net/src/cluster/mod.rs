@@ -64,7 +64,7 @@ pub struct Cluster {
     channel: Rc<Channel>,
     /// This rank's fraction of the cores that it may run on.
     fraction: f64,
-    rank_on_this_machine: usize,
+    rank_on_this_machine: [usize; 2],
 }
 
 impl Cluster {
@@ -96,8 +96,9 @@ impl Cluster {
         cores::share(usable, self.fraction)
     }
 
-    /// This rank's number among those on its machine, by which it takes its GPU.
-    pub fn rank_on_this_machine(&self) -> usize {
+    /// This rank's number among those on its machine, and how many those are. It takes its GPU by them.
+    #[doc(hidden)]
+    pub fn rank_on_this_machine(&self) -> [usize; 2] {
         self.rank_on_this_machine
     }
 

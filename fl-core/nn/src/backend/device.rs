@@ -57,7 +57,7 @@ impl Device {
         }
     }
 
-    /// Reads `auto`, `libtorch`, `cuda`, `cuda:N`, a list such as `cuda:0,1`, `cuda:all`, `mps` or
+    /// Reads `auto`, `cpu`, `libtorch`, `cuda`, `cuda:N`, a list such as `cuda:0,1`, `cuda:all`, `mps` or
     /// `flex`.
     ///
     /// `auto` is the CPU, since only there does a seed give the same bytes every time.
@@ -68,7 +68,7 @@ impl Device {
             ))
         };
         let indices: Vec<usize> = match (name, name.strip_prefix("cuda:")) {
-            ("auto" | active::NAME, _) => return Ok(Self::default()),
+            ("auto" | "cpu" | active::NAME, _) => return Ok(Self::default()),
             (active::OTHER, _) => return Err(active::not_in_this_build(name)),
             ("mps", _) => return active::check(Hardware::Mps).map(|()| Self::new(Kind::Mps)),
             ("cuda", _) => vec![0],
@@ -153,11 +153,17 @@ impl Device {
         self.enter();
     }
 
-    /// The one of its GPUs whose turn it is at `number`, counted from 0.
+    /// For the process at `place` among the `count` that take its GPUs in turn: its GPU, with its
+    /// share of the memory.
     #[doc(hidden)]
-    pub fn one_of(&self, number: usize) -> Self {
+    pub fn one_of(&self, [place, count]: [usize; 2]) -> Self {
         let kind = match &self.kind {
-            Kind::Cuda(gpus) => Kind::Cuda([gpus[number % gpus.len()]].into()),
+            Kind::Cuda(gpus) => {
+                let mut gpu = gpus[place % gpus.len()];
+                let sharing = (place % gpus.len()..count).step_by(gpus.len()).count();
+                gpu.bytes = gpu.bytes.map(|bytes| bytes / sharing.max(1) as u64);
+                Kind::Cuda([gpu].into())
+            }
             other => other.clone(),
         };
         Self {

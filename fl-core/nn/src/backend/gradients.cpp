@@ -1,5 +1,6 @@
 // torch.autograd.grad with a given gradient of the output. tch's binding always starts from ones.
 
+#include <c10/core/AutogradState.h>
 #include <torch/csrc/autograd/autograd.h>
 
 #include <string>
@@ -9,6 +10,8 @@ extern "C" const char *fl_gradients(const at::Tensor *output, const at::Tensor *
                                     const at::Tensor *const *inputs, size_t count,
                                     at::Tensor **found) {
     try {
+        // Otherwise each call on a GPU is handed to a thread of the engine's, and waited for.
+        c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
         std::vector<at::Tensor> leaves;
         for (size_t i = 0; i < count; ++i) leaves.push_back(*inputs[i]);
         auto gradients = torch::autograd::grad({*output}, leaves, {*gradient});

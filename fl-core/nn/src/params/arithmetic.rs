@@ -35,6 +35,16 @@ impl Params {
         self.dot(self).sqrt()
     }
 
+    /// The same direction with this Euclidean norm; zeros stay zeros. It never waits for a device.
+    #[must_use]
+    pub fn with_norm(&self, norm: f64) -> Self {
+        const EPSILON: f64 = 1e-12;
+        match self.is_on_device() {
+            true => self.map_flat(|all| all.clone() * norm / (all.square().sum().sqrt() + EPSILON)),
+            false => self * (norm / (self.norm() + EPSILON)),
+        }
+    }
+
     /// The sum of all values.
     pub fn sum(&self) -> f64 {
         let sum = |buffer: &Buffer| buffer.total(buffer, |a, _| a, |a, _| a);

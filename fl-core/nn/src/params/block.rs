@@ -3,7 +3,7 @@
 //! A matrix has a row for each client of a stack, and each row holds tensors side by side.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use burn::tensor::{Device, Tensor};
 
@@ -14,6 +14,8 @@ struct Matrix {
     tensor: Tensor<2>,
     dims: [usize; 2],
     device: Device,
+    /// If it has one row, as a global model has, its copies on other GPUs.
+    copies: Mutex<Vec<Arc<Matrix>>>,
 }
 
 /// Some rows and columns of a matrix that is never written to. One row may stand for every client.
@@ -32,6 +34,7 @@ impl From<Tensor<2>> for Block {
                 tensor,
                 dims,
                 device,
+                copies: Mutex::default(),
             }),
             rows: 0..dims[0],
             columns: 0..dims[1],
@@ -77,10 +80,37 @@ impl Block {
         }
     }
 
+    /// The same values on `device`. All clients that are sent one model share one copy of it.
+    pub(super) fn on(&self, device: &Device) -> Self {
+        if self.device() == device {
+            return self.clone();
+        } else if self.matrix.dims[0] > 1 {
+            return self.tensor().to_device(device).into();
+        }
+        let mut copies = self
+            .matrix
+            .copies
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let matrix = copies
+            .iter()
+            .find(|it| it.device == *device)
+            .cloned()
+            .unwrap_or_else(|| {
+                copies
+                    .push_mut(Self::from(self.matrix.tensor.clone().to_device(device)).matrix)
+                    .clone()
+            });
+        Self {
+            matrix,
+            ..self.clone()
+        }
+    }
+
     pub(super) fn tensor_on(&self, device: &Device) -> Tensor<2> {
         match self.device() == device {
             true => self.tensor(),
-            false => self.tensor().to_device(device),
+            false => self.on(device).tensor(),
         }
     }
 

@@ -37,6 +37,14 @@ impl From<Tensor<2>> for Buffer {
     }
 }
 
+/// Of several GPUs, a thread makes its constants on its own, so values must meet them there.
+fn on_this_gpu(block: &Block) -> Tensor<2> {
+    match Device::current() {
+        device if device.gpus() > 1 => block.tensor_on(&device.burn()),
+        _ => block.tensor(),
+    }
+}
+
 /// Where the values are, and how they lie there.
 impl Buffer {
     /// The values of a tensor of `device`, in row-major order.
@@ -95,8 +103,8 @@ impl Buffer {
 
     fn block_on(&self, device: &burn::tensor::Device) -> Block {
         match &self.0 {
-            OnDevice(block) if block.device() == device => block.clone(),
-            _ => self.matrix_on(device).into(),
+            OnDevice(block) => block.on(device),
+            Host(_) => self.matrix_on(device).into(),
         }
     }
 
@@ -111,7 +119,7 @@ impl Buffer {
     pub(crate) fn matrix(&self) -> Tensor<2> {
         match &self.0 {
             Host(_) => self.matrix_on(&Device::current().burn()),
-            OnDevice(block) => block.tensor(),
+            OnDevice(block) => on_this_gpu(block),
         }
     }
 
@@ -206,7 +214,11 @@ impl Buffer {
         match &self.0 {
             Host(old) if value.to_bits() == 0 => Floats::zeros(old.len()).into(),
             Host(old) => Floats::collect(old.len(), old.iter().map(|_| value)).into(),
-            OnDevice(block) => Tensor::<2>::full([1, self.len()], value, block.device()).into(),
+            // burn's `full` fills ordinary memory, and copies that over.
+            OnDevice(block) => match Tensor::<2>::zeros([1, self.len()], block.device()) {
+                zeros if value == 0.0 => zeros.into(),
+                zeros => (zeros + value).into(),
+            },
         }
     }
 
@@ -307,13 +319,15 @@ impl Buffer {
         self.zip(other, |a, b| a * old + b * new, |a, b| a * old + b * new);
     }
 
-    /// Applies burn's operations, and keeps the result where this is.
+    /// Applies burn's operations: in ordinary memory, or else on this thread's device.
     pub(super) fn map_tensor(&self, f: impl FnOnce(Tensor<1>) -> Tensor<1>) -> Self {
         match &self.0 {
             Host(_) => {
                 Floats::from(&download(f(self.tensor(&Device::default().burn())))[..]).into()
             }
-            OnDevice(block) => f(self.tensor(block.device())).reshape([1, -1]).into(),
+            OnDevice(block) => f(on_this_gpu(block).reshape([self.len()]))
+                .reshape([1, -1])
+                .into(),
         }
     }
 

@@ -84,9 +84,7 @@ impl Table {
         let more = |rows: usize| Tensor::empty([rows, width], &device.burn());
         let inputs = match self.inputs.take() {
             None => more(end),
-            Some(old) if end > room => {
-                Tensor::cat(vec![old, more((2 * room).clamp(end, most) - room)], 0)
-            }
+            Some(old) if end > room => more((2 * room).clamp(end, most)).slice_assign(0..room, old),
             Some(old) => old,
         };
         self.inputs = Some(inputs.slice_assign(first..end, new));
