@@ -159,6 +159,10 @@ impl Unit {
         };
         move |value| match decimals > 7 || size >= 1e9 {
             true => format!("{:.2e}", value / divisor),
+            // What rounds to zero has no sign.
+            false if (value / divisor).abs() < 0.5 * 0.1_f64.powi(decimals as i32) => {
+                format!("{:.decimals$}", 0.0)
+            }
             false => format!("{:.decimals$}", value / divisor),
         }
     }

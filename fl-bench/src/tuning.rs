@@ -43,7 +43,17 @@ fn number(value: &Value) -> Option<f64> {
 /// A sentence for each reason to think that a better value was missed.
 pub fn doubts(cell: &Cell) -> Vec<String> {
     let method = &cell.method;
-    if let [first, rest @ ..] = &cell.trials[..]
+    if !cell.chosen.is_empty()
+        && cell
+            .trials
+            .iter()
+            .all(|it| it.validation_accuracy.is_none())
+    {
+        return vec![format!(
+            "{method}: its score is undefined on the validation rows, so it was tuned by the final \
+             validation loss."
+        )];
+    } else if let [first, rest @ ..] = &cell.trials[..]
         && first.validation_accuracy.is_some()
         && !rest.is_empty()
         && rest

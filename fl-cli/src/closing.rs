@@ -9,12 +9,20 @@ fn percent(share: f64) -> String {
     format!("{:.2}%", 100.0 * share)
 }
 
+/// A loss or a metric, whatever the units of its targets.
+pub fn number(value: f64) -> String {
+    match value == 0.0 || (1e-3..1e9).contains(&value.abs()) {
+        true => format!("{value:.4}"),
+        false => format!("{value:.3e}"),
+    }
+}
+
 /// A measure by its key, such as `test_auc`, as a person reads it.
 pub fn shown(key: &str, value: Option<f64>) -> String {
     match value {
         None => "undefined".into(),
         Some(value) if key.ends_with("accuracy") => percent(value),
-        Some(value) => format!("{value:.4}"),
+        Some(value) => number(value),
     }
 }
 
@@ -47,7 +55,7 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
     );
     add(
         &format!("test loss{of_task}"),
-        global(summary.test_loss.map(|it| format!("{it:.4}"))),
+        global(summary.test_loss.map(number)),
     );
     add(
         "test perplexity",
@@ -63,7 +71,7 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
             summary
                 .validation_loss
                 .filter(|_| summary.validation_accuracy.is_none())
-                .map(|it| format!("{it:.4}")),
+                .map(number),
         ),
     );
     let is_personal = |key: &str| key.starts_with("personal_");
@@ -100,10 +108,7 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
     );
     for (name, scores) in &summary.variants {
         match scores.test_accuracy.is_nan() {
-            true => add(
-                &format!("loss, {name}"),
-                Some(format!("{:.4}", scores.test_loss)),
-            ),
+            true => add(&format!("loss, {name}"), Some(number(scores.test_loss))),
             false => add(
                 &format!("accuracy, {name}"),
                 Some(percent(scores.test_accuracy)),

@@ -74,7 +74,7 @@ impl<'a> Session<'a> {
             }
             trials.push(Trial {
                 tuned: candidate.tuned.clone(),
-                validation_accuracy: merit.map(|(score, _)| score),
+                validation_accuracy: merit.and_then(|(score, _)| score),
                 run,
             });
         }

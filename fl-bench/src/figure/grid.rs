@@ -66,7 +66,24 @@ impl Chart for Grid {
         let show = |value: f64| format!("{value:.*}", self.decimals);
         let is_roomy = high > SMALL + 1.0 && wide > SMALL * widest([&show(self.most)]) + 1.0;
 
-        let mut canvas = Canvas::new(TOP + height + FOOT);
+        let every = |room: f64, size: f64| match (room / size).ceil() as usize {
+            step @ ..=2 => step.max(1),
+            step => step.next_multiple_of(5),
+        };
+        // Numbers that do not fit are thinned out. Names take two lines in turn, or else stand upright.
+        let are_names = columns.iter().any(|it| it.parse::<f64>().is_err());
+        let (step, lines, is_upright) = match every(FONT * (widest(&columns) + 0.6), wide) {
+            2 if are_names => (1, 2, false),
+            3.. if are_names => (every(LINE - 1.0, wide), 1, true),
+            step => (step, 1, false),
+        };
+        let more = if is_upright {
+            (FONT * widest(&columns) - LINE).max(0.0)
+        } else {
+            LINE * (lines - 1) as f64
+        };
+
+        let mut canvas = Canvas::new(TOP + height + FOOT + more);
         // In order of shade, because TeX has room for only so many changes of colour.
         let mut cells = Vec::from_iter(self.cells());
         cells.sort_by(|a, b| a.2.total_cmp(&b.2));
@@ -88,21 +105,27 @@ impl Chart for Grid {
         }
         let bottom = TOP + height;
         canvas.outline(rectangle((left, TOP), (right, bottom)), FAINT, 0.5);
-        let every = |room: f64, size: f64| match (room / size).ceil() as usize {
-            step @ ..=2 => step.max(1),
-            step => step.next_multiple_of(5),
-        };
-        let step = every(FONT * (widest(&columns) + 0.6), wide);
         for (column, name) in columns.iter().enumerate().step_by(step) {
             let x = at(column as f64 + 0.5, 0.0).0;
-            canvas.text(name, (x, bottom + 7.0), Anchor::Middle);
+            match is_upright {
+                true => canvas.text(
+                    name,
+                    (x, bottom + 3.0 + FONT * widest([name]) / 2.0),
+                    Anchor::Upright,
+                ),
+                false => canvas.text(
+                    name,
+                    (x, bottom + 7.0 + LINE * (column % lines) as f64),
+                    Anchor::Middle,
+                ),
+            }
         }
         for (row, name) in rows.iter().enumerate().step_by(every(LINE - 1.0, high)) {
             canvas.text(name, (left - 3.0, at(0.0, row as f64 + 0.5).1), Anchor::End);
         }
         canvas.text(
             &self.x,
-            ((left + right) / 2.0, bottom + 19.0),
+            ((left + right) / 2.0, bottom + 19.0 + more),
             Anchor::Middle,
         );
         canvas.text(&self.y, (5.0, TOP + height / 2.0), Anchor::Upright);

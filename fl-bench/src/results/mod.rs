@@ -70,7 +70,7 @@ impl Results {
             check_alike(
                 rows.iter()
                     .flat_map(|row| &row.runs)
-                    .map(|run| &*run.score.key),
+                    .map(|run| run.summary.by.clone().unwrap_or_default()),
             )?;
             let default = default_target(&rows, &score).filter(|_| column.target.is_none());
             has_default_target |= default.is_some();
@@ -243,12 +243,22 @@ impl Row {
     }
 
     /// What follows the row's name, or its number, wherever that is shown.
-    pub fn flag(&self) -> &'static str {
-        match (self.is_stale, self.partial_rounds() > 0) {
-            (true, true) => " †‡",
-            (true, false) => " †",
-            (false, true) => " ‡",
-            (false, false) => "",
+    pub fn flag(&self) -> String {
+        let lacks_clients = self.runs.iter().any(|run| run.undefined().next().is_some());
+        let marks = [
+            (self.is_stale, '†'),
+            (self.partial_rounds() > 0, '‡'),
+            (lacks_clients, '§'),
+        ];
+        let marks = String::from_iter(
+            marks
+                .into_iter()
+                .filter_map(|(holds, mark)| holds.then_some(mark)),
+        );
+        if marks.is_empty() {
+            marks
+        } else {
+            format!(" {marks}")
         }
     }
 }

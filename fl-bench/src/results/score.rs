@@ -29,15 +29,23 @@ impl Default for Score {
     }
 }
 
-/// Refuses runs of one column that go by different measures, of these `names`.
-pub fn check_alike<'a>(mut names: impl Iterator<Item = &'a str>) -> Result<()> {
-    let first = names.next().unwrap_or_default();
-    names.find(|name| *name != first).map_or(Ok(()), |other| {
-        Err(Error::input(format!(
-            "some runs go by {first:?} and others by {other:?}, so they cannot share a column; give \
-             them all one eval.by"
-        )))
-    })
+/// Refuses runs of one column that go by different measures.
+pub fn check_alike(criteria: impl IntoIterator<Item = Criterion>) -> Result<()> {
+    let mut criteria = criteria.into_iter();
+    let first = criteria.next().unwrap_or_default();
+    let cause = match criteria.find(|it| *it != first) {
+        None => return Ok(()),
+        Some(other) if other.name == first.name => {
+            "these runs go by the losses of different objectives, which cannot be ranked; set eval.by \
+             to a metric, such as \"rmse\"".into()
+        }
+        Some(Criterion { name, .. }) => format!(
+            "some runs go by {:?} and others by {name:?}, so they cannot share a column; give them all \
+             one eval.by",
+            first.name
+        ),
+    };
+    Err(Error::input(cause))
 }
 
 /// A measure's name in the middle of a sentence.

@@ -175,18 +175,33 @@ impl Trace {
     }
 
     /// The validation score that tuning goes by, and what it maximises: that score's merit and,
-    /// between equals, minus the loss.
-    pub fn validation_merit(&self, by_personal: bool) -> Option<(f64, [f64; 2])> {
-        let it = match (self.has_tasks, by_personal) {
-            (true, _) => self.points.last()?,
-            (false, true) => self.best_personal_round()?,
-            (false, false) => self.best_round()?,
+    /// between equals or where it is undefined, minus the loss.
+    pub fn validation_merit(&self, by_personal: bool) -> Option<(Option<f64>, [f64; 2])> {
+        let best = match (self.has_tasks, by_personal) {
+            (true, _) => None,
+            (false, true) => self.best_personal_round(),
+            (false, false) => self.best_round(),
         };
+        let it = best.or(self.points.last())?;
         let (score, loss) = match by_personal {
-            true => (it.personal_validation?, it.personal_validation_loss?),
-            false => (it.validation?, it.validation_loss?),
+            true => (it.personal_validation, it.personal_validation_loss?),
+            false => (it.validation, it.validation_loss?),
         };
-        Some((score, [self.score.better.merit(score), -loss]))
+        // An accuracy is never undefined, so then there is no trained model to go by.
+        let merit = score.map(|it| self.score.better.merit(it));
+        Some((
+            score,
+            [
+                merit.or((!self.score.is_accuracy()).then_some(f64::MIN))?,
+                -loss,
+            ],
+        ))
+    }
+
+    /// The run's notes on where its final score is undefined.
+    pub fn undefined(&self) -> impl Iterator<Item = &String> {
+        let keys = ["test", "personal"].map(|it| self.score.key_of(it) + " ");
+        (self.summary.notes.iter()).filter(move |note| keys.iter().any(|key| note.starts_with(key)))
     }
 }
 

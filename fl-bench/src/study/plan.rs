@@ -174,8 +174,8 @@ impl Study {
                     .flat_map(|cell| &cell.candidates)
                     .map(criterion);
                 let criteria = criteria.collect::<Result<Vec<_>>>()?;
-                check_alike(criteria.iter().map(|it| &*it.name))?;
                 are_all_percent &= criteria.iter().all(|it| it.percent);
+                check_alike(criteria)?;
                 let notes = prepare_personal_tuning(&mut cells, &mut checker);
                 (plan.notes).extend(notes.iter().map(|note| heading(&name, note)));
                 plan.columns.push(Column {

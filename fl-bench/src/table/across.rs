@@ -144,6 +144,6 @@ fn cell(&(column, measure): &Shown, row: Option<&Row>) -> Text {
         (Some(trouble), false) => cell.text += &format!(", {trouble}"),
         (None, _) => {}
     }
-    cell.text += row.flag();
+    cell.text += &row.flag();
     cell
 }

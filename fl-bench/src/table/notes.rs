@@ -3,13 +3,15 @@
 use super::Table;
 use super::cell::ABSENT;
 use crate::index::Inferred;
-use crate::results::{Column, Results, Row, TARGET_SHARE, distinct};
+use crate::results::{Column, Results, Row, TARGET_SHARE, Trace, distinct};
 use crate::statistic::CONFIDENCE;
 use crate::text::heading;
 use crate::{latex, tuning};
 
 const STALE: &str = "† Made by another build of fl than the rest.";
 const PARTIAL: &str = "‡ Some rounds were scored without some clients' rows.";
+const UNDEFINED: &str =
+    "§ The score is undefined on some clients' rows or for some seeds, which are left out.";
 
 pub struct Notes {
     /// What the tables' words mean, and how the runs were set up.
@@ -95,7 +97,7 @@ pub fn marks(table: &Table) -> String {
     let cells = || table.rows.iter().flatten();
     let is_used = |note: &&str| cells().any(|it| note.starts_with(|mark| it.text.contains(mark)));
     String::from_iter(
-        [STALE, PARTIAL]
+        [STALE, PARTIAL, UNDEFINED]
             .into_iter()
             .filter(is_used)
             .flat_map(|it| [" ", it]),
@@ -182,6 +184,23 @@ fn cautions(results: &Results) -> Vec<String> {
                 Some(column.heading(&note))
             }));
             let method = &row.cell.method;
+            for note in distinct(row.runs.iter().flat_map(Trace::undefined)) {
+                let seeds = row
+                    .runs
+                    .iter()
+                    .filter(|run| run.summary.notes.contains(note));
+                let seeds = Vec::from_iter(seeds.map(|run| run.seed.to_string())).join(", ");
+                notes.push(column.heading(&format!("{method}, seed(s) {seeds}: {note}.")));
+            }
+            if row.runs.iter().any(|run| run.summary.stopped_early) {
+                let rounds =
+                    Vec::from_iter(row.runs.iter().map(|run| run.summary.rounds.to_string()));
+                notes.push(column.heading(&format!(
+                    "{method} stopped early: its runs had {} rounds. Final is each one's last model and \
+                     not its best, and a curve ends with the shortest.",
+                    rounds.join(", ")
+                )));
+            }
             if let Some(count) = row
                 .runs
                 .iter()
@@ -207,6 +226,9 @@ fn cautions(results: &Results) -> Vec<String> {
         notes.push(format!(
             "{PARTIAL} Such scores are left out of Best, of the cost to the target and of the curves."
         ));
+    }
+    if results.rows().any(|row| row.flag().contains('§')) {
+        notes.push(UNDEFINED.into());
     }
     if results.rows().any(|row| row.is_stale) {
         notes.push(format!(

@@ -35,9 +35,13 @@ impl Export {
             );
         }
         let bytes = self.which.weights(&saved)?.to_safetensors();
-        output::replace(&self.out, &[], |mut file| {
-            file.write_all(&bytes)
-                .map_err(|cause| Error::writing(&self.out, cause))
-        })
+        output::replace(
+            &self.out,
+            &output::inputs(saved.experiment()),
+            |mut file| {
+                file.write_all(&bytes)
+                    .map_err(|cause| Error::writing(&self.out, cause))
+            },
+        )
     }
 }

@@ -20,6 +20,9 @@ pub struct Predict {
     /// Predict this file, in the format of the run's data, in place of the test data. It needs no labels
     #[arg(long, value_name = "FILE")]
     data: Option<PathBuf>,
+    /// How that file differs in form from the run's, as in `--set data.decimal=,`; can be repeated
+    #[arg(long, value_name = "data.KEY=VALUE", requires = "data")]
+    set: Vec<String>,
     /// Write to this file, in place of stdout
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -40,6 +43,7 @@ impl Predict {
         let saved = self
             .which
             .open(&self.dir, registry, &self.hardware.options()?)?;
+        let saved = saved.reading_with(&self.set, registry)?;
         check_task(&saved, self.task)?;
         let task = self.task.unwrap_or(saved.model().classes().len() - 1);
         let by_client = self.by_client
@@ -71,7 +75,8 @@ impl Predict {
             // A reader that has gone, such as `head`, is no error.
             done.or_else(|cause| if table.is_unread { Ok(()) } else { Err(cause) })
         };
-        let (mut stdout, inputs) = (io::stdout(), Vec::from_iter(self.data.as_deref()));
+        let (mut stdout, mut inputs) = (io::stdout(), output::inputs(saved.experiment()));
+        inputs.extend(self.data.clone());
         match &self.out {
             Some(path) => output::replace(path, &inputs, |mut file| {
                 write(Table::new(&mut file, path, false))

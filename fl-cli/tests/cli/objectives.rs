@@ -74,6 +74,8 @@ fn every_algorithm_learns_every_objective_or_says_why_it_cannot() {
             "fed-gnn" | "fedbn" => continue,
             "pi-fed" => "--set tasks.name=permuted --set tasks.count=1",
             "feddf" => "--set data.server=0.1 --set algorithm.steps=3",
+            // The default's narrowest network would have one unit.
+            "heterofl" | "fedrolex" | "fed-dropout" => "--set algorithm.widths=[1.0,0.5]",
             "fedadam" | "fedyogi" | "fedadagrad" => "--set algorithm.server_lr=0.05",
             _ => "",
         };
@@ -231,7 +233,9 @@ fn the_best_model_is_kept_and_a_run_stops_early_wherever_it_was_resumed() {
     }
 
     desk.write("4/best.safetensors", "damaged");
-    desk.fl("resume 4 --rounds 200")
+    desk.fl("resume run --rounds 200")
+        .ends(2, &["--rounds", "ran out after round 7"]);
+    desk.fl("resume 4")
         .ends(0, &["best.safetensors is damaged"]);
     desk.fl("export 4 --best --out best").ok();
     assert!(desk.read("best") == desk.read("run/best.safetensors"));
@@ -241,6 +245,50 @@ fn the_best_model_is_kept_and_a_run_stops_early_wherever_it_was_resumed() {
         Process::listening(&desk, &format!("serve experiment.toml {by} --out served"));
     all_succeed([Process::join(&desk, &url, "0-1"), serve]);
     assert_same_training(&desk, "run", "served");
+}
+
+#[test]
+fn an_evaluation_that_only_the_end_forced_does_not_count_once_a_run_is_extended() {
+    let desk = desk("best-model");
+    let flags = "--set eval.by=loss --set eval.every=3 --set eval.patience=2";
+    run(&desk, &format!("{flags} --out whole")).ok();
+    run(&desk, &format!("{flags} --rounds 2 --out extended")).ok();
+    assert_eq!(desk.json("extended/summary.json")["best"]["round"], 2);
+    desk.fl("resume extended --rounds 100").ok();
+    for file in ["best", "model"].map(|it| format!("{it}.safetensors")) {
+        assert!(desk.read(&format!("whole/{file}")) == desk.read(&format!("extended/{file}")));
+    }
+}
+
+#[test]
+fn a_comparison_says_where_a_score_is_undefined_and_still_tunes() {
+    let desk = sites();
+    let negatives =
+        "x,y,z,price,a,b\n".to_owned() + &"0.1,0.2,0.3,5000,0,1\n0.2,0.5,0.1,5000,0,0\n".repeat(9);
+    desk.write("sites/south.csv", &negatives);
+    desk.write("validation.csv", negatives);
+    let study =
+        "base = 'experiment.toml'\nseeds = [0, 1]\nmethods.A.tune = { 'local.lr' = [1e-5, 0.05] }";
+    desk.write("study.toml", study);
+    desk.fl(&format!("compare study.toml {WEIGHTED} --set eval.by=auc --set data.validation=validation.csv --out out")).ok();
+    let table = String::from_utf8(desk.read("out/table.md")).unwrap();
+    for words in [
+        "A §",
+        "leaves out 1 of 4 clients",
+        "tuned by the final validation loss",
+        "over 2 seeds",
+    ] {
+        assert!(table.contains(words), "{words}: {table}");
+    }
+
+    desk.write(
+        "study.toml",
+        "base = 'experiment.toml'\nmethods.A.tune = { 'objective.loss' = ['mse', 'mae'] }",
+    );
+    desk.fl(&format!(
+        "compare study.toml {REGRESSION} --set eval.by=loss --out losses"
+    ))
+    .ends(2, &["different objectives", "rmse"]);
 }
 
 #[test]

@@ -52,6 +52,8 @@ fn a_file_with_no_labels_gets_classes_and_probabilities() {
     assert!(files_under(&desk.path(""), "partial").is_empty());
     desk.fl("predict run --data new.csv --out new.csv")
         .ends(2, &["--out", "being read"]);
+    desk.fl("export run --out data.csv")
+        .ends(2, &["--out", "the run's data"]);
     desk.fl("export run --out run/model.safetensors")
         .ends(2, &["--out", "run's own"]);
     desk.fl("predict run --best")
@@ -163,4 +165,62 @@ fn a_tasks_head_predicts_that_tasks_classes() {
         summary["confusion_matrix"]["classes"],
         serde_json::json!(["7", "3"])
     );
+}
+
+#[test]
+fn a_new_file_may_have_other_columns_empty_rows_and_another_form() {
+    let desk = desk("no-predictions");
+    run(&desk, "--out run").ok();
+    desk.write("plain.csv", "a,b,c\n1.304,2,3\n-1,0,2\n");
+    desk.write("other.csv", "id;c;b;a\nP1;3;2;1,304\n;;;\n\nP3;2;0;-1\n");
+    let (plain, other) = (
+        predict(&desk, "run --data plain.csv"),
+        predict(&desk, "run --data other.csv --set data.decimal=,"),
+    );
+    assert_eq!(column(&plain, "p_yes"), column(&other, "p_yes"));
+    assert_eq!(column(&other, "row"), ["0", "2"]);
+    desk.fl("predict run --data plain.csv --set seed=1")
+        .ends(2, &["only keys of [data]"]);
+}
+
+#[test]
+fn a_file_with_no_header_that_lacks_the_client_or_the_label_is_refused() {
+    let desk = Desk::new();
+    desk.write(
+        "a.csv",
+        String::from_iter((0..40).map(|it| format!("{},{it},{},{}\n", it % 2, it % 7, it % 3))),
+    );
+    desk.fl("run --data csv --set data.path=a.csv --set data.client=0 --rounds 1 --out run")
+        .ok();
+    desk.write("short.csv", "0,5,1\n1,9,2\n");
+    desk.fl("predict run --data short.csv")
+        .ends(2, &["short.csv", "the client's or the label's"]);
+    desk.write("whole.csv", "0,5,1,\n,9,2,0\n");
+    assert_eq!(
+        column(&predict(&desk, "run --data whole.csv"), "client"),
+        ["0", ""]
+    );
+}
+
+#[test]
+fn the_best_model_is_that_of_each_client_too_and_reaches_the_nodes() {
+    let desk = sites();
+    let flags =
+        format!("{REGRESSION} --set data.validation=0.2 --set eval.patience=1 --rounds 200");
+    run(&desk, &format!("{flags} --out run")).ok();
+    let of = |arguments: &str| {
+        desk.fl(&format!("predict {arguments} --data sites/east.csv"))
+            .ok()
+            .stdout
+    };
+    let last = |text: String| text.rsplit(',').next().unwrap().to_owned();
+    assert_ne!(of("run --best"), of("run"));
+    assert_eq!(last(of("run --best --client east")), last(of("run --best")));
+    serve(&desk, &flags, "served");
+    let model = files_under(&desk.path("states"), "safetensors").remove(0);
+    let own = model
+        .strip_prefix(desk.path(""))
+        .unwrap()
+        .with_file_name("");
+    assert_eq!(of(&format!("{} --best", own.display())), of("run --best"));
 }

@@ -56,7 +56,7 @@ fn sites_keep_their_names() {
         .ends(2, &["--client", "\"South\"", "\"North\""]);
     run(
         &desk,
-        "--out lossy --set local.lr=1e38 --set local.epochs=3 --set local.on_non_finite=drop",
+        "--out lossy --model mlp --set local.lr=1e30 --set local.epochs=3 --set local.on_non_finite=drop",
     )
     .ends(0, &["client 1 (\"East\") is dropped"]);
 

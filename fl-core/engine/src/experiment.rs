@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use fl_core::config::{Config, FileOrShare, Section, Settings, Value};
-use fl_core::data::{Partitioner, Source, TaskStream};
+use fl_core::data::{Labels, Partitioner, Source, TaskStream};
 use fl_core::runtime::{AnyAlgorithm, AnySelector};
 use fl_core::{
     Architecture, Catalog, Compressor, Error, Model, Objective, Registry, Result, Spec, Stream,
@@ -143,6 +143,9 @@ impl Experiment {
         }
         let measures = Selected::new(&experiment.eval, labelling.labels, &registry.metrics);
         experiment.measures = measures.map_err(|(key, cause)| experiment.error(key, cause))?;
+        if labelling.labels == Labels::Numbers && experiment.measures.by.name == "loss" {
+            experiment.measures.by.objective = experiment.to_table()["objective"].to_string();
+        }
         experiment.check_objective()?;
         experiment.check_combination()?;
         Ok(experiment)

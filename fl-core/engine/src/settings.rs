@@ -120,7 +120,7 @@ settings! {
         /// What is measured beside the loss and the accuracy, such as ["auc", "f1"].
         metrics: Option<Vec<String>> = None;
         /// The validation measure for the best model, stopping and tuning: "accuracy", "loss" or a
-        /// metric. By default the accuracy, and in regression the loss.
+        /// metric. By default the accuracy, and in regression "rmse".
         by: Option<String> = None;
         /// Ends the run after this many evaluations without a better one.
         patience: Option<usize> = None, at_least(1);

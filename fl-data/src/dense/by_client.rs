@@ -85,7 +85,13 @@ pub fn scale_unseen(samples: &mut Samples, path: &Path, saved: &Artifacts) -> Re
     let mut owners = std::mem::take(&mut samples.owners);
     if owners.of_row.is_empty() {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        (0..samples.len()).for_each(|_| owners.push(&name));
+        // Clients are named without what all their files' names share, as in `processed.va.data`.
+        let is_in_name = |client: &&String| format!(".{name}.").contains(&format!(".{client}."));
+        let name = match Vec::from_iter(scales.clients.iter().filter(is_in_name))[..] {
+            [client] => client,
+            _ => &*name,
+        };
+        (0..samples.len()).for_each(|_| owners.push(name));
     }
     let rows = Vec::from_iter(0..samples.len() as u32);
     scales.apply(samples, &rows, &owners, "new")

@@ -87,6 +87,19 @@ pub fn binarise(samples: &mut Samples, positive: &[ClassName]) -> Result<()> {
             no
         }
     };
+    let others = listed(
+        samples
+            .labels
+            .names
+            .list()
+            .iter()
+            .filter(|it| class(it) == no),
+    );
+    if !others.is_empty() {
+        samples
+            .notes
+            .add(format!("These labels count as negative: {others}."));
+    }
     let new: Vec<_> = samples.labels.names.list().iter().map(class).collect();
     for label in samples
         .labels
@@ -109,6 +122,27 @@ pub fn check_target(value: f32, kind: Labels) -> std::result::Result<f32, &'stat
         _ if !value.is_finite() => Err("is not finite as a 32-bit float"),
         _ => Ok(value),
     }
+}
+
+/// Doubts a target whose values are so large beside their spread that 32-bit floats blur them.
+pub fn doubt_targets(samples: &Samples) -> Option<String> {
+    let width = samples.target_names.len();
+    samples
+        .target_names
+        .iter()
+        .enumerate()
+        .find_map(|(column, name)| {
+            let values = || samples.targets.iter().skip(column).step_by(width).copied();
+            let (least, most) = (values().reduce(f32::min)?, values().reduce(f32::max)?);
+            let step = most.abs().max(least.abs()) * f32::EPSILON;
+            (most - least < 1000.0 * step && (most > least || step > 1.0)).then(|| {
+            format!(
+                "the target {} runs from {least} to {most}, where 32-bit floats are up to {step:e} \
+                 apart, so much of it is lost; subtract a constant from it.",
+                quoted(name)
+            )
+        })
+        })
 }
 
 impl Summary {

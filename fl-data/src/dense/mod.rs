@@ -23,7 +23,7 @@ pub use fit::{Missing, Scale};
 use fl_core::data::{Artifacts, Data, Owners};
 use fl_core::{ClientId, Error, Result, Stream};
 pub use labels::{Asked, ClassName, check_target};
-pub use samples::{Column, Samples, Values};
+pub use samples::{Column, Purpose, Samples, Values};
 pub use summary::Summary;
 
 use crate::holdout::{HeldOut, Plan, Withheld};
@@ -131,6 +131,11 @@ fn assemble(
         return Err(Error::reading(Fitted::ARTIFACT.as_ref(), cause));
     }
     fitted.renumber(&mut samples)?;
+    if samples.purpose == Purpose::Labelled
+        && let Some(doubt) = labels::doubt_targets(&samples)
+    {
+        samples.notes.warn(doubt);
+    }
     let mut artifacts = Artifacts::new();
     json::save(&mut artifacts, Fitted::ARTIFACT, &fitted)?;
     if let Some(statistics) = &fitted.label_statistics {

@@ -40,6 +40,25 @@ pub fn row_in_file(origins: &[[usize; 2]], row: usize) -> usize {
         .map_or(row, |[start, number]| number + row - start)
 }
 
+/// What rows are read for.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Purpose {
+    /// Training or scoring.
+    #[default]
+    Labelled,
+    /// The server's own use.
+    Server,
+    /// Prediction, which needs nothing but the inputs.
+    Prediction,
+}
+
+impl Purpose {
+    /// Whether a row may have no label, and then has [`PADDING`].
+    pub fn may_lack_labels(self) -> bool {
+        self != Self::Labelled
+    }
+}
+
 /// What readers append to: first the training files, then those for validation and testing.
 #[derive(Debug, Default)]
 pub struct Samples {
@@ -56,8 +75,7 @@ pub struct Samples {
     pub targets: Vec<f32>,
     /// Rows that do not follow the one before in a file, each with its number in its own.
     pub origins: Vec<[usize; 2]>,
-    /// Whether a row may have no label, and then has [`PADDING`].
-    pub may_lack_labels: bool,
+    pub purpose: Purpose,
     /// Empty if the files name no clients.
     pub owners: Tags,
     /// The same for the files of the test part, and of the validation part.
@@ -158,6 +176,7 @@ impl Samples {
                 of_row: take(&mut self.labels.of_row),
             },
             labelling: self.labelling,
+            purpose: self.purpose,
             target_names: self.target_names.clone(),
             targets: take(&mut self.targets),
             origins: std::mem::replace(&mut self.origins, vec![[0, next]]),

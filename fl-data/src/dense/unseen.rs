@@ -7,7 +7,9 @@ use fl_core::data::{Artifacts, Data, Dataset, PADDING};
 use fl_core::{Error, Result};
 
 use super::fit::Fitted;
-use super::{Augment, Dense, Reader, Samples, Scale, assemble, by_client, labels, owners_of};
+use super::{
+    Augment, Dense, Purpose, Reader, Samples, Scale, assemble, by_client, labels, owners_of,
+};
 use crate::json;
 use crate::notes::Notes;
 use crate::parts::{Part, Parts};
@@ -30,7 +32,7 @@ impl Dense {
         saved: &Artifacts,
     ) -> Result<Arc<dyn Dataset>> {
         Ok(Unseen::new(self, path, saved)?
-            .read(reader, false, None)?
+            .read(reader, Purpose::Labelled, None)?
             .train)
     }
 
@@ -42,7 +44,7 @@ impl Dense {
         saved: &Artifacts,
     ) -> Result<Arc<dyn Dataset>> {
         let data = Unseen::new(self, path, saved)?
-            .read(reader, true, None)?
+            .read(reader, Purpose::Server, None)?
             .train;
         let is_unlabelled = |&row: &usize| {
             let mut label = [0];
@@ -67,7 +69,7 @@ impl Dense {
             client,
             ..Unseen::new(self, path, saved)?
         };
-        let last = unseen.read(reader, true, Some(visit))?;
+        let last = unseen.read(reader, Purpose::Prediction, Some(visit))?;
         visit(last)
     }
 }
@@ -88,14 +90,14 @@ impl<'a> Unseen<'a> {
     fn read(
         &self,
         reader: &mut impl Reader,
-        may_lack_labels: bool,
+        purpose: Purpose,
         visit: Option<&mut dyn FnMut(Data) -> Result<()>>,
     ) -> Result<Data> {
         let mut samples = self.fitted.no_samples()?;
-        if self.fitted.labels.are_classes() {
+        if self.fitted.labels.are_classes() && self.dense.positive.is_none() {
             (self.fitted.classes.iter()).for_each(|class| _ = samples.labels.names.add(class));
         }
-        samples.may_lack_labels = may_lack_labels;
+        samples.purpose = purpose;
         // What is said of parts is about training on them.
         let own = reader.parts(self.path, &mut Notes::default())?;
         let paths = if own.test.is_empty() {

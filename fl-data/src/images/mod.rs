@@ -176,7 +176,7 @@ impl Reader for &Images {
         }
         let depth = pictures.first().map(|(names, _)| names.len());
         for (names, path) in &pictures {
-            if into.may_lack_labels && names.is_empty() && depth == Some(0) {
+            if into.purpose.may_lack_labels() && names.is_empty() && depth == Some(0) {
                 self.pictures.push(path, part, into)?;
                 into.push_unlabelled(1);
                 continue;

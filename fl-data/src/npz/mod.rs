@@ -203,7 +203,7 @@ impl Npz {
         const MISTAKE: &str = "scored a file's training arrays in place of its test or validation \
                                arrays";
         let notes = &mut into.notes;
-        let is_own = self.has_own(arrays, part, into.may_lack_labels, notes);
+        let is_own = self.has_own(arrays, part, into.purpose.may_lack_labels(), notes);
         let shown = part.name();
         if !(is_own && self.revision.corrects(MISTAKE, notes)) {
             part = Part::Train;
@@ -256,7 +256,7 @@ impl Npz {
         let open = || Arrays::open(path).map_err(in_file);
         let (mut inputs, mut labels, mut clients) = (open()?, open()?, open()?);
         let [x, y] = self.names(&inputs, part, into);
-        let y = (!into.may_lack_labels || inputs.has(&y)).then_some(y);
+        let y = (!into.purpose.may_lack_labels() || inputs.has(&y)).then_some(y);
         let key = self.client.as_deref().unwrap_or("client");
         let client = match part {
             Part::Train => inputs.find(key, part).or(self.client.as_deref()),

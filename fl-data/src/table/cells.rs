@@ -12,7 +12,7 @@ use super::number::{self, Decimal, Spelled};
 use super::rows::{Cell, Form, Rows};
 use super::tally::{self, FIXES, Tally};
 use super::{NodeList, Spelling, Table};
-use crate::dense::{Flush, Missing, Samples, check_target};
+use crate::dense::{Flush, Missing, Purpose, Samples, check_target};
 use crate::files::quoted;
 use crate::names::{self, canonical, composed, loose};
 use crate::parts::Part;
@@ -93,6 +93,7 @@ impl Cells<'_> {
         let (is_graph, is_bag) = (self.layout.find(Role::Id).is_some(), self.layout.is_bag());
 
         while rows.advance()? {
+            (0..rows.empty_before()).for_each(|_| self.into.skip_row());
             for (cell, column) in rows.cells().zip(located) {
                 let Some(column) = *column else { continue };
                 if quick
@@ -187,7 +188,7 @@ impl Cells<'_> {
                 self.into.labels.push(&label);
                 row.split.unwrap_or(NodeRole::Train)
             }
-            None if self.into.may_lack_labels => {
+            None if self.into.purpose.may_lack_labels() => {
                 self.into.push_unlabelled(1);
                 NodeRole::Unlabelled
             }
@@ -219,7 +220,9 @@ impl Cells<'_> {
         match (role, cell) {
             (Role::Ignored | Role::Private, _) => {}
             (_, Cell::Other(kind)) => Err(format!("is {kind}; add the column to data.ignore"))?,
-            (Role::Client, Cell::Text(b"") | Cell::Missing) => {
+            (Role::Client, Cell::Text(b"") | Cell::Missing)
+                if self.into.purpose != Purpose::Prediction =>
+            {
                 Err("names no client; fill it in, or set data.client or data.ignore")?;
             }
             (Role::Client, _) => row.client = Some(self.text(cell)?.into_owned()),
@@ -232,7 +235,7 @@ impl Cells<'_> {
                 row.inputs[slot..][..BUCKETS].copy_from_slice(&counts.map(f32::from));
             }
             (Role::Label, _)
-                if (is_graph || self.into.may_lack_labels) && self.is_missing(cell) => {}
+                if (is_graph || self.into.purpose.may_lack_labels()) && self.is_missing(cell) => {}
             _ if self.is_missing(cell) => self.missing(column, row)?,
             (Role::Label, _) if !self.into.labelling.labels.are_classes() => {
                 row.targets[column] = self.target(cell)?;

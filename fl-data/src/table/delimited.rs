@@ -107,6 +107,10 @@ impl<R: Read> Rows for Delimited<'_, R> {
         }
     }
 
+    fn empty_before(&self) -> usize {
+        self.records.empty_before
+    }
+
     fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
         self.records.cells().map(Cell::Text)
     }

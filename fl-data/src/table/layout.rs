@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rows::Form;
 use super::{ColumnKey, NodeColumns, Table};
-use crate::dense::Missing;
+use crate::dense::{Missing, Purpose};
 use crate::files::{listed, quoted};
 use crate::notes::Notes;
 use crate::parts::Part;
@@ -356,13 +356,13 @@ impl Layout {
         header: Option<&[String]>,
         columns: usize,
         part: Part,
-        may_lack_labels: bool,
+        purpose: Purpose,
     ) -> Result<Vec<Option<usize>>> {
         let training = part == Part::Train;
         let all = 0..self.columns.len();
         let needed = |&column: &usize| match self.columns[column].1 {
             Role::Client => training,
-            Role::Label => !may_lack_labels,
+            Role::Label => !purpose.may_lack_labels(),
             role => !matches!(role, Role::Ignored | Role::Private),
         };
         let Some(header) = header.filter(|_| self.named) else {
@@ -375,6 +375,16 @@ impl Layout {
                 labels,
             ];
             let fits = |it: &Vec<usize>| columns + it.len() == all.len() && !it.iter().any(needed);
+            if purpose == Purpose::Prediction
+                && !client.is_empty()
+                && fits(&choices[1])
+                && fits(&choices[3])
+            {
+                return Err(Error::input(
+                    "it has no header and is a column short, which may be the client's or the label's; \
+                     keep both, with the one left empty, or neither",
+                ));
+            }
             let Some(lacking) = choices.into_iter().find(fits) else {
                 return Err(Error::input(format!(
                     "it has {columns} columns, but the first training file has {}; see \
@@ -390,7 +400,7 @@ impl Layout {
         for name in &number_repeats(header) {
             let column = (exact.get(name).copied()).or_else(|| position(self.names(), name));
             let column = column.filter(|&column| !std::mem::replace(&mut found[column], true));
-            if column.is_none() && !is_unnamed(name) {
+            if column.is_none() && !is_unnamed(name) && purpose != Purpose::Prediction {
                 private = private.checked_sub(1).ok_or_else(|| {
                     Error::input(format!(
                         "the first training file has no column {}, only {}",
@@ -409,7 +419,7 @@ impl Layout {
                 match self.columns[column].1 {
                     Role::Label if !training =>
                         "only rows with labels can be scored, and a \
-                                                 fraction for data.test holds some out",
+                                                 fraction for data.test holds some out; `fl predict` needs none",
                     Role::Label => "see data.label",
                     _ => "add it there, or to data.ignore",
                 }

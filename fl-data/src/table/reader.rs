@@ -7,7 +7,7 @@ use fl_core::data::Data;
 use fl_core::{Error, Result};
 
 use super::cells::{Cells, Seen};
-use super::layout::{Layout, Role};
+use super::layout::{Layout, Role, is_unnamed};
 use super::libsvm::{self, Sparse};
 use super::number::Decimal;
 use super::parquet::{self, Parquet};
@@ -15,7 +15,7 @@ use super::records::Sampled;
 use super::rows::{Form, Row, Rows};
 use super::sniff::HEADER_MISSED;
 use super::{ColumnKey, NodeColumns, Table, delimited, tally, workbook};
-use crate::dense::{Column, Flush, Missing, Reader, Samples};
+use crate::dense::{Column, Flush, Missing, Purpose, Reader, Samples};
 use crate::files::{self, listed, quoted};
 use crate::json;
 use crate::names::{self, Names};
@@ -240,13 +240,17 @@ impl<'a> Tables<'a> {
             }
         }
         name_targets(layout, into)?;
-        let located = layout.locate(
-            form.header.take().as_deref(),
-            form.columns,
-            file.part,
-            into.may_lack_labels,
-        );
+        let header = form.header.take();
+        let located = layout.locate(header.as_deref(), form.columns, file.part, into.purpose);
         let (located, is_headed) = (located.map_err(within)?, layout.named);
+        let others = (header.iter().flatten().zip(&located))
+            .filter(|it| it.1.is_none() && !is_unnamed(it.0));
+        let others = listed(others.map(|it| it.0));
+        if into.purpose == Purpose::Prediction && !others.is_empty() {
+            into.notes.add(format!(
+                "Left out {others}, which the model was not trained on."
+            ));
+        }
         (self.seen.tallies).resize_with(layout.columns.len(), Default::default);
         let (before, classes) = (into.len(), into.labels.names.list().len());
         let cells = Cells {

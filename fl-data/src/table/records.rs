@@ -92,6 +92,8 @@ pub struct Records<R> {
     reader: csv::Reader<io::Chain<R, &'static [u8]>>,
     record: ByteRecord,
     spaced: bool,
+    /// The records of several empty fields that came just before this one.
+    pub empty_before: usize,
     skipped: usize,
 }
 
@@ -106,17 +108,22 @@ impl<R: Read> Records<R> {
         Self {
             reader,
             record: ByteRecord::new(),
+            empty_before: 0,
             spaced: delimiter == b' ',
             skipped,
         }
     }
 
     pub fn next(&mut self) -> csv::Result<Next> {
+        self.empty_before = 0;
         while self.reader.read_byte_record(&mut self.record)? {
             match self.record.as_slice() {
                 b"\0" => break,
                 bytes if bytes.ends_with(END) => return Ok(Next::Unclosed),
-                bytes if bytes.trim_ascii().is_empty() => continue,
+                bytes if bytes.trim_ascii().is_empty() => {
+                    self.empty_before += usize::from(self.record.len() > 1 && !self.spaced);
+                    continue;
+                }
                 _ if self.spaced => {
                     // A run of spaces is one delimiter.
                     self.record = self.record.iter().filter(|it| !it.is_empty()).collect();

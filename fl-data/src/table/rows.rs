@@ -54,6 +54,11 @@ pub trait Rows {
     /// Moves to the next row, if there is one.
     fn advance(&mut self) -> Result<bool>;
 
+    /// The rows of empty cells that were passed over just before this one. A blank line is none.
+    fn empty_before(&self) -> usize {
+        0
+    }
+
     /// The row's cells: at least one for each column.
     fn cells(&self) -> impl Iterator<Item = Cell<'_>>;
 

@@ -9,7 +9,7 @@ use fl_core::{ClientId, Error, Result, Stream};
 use super::layout::{Layout, Role, is_unnamed};
 use super::reader::Tables;
 use super::{Csv, Table, number};
-use crate::dense::{Doubts, Summary};
+use crate::dense::{Doubts, Purpose, Summary};
 use crate::files::{in_full, quoted};
 use crate::parts::Part;
 use crate::{json, names};
@@ -131,7 +131,7 @@ fn align(first: &mut Layout, layout: &Layout, summary: &mut Summary) -> Result<(
         layout.named.then_some(&names),
         names.len(),
         Part::Train,
-        false,
+        Purpose::Labelled,
     )?;
     let mut places = Vec::new();
     for ((name, theirs), column) in layout.columns.iter().zip(located) {

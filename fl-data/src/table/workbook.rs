@@ -26,6 +26,7 @@ pub struct Sheet {
     /// The rows of `cells` that are still to come, and the one at hand.
     rows: std::vec::IntoIter<usize>,
     row: usize,
+    empty_before: usize,
     columns: usize,
 }
 
@@ -180,8 +181,9 @@ pub fn open(
     let sheet = Sheet {
         place,
         cells,
+        row: top.above().checked_sub(1).map_or(0, |last| rows[last]),
         rows: rows.split_off(top.above()).into_iter(),
-        row: 0,
+        empty_before: 0,
         columns: top.columns,
     };
     let form = Form {
@@ -198,12 +200,16 @@ impl Rows for Sheet {
         let Some(row) = self.rows.next() else {
             return Ok(false);
         };
-        self.row = row;
+        (self.empty_before, self.row) = (row.saturating_sub(self.row + 1), row);
         if !is_blank(&self.cells[row][self.columns..]) {
             let cause = format!("this row has cells beyond the {} columns", self.columns);
             return Err(Error::input(cause).at(self.place()));
         }
         Ok(true)
+    }
+
+    fn empty_before(&self) -> usize {
+        self.empty_before
     }
 
     fn cells(&self) -> impl Iterator<Item = Cell<'_>> {

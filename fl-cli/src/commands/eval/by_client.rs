@@ -103,7 +103,7 @@ pub fn add(
         report.add(
             &format!("mean_{name}"),
             mean,
-            mean.map_or("undefined".into(), |it| format!("{it:.4}")),
+            mean.map_or("undefined".into(), crate::closing::number),
         );
     }
     report.fields.insert("clients".into(), clients.into());

@@ -24,6 +24,9 @@ pub struct Eval {
     /// Score this file, in the format of the run's data, in place of the test data
     #[arg(long, value_name = "FILE", alias = "test")]
     data: Option<PathBuf>,
+    /// How that file differs in form from the run's, as in `--set data.decimal=,`; can be repeated
+    #[arg(long, value_name = "data.KEY=VALUE", requires = "data")]
+    set: Vec<String>,
     /// Score this task alone, counted from 0 [default: each in turn]
     #[arg(long, value_name = "T")]
     task: Option<usize>,
@@ -70,6 +73,7 @@ impl Eval {
             return Err(Error::input(cause).at(self.dir.display()));
         }
         let count = saved.model().classes().len();
+        let saved = saved.reading_with(&self.set, registry)?;
         check_task(&saved, self.task)?;
         self.chosen = self.which.client(&saved)?;
         let is_personal = self.chosen.is_some() || self.by_client && self.which.width.is_none();

@@ -39,7 +39,7 @@ impl Report {
         for (name, value) in [&loss].into_iter().chain(&measured.metrics) {
             let shown = value.as_ref().map_or_else(
                 |cause| format!("undefined: {cause}"),
-                |it| format!("{it:.4}"),
+                |it| crate::closing::number(*it),
             );
             self.add(
                 &format!("{prefix}{name}"),

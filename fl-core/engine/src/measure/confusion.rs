@@ -93,8 +93,7 @@ impl Confusion {
             format!(
                 "the test accuracy, {:.2}%, is little or no better than the {:.2}% of always giving the \
                  commonest class, {:?}. Of the {} rows of {:?}, {} were found (recall {:.2}), and the \
-                 balanced accuracy is {balanced:.3}. Go by eval.metrics = [\"auc\", \"recall\"], and \
-                 see objective.class_weights",
+                 balanced accuracy is {balanced:.3}",
                 100.0 * accuracy,
                 100.0 * share,
                 self.classes[commonest],

@@ -18,6 +18,9 @@ pub struct Criterion {
     pub lower_is_better: bool,
     /// See [`Metric::is_percent`].
     pub percent: bool,
+    /// If it is a regression's loss, the keys of that objective.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub objective: String,
 }
 
 impl Default for Criterion {
@@ -26,6 +29,7 @@ impl Default for Criterion {
             name: "accuracy".into(),
             lower_is_better: false,
             percent: true,
+            objective: String::new(),
         }
     }
 }
@@ -44,18 +48,18 @@ impl Selected {
         labels: Labels,
         catalog: &Catalog<dyn Metric>,
     ) -> Result<Self, (&'static str, Error)> {
+        let suits = |name: &&str| catalog.get(name).is_ok_and(|it| it.takes(labels));
+        let suited = || catalog.listings().map(|it| &*it.name).filter(suits);
         let unsuited = |name: &str| {
-            let suits = |name: &&str| catalog.get(name).is_ok_and(|it| it.takes(labels));
-            let others = Vec::from_iter(catalog.listings().map(|it| &*it.name).filter(suits));
             Error::input(format!(
                 "{name:?} has no meaning for this objective, whose labels are {labels}; these have: {}",
-                others.join(", ")
+                Vec::from_iter(suited()).join(", ")
             ))
         };
-        let by = eval.by.as_deref().unwrap_or(if labels == Labels::Numbers {
-            "loss"
-        } else {
-            "accuracy"
+        // A regression's loss is its objective's own, so runs could not be compared by it.
+        let by = eval.by.as_deref().unwrap_or_else(|| match labels {
+            Labels::Numbers => suited().next().unwrap_or("loss"),
+            _ => "accuracy",
         });
         let named = eval
             .metrics
@@ -83,6 +87,7 @@ impl Selected {
             name: by.into(),
             lower_is_better,
             percent,
+            objective: String::new(),
         };
         Ok(Self {
             metrics: metrics.into(),

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use fl_core::runtime::{AnyServer, CohortBackend, EVALUATE, ErasedMessage};
+use fl_core::runtime::{CohortBackend, EVALUATE, ErasedMessage};
 use fl_core::{ClientId, Params, Result, Round, message};
 
 use super::cohort::EngineCohort;
 use super::recorder::Recorder;
-use super::{RoundRunner, client_scoring};
+use super::{Progress, RoundRunner, client_scoring};
 use crate::folder::manifest::{Keeper, REVISION};
-use crate::folder::{CONFIG, MANIFEST, MODEL};
+use crate::folder::{BEST, CONFIG, MANIFEST, MODEL};
 use crate::transport::Job;
 use crate::{Host, Manifest, RunFolder};
 
@@ -17,14 +17,14 @@ use crate::{Host, Manifest, RunFolder};
 pub(crate) const KEEP: &str = "fl/keep";
 
 message! {
-    /// The last global model, the client's name, and whether it is scored by a rule of the algorithm's.
-    pub(crate) struct KeepRequest { global: Params, name: Vec<u8>, own_rule: bool }
+    /// The last global model, the best if it is the client's too, the client's name, and whether it is scored by a rule of the algorithm's.
+    pub(crate) struct KeepRequest { global: Params, best: Option<Params>, name: Vec<u8>, own_rule: bool }
 }
 
 /// Has the nodes keep what the coordinator cannot have: personal models, and what their own files
 /// are read with.
-pub(super) fn ask(runner: &mut RoundRunner, server: &dyn AnyServer, round: Round) -> Result<()> {
-    let host = runner.host.clone();
+pub(super) fn ask(runner: &mut RoundRunner, end: &Progress, round: Round) -> Result<()> {
+    let (host, server) = (runner.host.clone(), &*end.server);
     let own_rule = client_scoring(&host, server)?.0 != EVALUATE;
     let has_models = if own_rule {
         host.clients_keep_models()
@@ -37,6 +37,9 @@ pub(super) fn ask(runner: &mut RoundRunner, server: &dyn AnyServer, round: Round
     let request = |client| KeepRequest {
         global: host.or_initial(server.global()).clone(),
         name: host.federation.name(client).unwrap_or_default().into(),
+        best: (end.standing.as_ref())
+            .and_then(|it| it.best()?.model.clone())
+            .filter(|_| !host.has_personal_models()),
         own_rule,
     };
     let (members, mut unlogged) = (
@@ -87,6 +90,9 @@ fn write(host: &Host, job: Job, client: ClientId, path: &Path) -> Result<()> {
     let folder = RunFolder::replace(path)?;
     (artifacts.iter()).try_for_each(|(name, bytes)| folder.write_artifact(name, bytes))?;
     folder.write(MODEL, &model.to_safetensors())?;
+    if let Some(best) = &request.best {
+        folder.write(BEST, &best.to_safetensors())?;
+    }
     folder.write_json(MANIFEST, &manifest)?;
     folder.write(CONFIG, manifest.config.as_bytes())
 }

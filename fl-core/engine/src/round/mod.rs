@@ -151,7 +151,7 @@ impl RoundRunner {
         let scores = recorder.contributions();
         experiment.selector.observe(&mut selector, &scores)?;
 
-        let mut standing = before.standing.clone();
+        let mut standing = before.standing.as_ref().map(Standing::going_on);
         let last = round.number().is_multiple_of(experiment.top.rounds);
         if last || round.number().is_multiple_of(experiment.eval.every) {
             let started = Instant::now();
@@ -169,7 +169,7 @@ impl RoundRunner {
             standing,
         };
         if after.is_over(&host) && self.participation.is_remote() {
-            keep::ask(self, &*after.server, round)?;
+            keep::ask(self, &after, round)?;
         }
         Ok((after, record, clients))
     }

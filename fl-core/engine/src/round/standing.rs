@@ -10,7 +10,9 @@ use crate::{Confusion, Host};
 /// What is kept of the evaluations so far.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Standing {
-    pub best: Option<Leader>,
+    best: Option<Leader>,
+    /// A better one of the last round, which `eval.every` would pass over if the run were extended.
+    closing: Option<Leader>,
     /// The evaluations since the best.
     since: usize,
     /// That of the last evaluation.
@@ -28,6 +30,18 @@ pub(crate) struct Leader {
 }
 
 impl Standing {
+    pub fn best(&self) -> Option<&Leader> {
+        self.closing.as_ref().or(self.best.as_ref())
+    }
+
+    /// As it is once a further round has begun.
+    pub fn going_on(&self) -> Self {
+        Self {
+            closing: None,
+            ..self.clone()
+        }
+    }
+
     /// Takes in an evaluation of `global`.
     pub(super) fn note(&mut self, host: &Host, recorder: &Recorder, global: &Params) {
         let (record, by) = (&recorder.record, host.experiment.criterion());
@@ -51,20 +65,20 @@ impl Standing {
                 best.value >= value
             }
         };
-        if self.best.as_ref().is_some_and(holds) {
-            self.since += 1;
-            return;
-        }
         let (round, model) = (record.round, is_trained.then(|| global.clone()));
-        (self.best, self.since) = (
-            Some(Leader {
-                round,
-                by: key,
-                value,
-                model,
-            }),
-            0,
-        );
+        let better = (!self.best.as_ref().is_some_and(holds)).then_some(Leader {
+            round,
+            by: key,
+            value,
+            model,
+        });
+        if round == host.rounds() && !round.is_multiple_of(host.experiment.eval.every) {
+            self.closing = better;
+        } else if better.is_some() {
+            (self.best, self.since) = (better, 0);
+        } else {
+            self.since += 1;
+        }
     }
 
     /// Whether `eval.patience` has run out.

@@ -175,15 +175,15 @@ impl Run {
             &self.runner.host,
             self.progress.standing.clone().unwrap_or_default(),
         );
-        if let Some(model) = standing.best.as_ref().and_then(|it| it.model.as_ref()) {
+        if let Some(model) = standing.best().and_then(|it| it.model.as_ref()) {
             self.folder.write(BEST, &model.to_safetensors())?;
             artifacts.push(BEST.into());
         }
         let summary = Summary {
             by: Some(host.experiment.criterion().clone()).filter(|it| *it != Criterion::default()),
-            best: (standing.best).map(|it| Best {
+            best: standing.best().map(|it| Best {
                 round: it.round,
-                by: it.by,
+                by: it.by.clone(),
                 ..Best::default()
             }),
             stopped_early: self.progress.has_stopped_early(host),
@@ -212,7 +212,14 @@ impl Run {
                 "the model still has its starting weights; {dropped} replies were dropped"
             );
         } else if let Some(doubt) = summary.confusion_matrix.as_ref().and_then(|it| it.doubt()) {
-            tracing::warn!("{doubt}");
+            let is_aware =
+                host.experiment.objective.is_some() && !host.experiment.measures.metrics.is_empty();
+            let advice = if is_aware {
+                ""
+            } else {
+                r#"; see eval.metrics, such as ["auc", "recall"], and objective.class_weights"#
+            };
+            tracing::warn!("{doubt}{advice}");
         }
         summary
             .notes

@@ -235,7 +235,15 @@ impl Run {
             options,
             served,
         )?;
-        if rounds.is_some() {
+        let has_stopped =
+            (run.progress.standing.as_ref()).is_some_and(|it| it.is_over(&run.runner.host));
+        if has_stopped && rounds.is_some_and(|it| it != stored.top.rounds) {
+            let done = run.progress.rounds;
+            let cause = format!(
+                "eval.patience ran out after round {done}, so more rounds would change nothing"
+            );
+            return Err(Error::input(cause).at("--rounds"));
+        } else if rounds.is_some() {
             let config = run.runner.host.experiment.to_toml();
             run.folder.write(CONFIG, config.as_bytes())?;
         }

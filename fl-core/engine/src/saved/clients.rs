@@ -80,13 +80,6 @@ impl SavedRun {
         let (device, stop) = (&self.options.device, self.options.stop.clone());
         let host = Host::new(experiment, self.federation()?, model, device, stop)?;
         let summary = self.folder.summary()?.unwrap_or_default();
-        if let Some(best) = summary
-            .best
-            .filter(|it| self.is_best && it.round < summary.rounds)
-            && host.has_personal_models()
-        {
-            return Err(Error::input(super::only_last(best.round)).at(self.folder.path().display()));
-        }
         let rounds = if summary.stopped_early {
             summary.rounds
         } else {
@@ -99,8 +92,19 @@ impl SavedRun {
             ));
         };
         let server = self.experiment.algorithm.restore(&checkpoint.server)?;
+        let scoring = match client_scoring(&host, &*server)? {
+            (EVALUATE, _) => (EVALUATE, ErasedMessage::new(self.global.clone())),
+            own => own,
+        };
+        if let Some(best) = summary
+            .best
+            .filter(|it| self.is_best && it.round < summary.rounds)
+            && (host.has_personal_models() || scoring.0 != EVALUATE)
+        {
+            return Err(Error::input(super::only_last(best.round)).at(self.folder.path().display()));
+        }
         Ok(SavedClients {
-            scoring: client_scoring(&host, &*server)?,
+            scoring,
             host: Arc::new(host),
             states: checkpoint.states,
             global: self.global.clone(),

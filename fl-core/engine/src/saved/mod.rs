@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use clients::SavedClients;
-use fl_core::data::{Artifacts, Dataset, Rows};
+use fl_core::data::{Artifacts, Dataset, Rows, Source};
 use fl_core::{
     ClientId, Error, Local, Model, NormStatistics, Params, Registry, Result, Score, Spec,
 };
@@ -46,6 +46,8 @@ pub struct SavedRun {
     folder: RunFolder,
     manifest: Manifest,
     experiment: Experiment,
+    /// What reads new files.
+    reader: Arc<dyn Source>,
     model: Model,
     global: Params,
     /// Whether that is the best model, and not the last.
@@ -86,6 +88,7 @@ impl SavedRun {
         Ok(Self {
             global: read_params(&folder.file(MODEL), &model)?,
             is_best: false,
+            reader: experiment.source.clone(),
             options: options.clone(),
             folder,
             manifest,
@@ -99,23 +102,38 @@ impl SavedRun {
     pub fn at_best(self) -> Result<Self> {
         let best = self.folder.summary()?.and_then(|it| it.best);
         let cause = match best {
+            _ if self.folder.file(BEST).exists() => String::new(),
             _ if self.manifest.client.is_some() => {
-                "a node keeps only the last round's model".into()
+                "this node has no best model: that takes validation data, and one model for all clients".into()
             }
             None => "this run kept no best model, which takes validation data and no tasks".into(),
-            Some(best) if best.by.starts_with("personal") && !self.folder.file(BEST).exists() => {
-                only_last(best.round)
-            }
-            Some(_) => {
-                let global = read_params(&self.folder.file(BEST), &self.model)?;
-                return Ok(Self {
-                    global,
-                    is_best: true,
-                    ..self
-                });
-            }
+            Some(best) if best.by.starts_with("personal") => only_last(best.round),
+            Some(_) => format!("{}; `fl resume` restores it", damage(&self.folder.file(BEST))),
         };
-        Err(Error::input(cause).at(self.folder.path().display()))
+        if !cause.is_empty() {
+            return Err(Error::input(cause).at(self.folder.path().display()));
+        }
+        let global = read_params(&self.folder.file(BEST), &self.model)?;
+        Ok(Self {
+            global,
+            is_best: true,
+            ..self
+        })
+    }
+
+    /// The run with other keys of `[data]` for new files, each as `data.KEY=VALUE`.
+    pub fn reading_with(mut self, assignments: &[String], registry: &Registry) -> Result<Self> {
+        let mut config = self.folder.config()?;
+        for assignment in assignments {
+            if !assignment.trim_start().starts_with("data.") {
+                let cause =
+                    "only keys of [data] can change, such as data.delimiter or data.decimal";
+                return Err(Error::input(cause).at(format!("--set {assignment}")));
+            }
+            config.assign(assignment)?;
+        }
+        self.reader = as_begun(&config, self.manifest.revision, registry)?.source;
+        Ok(self)
     }
 
     /// The experiment.
@@ -190,7 +208,7 @@ impl SavedRun {
 
     /// Reads a new file, prepared as the training rows were.
     fn unseen(&self, path: &Path) -> Result<Arc<dyn Dataset>> {
-        let data = (self.experiment.source).load_unseen(path, &self.artifacts()?)?;
+        let data = self.reader.load_unseen(path, &self.artifacts()?)?;
         check_unseen(path, data, &self.manifest.schema)
     }
 

@@ -91,7 +91,8 @@ impl SavedRun {
                 visit,
             )
         };
-        (experiment.source).read_unseen(path, &self.artifacts()?, owner, &mut each)
+        self.reader
+            .read_unseen(path, &self.artifacts()?, owner, &mut each)
     }
 
     /// Gives `visit` the predictions for the run's test rows in `task`. Clients' models get each
