@@ -28,6 +28,7 @@ pub fn registry() -> Registry {
     let mut registry = Registry::default();
     fl_data::register(&mut registry);
     fl_models::register(&mut registry);
+    fl_pretrained::register(&mut registry);
     fl_algos::register(&mut registry);
     fl_engine::register(&mut registry);
     registry

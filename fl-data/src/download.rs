@@ -9,7 +9,10 @@ use std::time::Duration;
 use fl_core::{Error, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use sha2::{Digest, Sha256};
+use ureq::RequestBuilder;
+use ureq::config::RedirectAuthHeaders;
 use ureq::tls::{RootCerts, TlsConfig};
+use ureq::typestate::WithoutBody;
 
 use crate::files;
 
@@ -47,7 +50,9 @@ impl Checksum<'_> {
             }
             Self::Sha256(wanted) => {
                 let mut hasher = Sha256::new();
-                feed(files::open(path)?, |bytes| hasher.update(bytes))?;
+                feed(files::open(path)?.take(LARGEST), |bytes| {
+                    hasher.update(bytes)
+                })?;
                 compare(&hasher.finalize(), wanted)
             }
             Self::Texts(members) => (members.iter()).try_for_each(|(name, wanted)| {
@@ -57,7 +62,7 @@ impl Checksum<'_> {
     }
 }
 
-fn compare(digest: &[u8], wanted: &str) -> Result<()> {
+pub(crate) fn compare(digest: &[u8], wanted: &str) -> Result<()> {
     let found: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
     let differs = || Error::input(format!("its checksum is {found}, not {wanted}"));
     (found == wanted).then_some(()).ok_or_else(differs)
@@ -84,8 +89,7 @@ fn hash_text(archive: &Path, name: &str) -> Result<Vec<u8>> {
     Ok(hasher.finalize().to_vec())
 }
 
-fn feed(reader: impl BufRead, mut hash: impl FnMut(&[u8])) -> Result<()> {
-    let mut reader = reader.take(LARGEST);
+pub(crate) fn feed(mut reader: impl BufRead, mut hash: impl FnMut(&[u8])) -> Result<()> {
     loop {
         let bytes = reader.fill_buf().map_err(files::damaged)?;
         let count = bytes.len();
@@ -111,7 +115,10 @@ pub fn download(url: &str, checksum: Checksum, folder: &Path) -> Result<()> {
             .tempdir_in(folder);
         let scratch = scratch.map_err(writing)?;
         let fetched = scratch.path().join(name);
-        fetch_patiently(url, name, &fetched).map_err(Error::input)?;
+        patiently(url, || {
+            fetch(agent(true).get(url), name, (&fetched, LARGEST))
+        })
+        .map_err(Error::input)?;
         checksum.check(&fetched)?;
         match name.ends_with(".tar.gz") || name.ends_with(".tgz") {
             true => unpack(&fetched, folder),
@@ -146,19 +153,26 @@ fn may_pass(failure: &ureq::Error) -> bool {
     }
 }
 
-fn fetch_patiently(url: &str, name: &str, to: &Path) -> Result<(), ureq::Error> {
+/// Tries `attempt` on what `shown` names again, while its failure may pass.
+pub(crate) fn patiently<T>(
+    shown: &str,
+    attempt: impl Fn() -> Result<T, ureq::Error>,
+) -> Result<T, ureq::Error> {
     for pause in PAUSES {
-        match fetch(url, name, to) {
-            Err(failure) if may_pass(&failure) => tracing::info!("{url}: {failure}; trying again"),
+        match attempt() {
+            Err(failure) if may_pass(&failure) => {
+                tracing::info!("{shown}: {failure}; trying again")
+            }
             ended => return ended,
         }
         std::thread::sleep(pause);
     }
-    fetch(url, name, to)
+    attempt()
 }
 
-/// The proxy, HTTP or SOCKS, is the one that the environment names.
-fn fetch(url: &str, name: &str, to: &Path) -> Result<(), ureq::Error> {
+/// The proxy, HTTP or SOCKS, is the one that the environment names. Credentials follow a redirect only
+/// within their host.
+pub(crate) fn agent(follows_redirects: bool) -> ureq::Agent {
     // ring lacks post-quantum key exchange, which public files with known checksums do not need.
     // gRPC builds it anyway, and the other provider takes a minute to compile.
     #[allow(deprecated)]
@@ -171,14 +185,31 @@ fn fetch(url: &str, name: &str, to: &Path) -> Result<(), ureq::Error> {
         .timeout_resolve(Some(PATIENCE))
         .timeout_connect(Some(PATIENCE))
         .timeout_per_read(Some(PATIENCE));
-    let body = config.build().new_agent().get(url).call()?.into_body();
+    let config = config.redirect_auth_headers(RedirectAuthHeaders::SameHost);
+    config
+        .max_redirects(if follows_redirects { 10 } else { 0 })
+        .build()
+        .new_agent()
+}
+
+/// Writes the answer to `request`, which is for the file `name`, to a path, up to a number of bytes.
+pub(crate) fn fetch(
+    request: RequestBuilder<WithoutBody>,
+    name: &str,
+    (to, most): (&Path, u64),
+) -> Result<(), ureq::Error> {
+    let url = request
+        .uri_ref()
+        .map(ToString::to_string)
+        .unwrap_or_default();
+    let body = request.call()?.into_body();
     tracing::info!("downloading {url}");
     let template = "{msg} {wide_bar} {bytes} of {total_bytes}, {eta} left";
     let style = ProgressStyle::with_template(template).map_err(io::Error::other)?;
     let bar = ProgressBar::new(body.content_length().unwrap_or(0));
     let bar = bar.with_style(style).with_message(name.to_owned());
     let mut file = File::create(to)?;
-    let mut body = bar.wrap_read(body.into_reader().take(LARGEST));
+    let mut body = bar.wrap_read(body.into_reader().take(most));
     let copied = io::copy(&mut body, &mut file);
     bar.finish_and_clear();
     copied?;

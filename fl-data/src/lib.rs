@@ -8,6 +8,7 @@ mod download;
 mod files;
 mod graph;
 mod holdout;
+mod hub;
 mod images;
 mod json;
 mod leaf;
@@ -29,6 +30,8 @@ mod text;
 pub use download::{Checksum, download};
 use fl_core::Registry;
 use fl_core::config::Settings;
+#[doc(hidden)]
+pub use hub::Repository;
 pub use partition::partition_json;
 use partition::{ByLabel, Dirichlet, Labels, Shards};
 pub use text::{Vocabulary, bleu, words};

@@ -5,6 +5,7 @@
 
 mod convnet;
 mod graph;
+mod lstm;
 mod pfl;
 mod plain;
 mod resnet;
@@ -12,6 +13,7 @@ mod transformer;
 
 use convnet::Convnet;
 use graph::{Gcn, Sage};
+use lstm::Lstm;
 use pfl::PflCnn;
 use plain::{Alexnet, Cnn, Lenet, Linear, Mlp};
 use resnet::Resnet18;
@@ -33,6 +35,7 @@ pub fn register(registry: &mut Registry) {
     registry.models.add::<Resnet18>("resnet18");
     registry.models.add::<Alexnet>("alexnet");
     registry.models.add::<Transformer>("transformer");
+    registry.models.add::<Lstm>("lstm");
     registry.models.add::<Gcn>("gcn");
     registry.models.add::<Sage>("sage");
 }

@@ -1,5 +1,5 @@
 use burn::module::Module;
-use burn::tensor::{Int, Tensor};
+use burn::tensor::Tensor;
 use fl_core::nn::{Axis, Dense, Dropout, Embedding, LayerNorm, Pass, causal_attention, gelu};
 use fl_core::{Architecture, Error, Model, Network, Result, Spec, settings};
 
@@ -56,6 +56,7 @@ impl Architecture for Transformer {
             heads: spec.heads(&width),
             dropout: Dropout::new(self.dropout),
             attention_heads: self.heads,
+            length,
         };
         Model::new(spec, move |_| net.clone())
     }
@@ -72,15 +73,14 @@ struct Net {
     heads: Vec<Dense>,
     dropout: Dropout,
     attention_heads: usize,
+    length: usize,
 }
 
 impl Network for Net {
     fn features(&self, tokens: Tensor<2>, pass: &mut Pass) -> Tensor<2> {
-        let [rows, length] = tokens.dims();
-        let positions = Tensor::<1, Int>::arange(0..length as i64, &pass.device().burn());
-        let positions = positions.float().unsqueeze::<2>().repeat_dim(0, rows);
+        let shape @ [_, length] = tokens.dims();
         let embedded =
-            self.embeddings[0].forward(tokens, pass) + self.embeddings[1].forward(positions, pass);
+            self.embeddings[0].forward(tokens, pass) + self.embeddings[1].of_positions(shape, pass);
         let mut x = self
             .dropout
             .forward(self.norms[0].forward(embedded, pass), pass);
@@ -109,5 +109,9 @@ impl Network for Net {
 
     fn logits(&self, features: Tensor<2>, pass: &mut Pass) -> Tensor<2> {
         self.heads[pass.task()].forward(features, pass)
+    }
+
+    fn context(&self) -> Option<usize> {
+        Some(self.length)
     }
 }

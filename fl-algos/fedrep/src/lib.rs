@@ -41,6 +41,10 @@ impl Algorithm for FedRep {
             return Err(Error::input(
                 "fedrep shares the layers before the head, and this model has none; use one with a hidden layer",
             ));
+        } else if x.entries().iter().all(is_trunk) {
+            return Err(Error::input(
+                "fedrep keeps a head with each client, and this model trains none",
+            ));
         }
         Ok(RepServer { x, weighting })
     }

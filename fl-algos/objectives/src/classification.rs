@@ -8,10 +8,9 @@ use fl_core::burn::tensor::activation::log_softmax;
 use fl_core::config::{Setting, Value};
 use fl_core::data::{LabelStatistics, Labelling, Labels};
 use fl_core::model::CrossEntropy;
+use fl_core::nn::Constant;
 use fl_core::{Batch, Error, Loss, Objective, Result, Spec, settings};
 use serde::{Deserialize, Serialize};
-
-use crate::constant::Constant;
 
 /// The least and the greatest weight other than 0. Beyond them, sums of 32-bit floats lose terms.
 const WEIGHTS: std::ops::RangeInclusive<f64> = 1e-9..=1e9;
@@ -130,7 +129,7 @@ impl Loss for Weighted {
         let each = batch
             .labels()
             .iter()
-            .filter_map(|&it| weights.values.get(it as usize));
+            .filter_map(|&it| weights.values().get(it as usize));
         each.map(|&it| f64::from(it)).sum()
     }
 }

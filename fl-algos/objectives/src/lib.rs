@@ -1,7 +1,6 @@
 //! The objectives that come with fl. Each loss is PyTorch's, with the mean as its reduction.
 
 mod classification;
-mod constant;
 mod targets;
 
 use fl_core::Registry;

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use fl_core::burn::tensor::Tensor;
 use fl_core::burn::tensor::activation::log_sigmoid;
 use fl_core::data::{LabelStatistics, Labelling, Labels};
+use fl_core::nn::Constant;
 use fl_core::{Batch, Loss, Objective, Result, Spec, choice, settings};
-
-use crate::constant::Constant;
 
 fn targets(batch: &Batch) -> Tensor<2> {
     (batch.target_values()).expect("a model is built only for the labels that its objective takes")
@@ -107,7 +106,7 @@ impl Loss for Residuals {
         let Some(scale) = &self.scale else {
             return output.into();
         };
-        let [mean, spread] = scale.each_ref().map(|it| f64::from(it.values[index]));
+        let [mean, spread] = scale.each_ref().map(|it| f64::from(it.values()[index]));
         mean + spread * f64::from(output)
     }
 

@@ -48,6 +48,11 @@ impl Algorithm for PersonalLayers {
 
     fn server(&self, setup: &Setup) -> Result<SharingServer> {
         let (x, options) = (setup.initial().clone(), *self);
+        if matches!(self.stays, Stays::Heads) && !x.entries().iter().any(|it| self.stays.has(it)) {
+            return Err(Error::input(
+                "fedper keeps a head with each client, and this model trains none",
+            ));
+        }
         Ok(SharingServer { x, options })
     }
 

@@ -1,7 +1,7 @@
 //! `fl export`.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use fl_core::{Error, Registry, Result};
@@ -17,6 +17,9 @@ pub struct Export {
     /// The safetensors file to write
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
+    /// Write a folder as PEFT saves a LoRA adapter, in place of the file
+    #[arg(long)]
+    adapter: bool,
     #[command(flatten)]
     which: Which,
     #[command(flatten)]
@@ -34,14 +37,27 @@ impl Export {
                  with --client NAME"
             );
         }
-        let bytes = self.which.weights(&saved)?.to_safetensors();
-        output::replace(
-            &self.out,
-            &output::inputs(saved.experiment()),
-            |mut file| {
-                file.write_all(&bytes)
-                    .map_err(|cause| Error::writing(&self.out, cause))
-            },
-        )
+        let (weights, inputs) = (
+            self.which.weights(&saved)?,
+            output::inputs(saved.experiment()),
+        );
+        let write = |path: &Path, bytes: &[u8]| {
+            output::replace(path, &inputs, |mut file| {
+                file.write_all(bytes)
+                    .map_err(|cause| Error::writing(path, cause))
+            })
+        };
+        if !self.adapter {
+            return write(&self.out, &weights.to_safetensors());
+        } else if saved.model().lora().is_none() || fl_engine::RunFolder::owns(&self.out) {
+            let cause =
+                "it needs a run with [lora], and an --out that is none of a run's own files";
+            return Err(Error::input(cause).at("--adapter"));
+        }
+        std::fs::create_dir_all(&self.out).map_err(|cause| Error::writing(&self.out, cause))?;
+        saved
+            .adapter(&weights)?
+            .iter()
+            .try_for_each(|(name, bytes)| write(&self.out.join(name), bytes))
     }
 }

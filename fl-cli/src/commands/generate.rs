@@ -1,11 +1,13 @@
 //! `fl generate`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::Args;
-use fl_core::data::Input;
+use fl_core::data::{Input, Tokenizer};
 use fl_core::{Error, Model, Params, Registry, Result, Stream};
 use fl_data::Vocabulary;
+use fl_engine::SavedRun;
 
 use super::which::Which;
 use crate::flags::Hardware;
@@ -18,7 +20,7 @@ pub struct Generate {
     /// The text to continue
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     prompt: String,
-    /// How many tokens to add
+    /// How many tokens to add, unless one ends the text
     #[arg(long, value_name = "N", default_value_t = 200)]
     #[arg(value_parser = clap::value_parser!(u32).range(..=1_000_000))]
     tokens: u32,
@@ -53,12 +55,21 @@ impl Generate {
             let cause = "this run was not on text, so its model continues none; see `fl eval`";
             return Err(Error::input(cause).at(self.dir.display()));
         }
-        let vocabulary = Vocabulary::from_artifacts(&saved.artifacts()?)?;
-        let prompt = vocabulary.encode(&self.prompt);
+        let tokenizer = tokenizer(&saved)?;
+        let prompt = tokenizer.ids(&self.prompt)?;
         let unknown = prompt
             .iter()
-            .filter(|&&id| id == Vocabulary::UNKNOWN)
+            .filter(|&&id| Some(id) == tokenizer.unknown())
             .count();
+        // fl's own models see a window of the last tokens, as in training.
+        let context = saved.model().pretrained().and(saved.model().context());
+        if let Some(context) = context.filter(|&it| prompt.len() + self.tokens as usize > it + 1) {
+            return Err(Error::input(format!(
+                "the prompt's {} tokens and {} more are past the model's context of {context}; lower --tokens",
+                prompt.len(),
+                self.tokens
+            )));
+        }
         if prompt.is_empty() {
             return Err(Error::input("give at least one token to continue").at("--prompt"));
         } else if unknown > 0 {
@@ -70,18 +81,22 @@ impl Generate {
 
         let weights = self.which.weights(&saved)?;
         let mut stream = Stream::new(self.seed).purpose("generate");
-        let mut texts = [prompt.clone()];
-        for _ in 0..self.tokens {
-            extend(saved.model(), &weights, &mut texts, |logits| {
-                match temperature > 0.0 {
-                    true => draw(logits, temperature, &mut stream),
-                    false => likeliest(logits),
-                }
-            })?;
-        }
+        let pick = |logits: &[f32]| match temperature > 0.0 {
+            true => draw(logits, temperature, &mut stream),
+            false => likeliest(logits),
+        };
+        let new = continuation(
+            (saved.model(), &weights, &*tokenizer),
+            &prompt,
+            self.tokens as usize,
+            pick,
+        )?;
         // Decoding would lose the prompt's case, spacing and unknown words.
-        let (whole, start) = (vocabulary.decode(&texts[0]), vocabulary.decode(&prompt));
-        terminal::say(format!("{}{}", self.prompt, &whole[start.len()..]));
+        terminal::say(format!(
+            "{}{}",
+            self.prompt,
+            text_after(&*tokenizer, &prompt, &new)?
+        ));
         Ok(())
     }
 }
@@ -90,27 +105,48 @@ pub fn is_language_model(model: &Model) -> bool {
     matches!(model.schema().input, Input::Tokens(_))
 }
 
-/// Adds to each text the token that `pick` chooses from the logits after its last window. The
-/// token that stands for all unknown ones is never chosen.
-pub fn extend(
-    model: &Model,
-    weights: &Params,
-    texts: &mut [Vec<u32>],
+/// The model's own tokenizer, or else the run's vocabulary.
+pub fn tokenizer(saved: &SavedRun) -> Result<Arc<dyn Tokenizer>> {
+    match saved.experiment().tokenizer() {
+        Some(own) => Ok(own),
+        None => Ok(Arc::new(Vocabulary::from_artifacts(&saved.artifacts()?)?)),
+    }
+}
+
+/// The text of `new` as it follows `prompt`, with any space between them.
+pub fn text_after(tokenizer: &dyn Tokenizer, prompt: &[u32], new: &[u32]) -> Result<String> {
+    let (whole, start) = (
+        tokenizer.text(&[prompt, new].concat())?,
+        tokenizer.text(prompt)?,
+    );
+    whole
+        .strip_prefix(&start)
+        .map_or_else(|| tokenizer.text(new), |it| Ok(it.into()))
+}
+
+/// Up to `count` tokens after `prompt`, each chosen from its logits by `pick`, and short of one that
+/// ends the text. The token that stands for all unknown ones is never chosen.
+pub fn continuation(
+    (model, weights, tokenizer): (&Model, &Params, &dyn Tokenizer),
+    prompt: &[u32],
+    count: usize,
     mut pick: impl FnMut(&[f32]) -> usize,
-) -> Result<()> {
-    let (length, classes) = (model.schema().input_len(), model.schema().classes);
-    let mut inputs = vec![0.0; texts.len() * length];
-    for (row, text) in inputs.chunks_mut(length).zip(&*texts) {
-        let window = &text[text.len().saturating_sub(length)..];
-        (row.iter_mut().zip(window)).for_each(|(input, &id)| *input = id as f32);
+) -> Result<Vec<u32>> {
+    let (mut text, mut new) = (model.continuation(weights)?, Vec::new());
+    while new.len() < count {
+        let mut logits = text.extend(new.last().map_or(prompt, std::slice::from_ref))?;
+        if let Some(logit) = tokenizer
+            .unknown()
+            .and_then(|id| logits.get_mut(id as usize))
+        {
+            *logit = f32::NEG_INFINITY;
+        }
+        match pick(&logits) as u32 {
+            id if tokenizer.is_end(id) => break,
+            id => new.push(id),
+        }
     }
-    let mut logits = model.logits(weights, &inputs, texts.len(), 0)?;
-    for (row, text) in logits.chunks_mut(length * classes).zip(texts) {
-        let logits = &mut row[(text.len().min(length) - 1) * classes..][..classes];
-        logits[Vocabulary::UNKNOWN as usize] = f32::NEG_INFINITY;
-        text.push(pick(logits) as u32);
-    }
-    Ok(())
+    Ok(new)
 }
 
 /// The place of the largest logit; of equal ones, the first.

@@ -48,6 +48,7 @@ impl Crate {
             "fl-nn" => &["fl-base", "fl-kernels"],
             "fl-core" => &["fl-base", "fl-nn"],
             "fl-data" | "fl-engine" | "fl-models" => &["fl-core"],
+            "fl-pretrained" => &["fl-core", "fl-data"],
             "fl-bench" | "fl-net" => &["fl-core", "fl-engine"],
             "fl-testing" => &["fl-core", "fl-data", "fl-engine", "fl-models"],
             "fl-cli" => &[
@@ -58,6 +59,7 @@ impl Crate {
                 "fl-engine",
                 "fl-models",
                 "fl-net",
+                "fl-pretrained",
             ],
             name if name == "fl-algos" || self.is_algorithm() => {
                 return other.name == "fl-core" || other.is_algorithm();

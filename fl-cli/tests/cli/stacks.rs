@@ -40,7 +40,7 @@ fn distance(desk: &Desk, first: &str, second: &str) -> f32 {
 
 /// Runs `flags` stacked, one by one, and under fl's kernels.
 #[track_caller]
-fn assert_all_agree(desk: &Desk, name: &str, flags: &str) {
+pub fn assert_all_agree(desk: &Desk, name: &str, flags: &str) {
     let runs = [
         "--kernels libtorch",
         "--kernels libtorch --stack 1",

@@ -2,10 +2,10 @@
 
 use std::fmt::Display;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use fl_core::config::{Config, FileOrShare, Section, Settings, Value};
-use fl_core::data::{Labels, Partitioner, Source, TaskStream};
+use fl_core::data::{Labels, Partitioner, Source, TaskStream, Tokenizer};
 use fl_core::runtime::{AnyAlgorithm, AnySelector};
 use fl_core::{
     Architecture, Catalog, Compressor, Error, Model, Objective, Registry, Result, Spec, Stream,
@@ -29,6 +29,8 @@ pub struct Experiment {
     /// All the models, to suggest others where the chosen one does not suit the data.
     models: Catalog<dyn Architecture>,
     pub(crate) start: Start,
+    pub(crate) lora: Option<Lora>,
+    pub(crate) weights_fingerprint: OnceLock<Result<Option<String>>>,
     pub(crate) objective: Option<Arc<dyn Objective>>,
     pub(crate) algorithm: Arc<dyn AnyAlgorithm>,
     pub(crate) training: Training,
@@ -103,10 +105,13 @@ impl Experiment {
         let (source, shared): (_, ServerData) = read.named(&registry.data)?;
         let (partitioner, split): (_, Split) = read.named(&registry.partitions)?;
         let (architecture, start) = read.named(&registry.models)?;
+        let lora = read.optional("lora", Reader::plain)?;
         let objective = read.optional("objective", |read, _| read.only(&registry.objectives))?;
         let algorithm = read.only(&registry.algorithms)?;
         let LocalKeys(training, epochs) = read.plain("local")?;
         let mut experiment = Self {
+            lora,
+            weights_fingerprint: OnceLock::new(),
             objective,
             measures: Selected::default(),
             algorithm,
@@ -138,6 +143,12 @@ impl Experiment {
         let labelling = experiment.labelling();
         if labelling != Default::default()
             && let Some(source) = experiment.source.with_labelling(labelling)
+        {
+            experiment.source = source;
+        }
+        if let Some(source) = experiment
+            .tokenizer()
+            .and_then(|it| experiment.source.with_tokenizer(it))
         {
             experiment.source = source;
         }
@@ -177,6 +188,11 @@ impl Experiment {
     /// The experiment's seed.
     pub fn seed(&self) -> u64 {
         self.top.seed
+    }
+
+    /// The model's own tokenizer, if it brings one.
+    pub fn tokenizer(&self) -> Option<Arc<dyn Tokenizer>> {
+        self.architecture.tokenizer()
     }
 
     /// What a run is judged by.
@@ -236,7 +252,7 @@ impl Experiment {
     }
 
     /// Builds the network, with a head for each task. No weights are allocated.
-    pub(crate) fn model(&self, spec: &Spec) -> Result<Model> {
+    pub(crate) fn network_for(&self, spec: &Spec) -> Result<Model> {
         let suits = |name: &&str| {
             let mut config = Config::default();
             config.set("model.name", (*name).into(), "", Path::new(""));
@@ -267,7 +283,12 @@ impl Experiment {
             });
             let is_path =
                 |value: &Value| value.as_str().is_some_and(|s| Path::new(s).is_absolute());
-            let is_free = |key: &str| key == ".rounds" || Network::OPERATIONAL.contains(&key);
+            // A folder may stand for a name on the hub, since the files' hash is checked.
+            let is_free = |key: &str| {
+                key == ".rounds"
+                    || key == "model.path" && self.tokenizer().is_some()
+                    || Network::OPERATIONAL.contains(&key)
+            };
             all.filter(|(key, value)| !is_free(key) && !is_path(value))
                 .collect()
         };

@@ -32,6 +32,8 @@ pub struct Host {
     pub(crate) stages: usize,
     models: Models,
     initial: Params,
+    /// Whether any weights come from a file.
+    is_loaded: bool,
     clients: Arc<dyn AnyClient>,
     scratch: Mutex<(Option<Round>, HashMap<ClientId, Scratch>)>,
     stop: Arc<AtomicBool>,
@@ -50,11 +52,7 @@ impl Host {
     ) -> Result<Self> {
         experiment.check_lists(federation.population())?;
         device.enter();
-        let initial = match &experiment.start.init {
-            None => model.init(&experiment.stream("init")),
-            Some(path) => crate::saved::read_params(path, &model)
-                .map_err(|cause| cause.at(experiment.place("model.init")))?,
-        };
+        let (initial, is_loaded) = experiment.initial(&model)?;
         // Clients get no rows of the server's, or a simulation would differ from a deployment.
         let setup = experiment.setup(&model, &initial, federation.population(), None);
         experiment.check_set_up(&setup)?;
@@ -69,6 +67,7 @@ impl Host {
             federation,
             model,
             initial,
+            is_loaded,
             scratch: Mutex::default(),
             stop,
             kept_in: None,
@@ -182,7 +181,7 @@ impl Host {
 
     /// Whether `global` has the random starting weights.
     pub(crate) fn is_as_drawn(&self, global: &Params) -> bool {
-        self.experiment.start.init.is_none() && *global == self.initial
+        !self.is_loaded && *global == self.initial
     }
 
     /// Whether the method's clients have models of their own.

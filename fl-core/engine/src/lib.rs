@@ -26,6 +26,7 @@ mod spread;
 mod store;
 mod trains;
 mod transport;
+mod weights;
 
 pub use experiment::Experiment;
 pub use federation::Federation;

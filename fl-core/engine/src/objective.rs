@@ -64,10 +64,18 @@ impl Experiment {
         }
     }
 
+    /// Refuses rows whose values are not as the model takes them.
+    pub(crate) fn check_rows(&self, data: &Data) -> Result<()> {
+        self.architecture
+            .check_rows(&*data.train)
+            .map_err(|cause| cause.at(self.place("model")))
+    }
+
     /// Reads the data, with any statistics of its labels that the objective needs.
     pub(crate) fn load(&self) -> Result<Data> {
         let mut data = self.source.load(&self.stream("data"))?;
         self.check_labels(data.train.schema())?;
+        self.check_rows(&data)?;
         if self.labelling().statistics && LabelStatistics::restore(&data.artifacts)?.is_none() {
             LabelStatistics::of(&*data.train).save(&mut data.artifacts)?;
         }

@@ -174,8 +174,10 @@ fn check_memory(
         true => (busy * batch) as f64 * model.activation_bytes() as f64,
         false => 0.0,
     };
-    let needed =
-        copies as f64 * bytes + activations + (states::BUDGET + cohort * ACCOUNT_BYTES) as f64;
+    let needed = copies as f64 * bytes
+        + model.frozen().bytes() as f64
+        + activations
+        + (states::BUDGET + cohort * ACCOUNT_BYTES) as f64;
     if needed <= available as f64 {
         return Ok(stack);
     }

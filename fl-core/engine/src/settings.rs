@@ -10,6 +10,7 @@ pub const SECTIONS: &[&str] = &[
     "data",
     "partition",
     "model",
+    "lora",
     "objective",
     "algorithm",
     "local",
@@ -44,7 +45,14 @@ settings! {
 }
 
 /// Shared keys that an implementation may have had first, and then keeps for itself.
-pub(crate) const YIELDING: &[&str] = &["server", "validation", "test_by_client"];
+pub(crate) const YIELDING: &[&str] = &[
+    "server",
+    "validation",
+    "test_by_client",
+    "fresh",
+    "freeze",
+    "train_only",
+];
 
 settings! {
     /// Keys of every kind of data.
@@ -81,7 +89,33 @@ impl Split {
 settings! {
     /// Keys of every model.
     pub struct Start {
-        /// A safetensors file of starting weights, in place of random ones.
+        /// A safetensors file of starting weights, in place of random ones; or a LoRA adapter, as for
+        /// `lora.init`. A head that it lacks, or has for other classes, starts afresh.
+        init: Option<PathBuf> = None;
+        /// Tensors or layers that start afresh all the same, such as ["layers.1"].
+        fresh: Option<Vec<String>> = None;
+        /// Tensors or layers that keep their starting weights, and are never sent or saved.
+        freeze: Option<Vec<String>> = None;
+        /// Freezes all but these, such as ["heads"].
+        train_only: Option<Vec<String>> = None;
+    }
+}
+
+settings! {
+    /// Freezes the model, and trains low-rank adapters on its dense layers (Hu et al., 2022).
+    pub struct Lora {
+        /// r. By default 8, or that of the adapter that the run starts from.
+        rank: Option<usize> = None, at_least(1).at_most(65_536);
+        /// α: an adapter adds (α / r)·BA. By default 8, or that of the same adapter.
+        alpha: Option<f64> = None, above(0).at_most(1e9);
+        /// The layers, each by its name or by the end of it. By default PEFT's for a published model,
+        /// and otherwise every dense layer.
+        targets: Option<Vec<String>> = None;
+        /// The share of an adapter's inputs that training drops.
+        dropout: f64 = 0.0, at_least(0).below(1);
+        /// Trains B alone, so that the mean of the updates is exact (Sun et al., 2024).
+        freeze_a: bool = false;
+        /// An adapter to start from: a folder as PEFT saves it, or its safetensors file.
         init: Option<PathBuf> = None;
     }
 }
@@ -273,6 +307,7 @@ pub fn sections() -> Vec<(&'static str, &'static str, Vec<Key>)> {
         of::<ServerData>("data"),
         of::<Split>("partition"),
         of::<Start>("model"),
+        of::<Lora>("lora"),
         of::<crate::by_client::LocalKeys>("local"),
         of::<Eval>("eval"),
         of::<PerTask>("tasks"),

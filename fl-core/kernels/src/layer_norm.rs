@@ -1,18 +1,27 @@
-//! Layer norm, row by row.
+//! Layer norm and RMS norm, row by row.
 
 use crate::math::{dot, sum};
-use crate::norm::EPSILON;
 use crate::simd::vectorized;
 
 /// Rows at a mean of 0 and a variance of 1, and what each was multiplied by.
 pub struct Normalized {
     normal: Vec<f32>,
     inverses: Vec<f32>,
+    is_centred: bool,
 }
 
 impl Normalized {
-    pub fn forward(y: &mut [f32], x: &[f32], scale: &[f32], shift: &[f32]) -> Self {
-        let width = scale.len();
+    /// With no `shift` it is RMS norm, which leaves the mean in.
+    pub fn forward(
+        y: &mut [f32],
+        x: &[f32],
+        scale: &[f32],
+        shift: Option<&[f32]>,
+        epsilon: f32,
+    ) -> Self {
+        let (width, is_centred) = (scale.len(), shift.is_some());
+        let zeros = vec![0.0; if is_centred { 0 } else { width }];
+        let shift = shift.unwrap_or(&zeros);
         let (mut normal, mut inverses, share) =
             (x.to_vec(), vec![0.0; x.len() / width], 1.0 / width as f32);
         vectorized(
@@ -23,9 +32,9 @@ impl Normalized {
                     .zip(normal.chunks_mut(width))
                     .zip(&mut inverses)
                 {
-                    let mean = sum(normal) * share;
+                    let mean = if is_centred { sum(normal) * share } else { 0.0 };
                     normal.iter_mut().for_each(|value| *value -= mean);
-                    *inverse = 1.0 / (dot(normal, normal) * share + EPSILON).sqrt();
+                    *inverse = 1.0 / (dot(normal, normal) * share + epsilon).sqrt();
                     for ((y, normal), (scale, shift)) in
                         y.iter_mut().zip(normal).zip(scale.iter().zip(shift))
                     {
@@ -35,12 +44,23 @@ impl Normalized {
                 }
             },
         );
-        Self { normal, inverses }
+        Self {
+            normal,
+            inverses,
+            is_centred,
+        }
     }
 
     /// Fills `dx`, and gives the gradients of scale and shift.
     pub fn backward(self, dx: &mut [f32], dy: &[f32], scale: &[f32]) -> [Vec<f32>; 2] {
-        let (Self { normal, inverses }, width) = (self, scale.len());
+        let (
+            Self {
+                normal,
+                inverses,
+                is_centred,
+            },
+            width,
+        ) = (self, scale.len());
         let (mut to_scale, mut to_shift) = (vec![0.0; width], vec![0.0; width]);
         let (share, rows) = (
             1.0 / width as f32,
@@ -60,7 +80,10 @@ impl Normalized {
                         .zip(dy)
                         .zip(scale)
                         .for_each(|((dx, dy), scale)| *dx = dy * scale);
-                    let (mean, along) = (sum(dx) * share, dot(dx, normal) * share);
+                    let (mean, along) = (
+                        if is_centred { sum(dx) * share } else { 0.0 },
+                        dot(dx, normal) * share,
+                    );
                     dx.iter_mut()
                         .zip(normal)
                         .for_each(|(dx, normal)| *dx = (*dx - mean - normal * along) * inverse);

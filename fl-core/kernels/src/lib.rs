@@ -13,6 +13,7 @@ pub mod conv_backward;
 pub mod dense;
 mod floats;
 pub mod layer_norm;
+pub mod lstm;
 pub mod math;
 pub mod norm;
 pub mod optimizer;

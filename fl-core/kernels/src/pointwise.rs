@@ -1,4 +1,4 @@
-//! Functions of single values: GELU's parts, and dropout's mask.
+//! Functions of single values: the parts of activations, and dropout's mask.
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
@@ -32,6 +32,28 @@ pub fn normal(x: f32) -> (f32, f32) {
         if x < 0.0 { tail } else { 1.0 - tail },
         bell * (0.5 * FRAC_1_SQRT_2 * FRAC_2_SQRT_PI),
     )
+}
+
+/// The logistic function.
+#[inline(always)]
+pub fn sigmoid(x: f32) -> f32 {
+    // `exp` is for numbers up to 0.
+    let small = exp(-x.abs());
+    (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
+}
+
+/// The hyperbolic tangent, within 2e-7.
+#[inline(always)]
+pub fn tanh(x: f32) -> f32 {
+    2.0 * sigmoid(2.0 * x) - 1.0
+}
+
+/// What GELU's tanh form takes the sigmoid of, and the slope of that.
+#[inline(always)]
+pub fn gelu_argument(x: f32) -> (f32, f32) {
+    const FACTOR: f32 = 2.0 * FRAC_1_SQRT_2 * FRAC_2_SQRT_PI;
+    let cubic = 0.044_715 * x * x;
+    (FACTOR * x * (1.0 + cubic), FACTOR * (1.0 + 3.0 * cubic))
 }
 
 /// Multipliers that mix well, and are below 2³¹ so that their products fit an `i64`.

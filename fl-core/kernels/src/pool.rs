@@ -1,4 +1,4 @@
-//! Max pooling over squares of 2×2.
+//! Max pooling over squares of 2×2, and over those of 3×3 that overlap.
 
 use crate::simd::vectorized;
 
@@ -73,6 +73,56 @@ pub fn unpool(dx: &mut [f32], dy: &[f32], corners: &[u8], shape: [usize; 4]) {
     {
         for (channel, (&dy, &corner)) in dy.iter().zip(corners).enumerate() {
             dx[start + shifts[usize::from(corner & 3)] + channel] = dy;
+        }
+    }
+}
+
+/// For each output pixel of a pooling over 3×3 with a stride of 2 and a padding of 1, where the
+/// input pixels that it covers start.
+fn windows([rows, channels, height, width]: [usize; 4]) -> impl Iterator<Item = Vec<usize>> {
+    let around = |at: usize, size: usize| at.saturating_sub(1)..size.min(at + 2);
+    let lines = (0..rows).flat_map(move |row| (0..height).step_by(2).map(move |y| (row, y)));
+    lines.flat_map(move |(row, y)| {
+        (0..width).step_by(2).map(move |x| {
+            let line =
+                move |y| around(x, width).map(move |x| ((row * height + y) * width + x) * channels);
+            around(y, height).flat_map(line).collect()
+        })
+    })
+}
+
+/// As [`pool`], over those windows.
+pub fn pool_overlapping(y: &mut [f32], x: &[f32], shape: [usize; 4]) -> Vec<u8> {
+    let (mut places, channels) = (vec![0; y.len()], shape[1]);
+    for ((y, places), starts) in y
+        .chunks_mut(channels)
+        .zip(places.chunks_mut(channels))
+        .zip(windows(shape))
+    {
+        y.fill(f32::NEG_INFINITY);
+        for (place, start) in (0..).zip(starts) {
+            for ((y, chosen), &x) in y.iter_mut().zip(&mut *places).zip(&x[start..]) {
+                (*y, *chosen) = if beats(x, *y) {
+                    (x, place)
+                } else {
+                    (*y, *chosen)
+                };
+            }
+        }
+    }
+    places
+}
+
+/// As [`unpool`], for [`pool_overlapping`].
+pub fn unpool_overlapping(dx: &mut [f32], dy: &[f32], places: &[u8], shape: [usize; 4]) {
+    let channels = shape[1];
+    for ((dy, places), starts) in dy
+        .chunks(channels)
+        .zip(places.chunks(channels))
+        .zip(windows(shape))
+    {
+        for (channel, (&dy, &place)) in dy.iter().zip(places).enumerate() {
+            dx[starts[usize::from(place)] + channel] += dy;
         }
     }
 }

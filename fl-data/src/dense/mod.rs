@@ -190,6 +190,9 @@ pub fn prepare_all(mut samples: Samples, scale: Scale, fill: Missing) -> Result<
 }
 
 impl Dense {
+    /// The artifact that every run on rows of numbers has.
+    pub const ARTIFACT: &str = Fitted::ARTIFACT;
+
     /// No rows yet, whose labels will be read as the objective asks.
     fn no_samples(&self) -> Samples {
         Samples {

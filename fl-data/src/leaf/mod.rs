@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use file::{Entry, User};
-use fl_core::data::{Artifacts, Data, Dataset, Source};
+use fl_core::data::{Artifacts, Data, Dataset, Source, Tokenizer};
 use fl_core::{Error, Result, Stream};
 
 use crate::dense::{Augment, Dense, Reader, Samples};
@@ -57,10 +57,18 @@ impl Source for Leaf {
             leaf: self,
             first: None,
         };
-        if !saved.contains_key(Vocabulary::ARTIFACT) {
+        if !saved.contains_key(Vocabulary::ARTIFACT)
+            && (self.tokens.given.tokenizer.is_none() || saved.contains_key(Dense::ARTIFACT))
+        {
             return self.dense.load_unseen(&mut reader, path, saved);
         }
         (self.tokens).load_unseen(path, saved, |paths, into| reader.read_language(paths, into))
+    }
+
+    fn with_tokenizer(&self, tokenizer: Arc<dyn Tokenizer>) -> Option<Arc<dyn Source>> {
+        let mut source = self.clone();
+        source.tokens.given.tokenizer = Some(tokenizer);
+        Some(Arc::new(source))
     }
 }
 

@@ -3,6 +3,7 @@
 mod bag;
 mod bleu;
 mod corpus;
+mod given;
 mod tokens;
 mod vocabulary;
 mod windows;
@@ -15,7 +16,7 @@ use std::sync::Arc;
 pub use bag::{BUCKETS, count_words, is_unspaced};
 pub use bleu::bleu;
 pub use corpus::Corpus;
-use fl_core::data::{Artifacts, Data, Dataset, Disclosure, Sites, Source};
+use fl_core::data::{Artifacts, Data, Dataset, Disclosure, Sites, Source, Tokenizer};
 use fl_core::{ClientId, Error, Result, Stream};
 use serde_json::{Map, Value};
 use tokens::Counts;
@@ -35,19 +36,30 @@ use crate::revision::Revision;
 
 const EXTENSIONS: &[&str] = &["txt", "jsonl", "ndjson"];
 
-/// Visits each line of a file. An error gets the line's place.
+/// Visits each line of a file, with its end if it has one, and with its number. An error gets the
+/// line's place.
 fn each_line(
     (path, encoding): (&Path, Option<&Encoding>),
     corpus: &mut Corpus,
-    mut visit: impl FnMut(&str, &mut Corpus) -> Result<()>,
+    mut visit: impl FnMut([&str; 2], u64, &mut Corpus) -> Result<()>,
 ) -> Result<()> {
-    for (line, number) in Lines::open(path, encoding)?.split(b'\n').zip(1u64..) {
-        let line = line.map_err(|cause| Error::reading(path, cause))?;
-        let line = decode::text(&line);
+    let (mut lines, mut bytes) = (Lines::open(path, encoding)?, Vec::new());
+    for number in 1.. {
+        bytes.clear();
+        if lines
+            .read_until(b'\n', &mut bytes)
+            .map_err(|cause| Error::reading(path, cause))?
+            == 0
+        {
+            break;
+        }
+        let end = bytes.pop_if(|it| *it == b'\n').map_or("", |_| "\n");
+        let line = decode::text(&bytes);
         if let Cow::Owned(_) = line {
             corpus.notes.add(decode::LEGACY);
         }
-        visit(&line, corpus).map_err(|cause| cause.at(format!("{}:{number}", path.display())))?;
+        visit([&line, end], number, corpus)
+            .map_err(|cause| cause.at(format!("{}:{number}", path.display())))?;
     }
     Ok(())
 }
@@ -59,6 +71,11 @@ fl_core::settings! {
         path: Option<PathBuf> = None;
         /// The field of JSON Lines that holds the text.
         text: String = "text".into();
+        /// The field of JSON Lines that holds a prompt, which is not scored. By default "prompt", in a
+        /// record that has no text.
+        prompt: Option<String> = None;
+        /// The field that holds the response to it. By default "response".
+        response: Option<String> = None;
         /// The field of JSON Lines that names the client.
         client: String = "client".into();
         /// The encoding of the files. By default UTF-8 or UTF-16, or else Windows-1252.
@@ -74,8 +91,14 @@ impl Text {
             let default = (paths.len() > 1 || !training).then_some(&*name);
             let file = (&**path, self.encoding.as_ref());
             match files::has_extension(path, &["jsonl", "ndjson", "json"]) {
-                true => each_line(file, corpus, |line, it| self.record(line, default, it))?,
-                false => each_line(file, corpus, |line, it| it.add_line(&name, line))?,
+                true => each_line(file, corpus, |[line, _], number, it| {
+                    self.record(line, (path, number), default, it)
+                })?,
+                // A model's own tokenizer gets the text as it is, with no line end added.
+                false if self.tokens.given.tokenizer.is_some() => {
+                    each_line(file, corpus, |line, _, it| it.add_text(&name, line))?
+                }
+                false => each_line(file, corpus, |[line, _], _, it| it.add_line(&name, line))?,
             }
         }
         Ok(())
@@ -88,7 +111,13 @@ impl Text {
     }
 
     /// Adds a line of JSON Lines, whose client is `default` unless it names one.
-    fn record(&self, line: &str, default: Option<&str>, corpus: &mut Corpus) -> Result<()> {
+    fn record(
+        &self,
+        line: &str,
+        (path, number): (&Path, u64),
+        default: Option<&str>,
+        corpus: &mut Corpus,
+    ) -> Result<()> {
         if line.trim().is_empty() {
             return Ok(());
         }
@@ -106,8 +135,23 @@ impl Text {
             (None, Some(default)) => default.into(),
             _ => return Err(lacks("client", &self.client)),
         };
-        let text = record.get(&self.text).and_then(Value::as_str);
-        corpus.add_line(&client, text.ok_or_else(|| lacks("text", &self.text))?)
+        let field = |key, name: &str| {
+            record
+                .get(name)
+                .and_then(Value::as_str)
+                .ok_or_else(|| lacks(key, name))
+        };
+        let is_named = self.prompt.is_some() || self.response.is_some();
+        if !is_named && (record.contains_key(&self.text) || !record.contains_key("prompt")) {
+            return corpus.add_line(&client, field("text", &self.text)?);
+        }
+        let [prompt, response] = [("prompt", &self.prompt), ("response", &self.response)]
+            .map(|(key, name)| field(key, name.as_deref().unwrap_or(key)));
+        corpus.add_pair(
+            &client,
+            [prompt?, response?],
+            format!("{}:{number}", path.display()),
+        )
     }
 }
 
@@ -129,6 +173,12 @@ impl Source for Text {
     fn sites(&self) -> Option<&dyn Sites> {
         Some(self)
     }
+
+    fn with_tokenizer(&self, tokenizer: Arc<dyn Tokenizer>) -> Option<Arc<dyn Source>> {
+        let mut source = self.clone();
+        source.tokens.given.tokenizer = Some(tokenizer);
+        Some(Arc::new(source))
+    }
 }
 
 impl Sites for Text {
@@ -139,6 +189,12 @@ impl Sites for Text {
 
     fn disclosure(&self, summary: &[u8]) -> Result<Disclosure> {
         let counts: Counts = json::summary(summary)?;
+        if counts.is_empty() {
+            return Ok(Disclosure::new(
+                vec!["Nothing: the model has a tokenizer of its own.".into()],
+                Vec::new(),
+            ));
+        }
         // A word that occurs once is often a name or a number.
         let is_rare = |(token, count): &(&String, &u64)| **count == 1 && token.chars().count() > 1;
         let rare: Vec<_> = counts
@@ -189,7 +245,7 @@ const PLAYS_SHA256: &str = "86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0c
 /// Reads speeches: each a line `ROLE:`, what is said, and an empty line.
 fn read_plays(paths: &[PathBuf], corpus: &mut Corpus) -> Result<()> {
     let mut speaker: Option<String> = None;
-    let mut visit = |line: &str, corpus: &mut Corpus| {
+    let mut visit = |[line, _]: [&str; 2], _, corpus: &mut Corpus| {
         match (&speaker, line.trim_end().strip_suffix(':')) {
             _ if line.trim().is_empty() => speaker = None,
             (Some(role), _) => corpus.add_line(role, line)?,
@@ -218,5 +274,11 @@ impl Source for Shakespeare {
 
     fn load_unseen(&self, path: &Path, saved: &Artifacts) -> Result<Arc<dyn Dataset>> {
         self.tokens.load_unseen(path, saved, read_plays)
+    }
+
+    fn with_tokenizer(&self, tokenizer: Arc<dyn Tokenizer>) -> Option<Arc<dyn Source>> {
+        let mut source = self.clone();
+        source.tokens.given.tokenizer = Some(tokenizer);
+        Some(Arc::new(source))
     }
 }

@@ -6,13 +6,14 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fl_core::data::{Artifacts, Data, Dataset, Owners};
+use fl_core::data::{self, Artifacts, Data, Dataset, Owners};
 use fl_core::{Error, Result};
 
-use super::corpus::Corpus;
+use super::corpus::{Corpus, Passage};
+use super::given::Given;
 use super::is_unspaced;
 use super::vocabulary::{Tokenizer, Unit, Vocabulary};
-use super::windows::Windows;
+use super::windows::{Run, Windows};
 use crate::holdout::Plan;
 use crate::names::Names;
 use crate::notes::Notes;
@@ -21,8 +22,8 @@ use crate::parts::{Part, Parts};
 
 fl_core::settings! {
     /// How text becomes rows.
-    pub struct Tokens {
-        /// What a token is.
+    pub struct Tokens with (given: Given) {
+        /// What a token is, unless the model has a tokenizer of its own.
         unit: Unit = Unit::Characters;
         /// The tokens in a row.
         length: usize = 80, at_least(1).at_most(65_536);
@@ -35,27 +36,51 @@ fl_core::settings! {
     }
 }
 
+/// A passage's tokens, and how many of them are its prompt.
+type Encoded = (Vec<u32>, usize);
+
 /// What lies in `range` of `passages`, counting through all of them.
-fn within(passages: &[Vec<u32>], range: Range<usize>) -> impl Iterator<Item = &[u32]> {
-    passages.iter().scan(0, move |start: &mut usize, passage| {
-        let clip = |at: usize| at.saturating_sub(*start).min(passage.len());
-        let part = &passage[clip(range.start)..clip(range.end)];
-        *start += passage.len();
-        Some(part)
-    })
+fn within(passages: &[Encoded], range: Range<usize>) -> impl Iterator<Item = Run<'_>> {
+    passages
+        .iter()
+        .scan(0, move |start: &mut usize, (passage, prompt)| {
+            let clip = |at: usize| at.saturating_sub(*start).min(passage.len());
+            let tokens = &passage[clip(range.start)..clip(range.end)];
+            *start += passage.len();
+            Some(Run {
+                tokens,
+                prompt: *prompt,
+            })
+        })
+}
+
+/// What numbers the tokens.
+enum Coding {
+    Fitted(Vocabulary),
+    Given(Arc<dyn data::Tokenizer>),
+}
+
+impl Coding {
+    fn tokenizer(&self) -> &dyn data::Tokenizer {
+        match self {
+            Self::Fitted(vocabulary) => vocabulary,
+            Self::Given(tokenizer) => &**tokenizer,
+        }
+    }
 }
 
 /// One client's tokens, and which of them are for what.
 struct Divided<'a> {
     name: &'a str,
-    passages: Vec<Vec<u32>>,
+    passages: Vec<Encoded>,
     parts: Parts<Range<usize>>,
 }
 
 /// How often each token occurs in some training text.
 pub type Counts = BTreeMap<String, u64>;
 
-/// The clients that have enough text, with their tokens numbered in `all`.
+/// The clients that have enough text, with their tokens numbered in `all`, or else by a given
+/// tokenizer.
 struct Tokenized<'a> {
     all: Names,
     clients: Vec<Divided<'a>>,
@@ -64,8 +89,10 @@ struct Tokenized<'a> {
 impl Tokenized<'_> {
     fn counts(&self) -> Counts {
         let mut counts = vec![0; self.all.list().len()];
-        for client in &self.clients {
-            for &token in within(&client.passages, client.parts.train.clone()).flatten() {
+        for client in self.clients.iter().filter(|_| !self.all.list().is_empty()) {
+            for &token in
+                within(&client.passages, client.parts.train.clone()).flat_map(|it| it.tokens)
+            {
                 counts[token as usize] += 1;
             }
         }
@@ -85,7 +112,7 @@ impl Tokens {
         let text = self.divide(&corpus, plan)?;
         let (kept, named) = (text.clients.len(), corpus.passages.len());
         let counts = text.counts();
-        let (vocabulary, note) = self.fit(&counts);
+        let (vocabulary, note) = self.fit(&counts)?;
         let mut data = self.assemble(text, &vocabulary)?;
         let clauses = counts
             .iter()
@@ -138,7 +165,7 @@ impl Tokens {
             let total = counts.entry(token).or_default();
             *total = total.saturating_add(count);
         }
-        let (vocabulary, note) = self.fit(&counts);
+        let (vocabulary, note) = self.fit(&counts)?;
         let nobody = Tokenized {
             all: Names::default(),
             clients: Vec::new(),
@@ -152,21 +179,23 @@ impl Tokens {
 
     /// One client's rows, in the `agreed` vocabulary.
     pub fn load_site(&self, corpus: &Corpus, plan: &Plan, agreed: &Artifacts) -> Result<Data> {
-        self.assemble(
-            self.divide(corpus, plan)?,
-            &Vocabulary::from_artifacts(agreed)?,
-        )
+        self.assemble(self.divide(corpus, plan)?, &self.restore(agreed)?)
     }
 
-    fn assemble(&self, text: Tokenized, vocabulary: &Vocabulary) -> Result<Data> {
-        let (ids, mut clients) = (text.all.positions_in(vocabulary.tokens()), text.clients);
-        for token in (clients.iter_mut().flat_map(|it| &mut it.passages)).flatten() {
-            *token = ids[*token as usize].unwrap_or(Vocabulary::UNKNOWN);
+    fn assemble(&self, text: Tokenized, vocabulary: &Coding) -> Result<Data> {
+        let (mut clients, size) = (text.clients, vocabulary.tokenizer().size()?);
+        if let Coding::Fitted(vocabulary) = vocabulary {
+            let ids = text.all.positions_in(vocabulary.tokens());
+            for token in
+                (clients.iter_mut().flat_map(|it| &mut it.passages)).flat_map(|it| &mut it.0)
+            {
+                *token = ids[*token as usize].unwrap_or(Vocabulary::UNKNOWN);
+            }
         }
         let windows = |part: fn(&Parts<Range<usize>>) -> &Range<usize>| -> Arc<dyn Dataset> {
             let runs =
                 (clients.iter()).flat_map(|it| within(&it.passages, part(&it.parts).clone()));
-            Arc::new(Windows::new(runs, self.length, vocabulary.tokens().len()))
+            Arc::new(Windows::new(runs, self.length, size))
         };
         let mut data = Data::new(windows(|it| &it.train));
         data.test = Some(windows(|it| &it.test)).filter(|it| !it.is_empty());
@@ -176,8 +205,10 @@ impl Tokens {
             .flat_map(|(id, it)| vec![id; self.rows(it)]);
         let names = clients.iter().map(|client| client.name.into());
         data.owners = Some(Owners::new(of_row.collect(), names.collect()));
-        data.class_names = vocabulary.tokens().into();
-        vocabulary.save(&mut data.artifacts)?;
+        if let Coding::Fitted(vocabulary) = vocabulary {
+            data.class_names = vocabulary.tokens().into();
+            vocabulary.save(&mut data.artifacts)?;
+        }
         Ok(data)
     }
 
@@ -186,7 +217,7 @@ impl Tokens {
         &self,
         data: &mut Data,
         plan: &Plan,
-        vocabulary: &Vocabulary,
+        vocabulary: &Coding,
         read: &mut impl FnMut(&[PathBuf], &mut Corpus) -> Result<()>,
     ) -> Result<()> {
         for part in plan.apart() {
@@ -207,8 +238,41 @@ impl Tokens {
         saved: &Artifacts,
         mut read: impl FnMut(&[PathBuf], &mut Corpus) -> Result<()>,
     ) -> Result<Arc<dyn Dataset>> {
-        let vocabulary = Vocabulary::from_artifacts(saved)?;
+        let vocabulary = self.restore(saved)?;
         Ok(self.encode(&vocabulary, &[path.into()], &mut read)?.0)
+    }
+
+    fn restore(&self, saved: &Artifacts) -> Result<Coding> {
+        match &self.given.tokenizer {
+            Some(tokenizer) => Ok(Coding::Given(tokenizer.clone())),
+            None => Vocabulary::from_artifacts(saved).map(Coding::Fitted),
+        }
+    }
+
+    /// The tokens that `ids` gives `passage`. A prompt and its response are cut apart, and are one row.
+    fn cut(
+        &self,
+        passage: &Passage,
+        mut ids: impl FnMut(&str) -> Result<Vec<u32>>,
+    ) -> Result<Encoded> {
+        let Some([prompt, place]) = &passage.prompt else {
+            return Ok((ids(&passage.text)?, 0));
+        };
+        let (prompt, response) = (ids(prompt)?, ids(&passage.text)?);
+        let (due, length) = (
+            (prompt.len() + response.len()).saturating_sub(1),
+            self.length,
+        );
+        let cause = if prompt.is_empty() || response.is_empty() {
+            "a prompt and its response each need a token".into()
+        } else if due > length {
+            format!(
+                "this prompt and its response need a row of {due} tokens, but data.length is {length}"
+            )
+        } else {
+            return Ok(([&prompt[..], &response].concat(), prompt.len()));
+        };
+        Err(Error::input(cause).at(place))
     }
 
     fn tokenizer(&self) -> Tokenizer {
@@ -220,18 +284,29 @@ impl Tokens {
 
     fn rows(&self, client: &Divided) -> usize {
         let runs = within(&client.passages, client.parts.train.clone());
-        runs.map(|run| Windows::count(run.len(), self.length)).sum()
+        runs.map(|run| Windows::count(run.tokens.len(), self.length))
+            .sum()
     }
 
-    /// Each client's text ends with its validation, then its test text.
+    /// Each client's text ends with its validation, then its test text. Prompts and responses stay whole.
     fn divide<'a>(&self, corpus: &'a Corpus, plan: &Plan) -> Result<Tokenized<'a>> {
         let (mut all, mut clients) = (Names::default(), Vec::new());
         for (name, texts) in corpus.clients.list().iter().zip(&corpus.passages) {
-            let ids = |text: &String| self.tokenizer().ids(text, |token| all.add(token));
-            let passages: Vec<_> = texts.iter().map(ids).collect();
-            let count: usize = passages.iter().map(Vec::len).sum();
-            let test = count - (count as f64 * plan.test) as usize;
-            let validation = test.saturating_sub((count as f64 * plan.validation) as usize);
+            let mut ids = |text: &str| match &self.given.tokenizer {
+                Some(tokenizer) => tokenizer.ids(text),
+                None => Ok(self.tokenizer().ids(text, |token| all.add(token))),
+            };
+            let passages = texts
+                .iter()
+                .map(|it| self.cut(it, &mut ids))
+                .collect::<Result<Vec<_>>>()?;
+            let before = |end: usize| passages[..end].iter().map(|it| it.0.len()).sum::<usize>();
+            let (count, has_pairs) = (before(passages.len()), corpus.has_pairs == Some(true));
+            let units = if has_pairs { passages.len() } else { count };
+            let test = units - (units as f64 * plan.test) as usize;
+            let validation = test.saturating_sub((units as f64 * plan.validation) as usize);
+            let [validation, test] =
+                [validation, test].map(|it| if has_pairs { before(it) } else { it });
             let parts = Parts {
                 train: 0..validation,
                 validation: validation..test,
@@ -254,29 +329,44 @@ impl Tokens {
     }
 
     /// The most frequent tokens, and a note on them.
-    fn fit(&self, counts: &Counts) -> (Vocabulary, String) {
+    fn fit(&self, counts: &Counts) -> Result<(Coding, String)> {
+        if let Some(tokenizer) = &self.given.tokenizer {
+            let usual = Self::default();
+            if (self.unit, self.lowercase, self.vocabulary)
+                != (usual.unit, usual.lowercase, usual.vocabulary)
+            {
+                return Err(Error::input(
+                    "the model has a tokenizer of its own, so leave out data.unit, data.lowercase and data.vocabulary",
+                ));
+            }
+            let note = format!(
+                "The model's own tokenizer has {} tokens.",
+                tokenizer.size()?
+            );
+            return Ok((Coding::Given(tokenizer.clone()), note));
+        }
         let mut ranked: Vec<_> = counts.iter().collect();
         ranked.sort_by_key(|(_, count)| Reverse(**count));
         ranked.truncate(self.vocabulary - 1);
         let (known, distinct, unit) = (ranked.len(), counts.len(), self.unit.name());
         let note = format!("The vocabulary has {known} of the {distinct} different {unit}.");
-        (
-            Vocabulary::new(self.tokenizer(), ranked.iter().map(|it| &**it.0)),
-            note,
-        )
+        let vocabulary = Vocabulary::new(self.tokenizer(), ranked.iter().map(|it| &**it.0));
+        Ok((Coding::Fitted(vocabulary), note))
     }
 
     fn encode(
         &self,
-        vocabulary: &Vocabulary,
+        vocabulary: &Coding,
         paths: &[PathBuf],
         read: &mut impl FnMut(&[PathBuf], &mut Corpus) -> Result<()>,
     ) -> Result<(Arc<dyn Dataset>, Notes)> {
         let corpus = Corpus::read(paths, read)?;
         let passages = corpus.passages.into_iter().flatten();
-        let runs: Vec<_> = passages.map(|text| vocabulary.encode(&text)).collect();
-        let classes = vocabulary.tokens().len();
-        let windows = Windows::new(runs.iter().map(Vec::as_slice), self.length, classes);
+        let tokenizer = vocabulary.tokenizer();
+        let runs: Vec<_> = passages
+            .map(|it| self.cut(&it, |text| tokenizer.ids(text)))
+            .collect::<Result<_>>()?;
+        let windows = Windows::new(within(&runs, 0..usize::MAX), self.length, tokenizer.size()?);
         if windows.is_empty() {
             return Err(Error::reading(&paths[0], "it has too little text"));
         }

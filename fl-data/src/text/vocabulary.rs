@@ -1,6 +1,6 @@
 //! Tokens, and the numbers that stand for them.
 
-use fl_core::data::Artifacts;
+use fl_core::data::{self, Artifacts};
 use fl_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -146,5 +146,23 @@ impl Vocabulary {
             text += token;
         }
         text
+    }
+}
+
+impl data::Tokenizer for Vocabulary {
+    fn size(&self) -> Result<usize> {
+        Ok(self.tokens().len())
+    }
+
+    fn ids(&self, text: &str) -> Result<Vec<u32>> {
+        Ok(self.encode(text))
+    }
+
+    fn text(&self, ids: &[u32]) -> Result<String> {
+        Ok(self.decode(ids))
+    }
+
+    fn unknown(&self) -> Option<u32> {
+        Some(Self::UNKNOWN)
     }
 }

@@ -10,12 +10,27 @@ pub struct Windows {
     tokens: Vec<u32>,
     /// Each row's inputs. Its labels are one token further on.
     rows: Vec<Range<usize>>,
+    /// For each row, the tokens of its prompt; none, if the runs have no prompts.
+    prompts: Vec<usize>,
+}
+
+/// Tokens that follow one another, of which the first `prompt` are not scored. A run with a prompt
+/// must fit in one row.
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
+    pub tokens: &'a [u32],
+    pub prompt: usize,
 }
 
 impl Windows {
-    pub fn new<'a>(runs: impl Iterator<Item = &'a [u32]>, length: usize, classes: usize) -> Self {
-        let (mut tokens, mut rows) = (Vec::new(), Vec::new());
-        for run in runs.filter(|run| run.len() > 1) {
+    pub fn new<'a>(runs: impl Iterator<Item = Run<'a>>, length: usize, classes: usize) -> Self {
+        let (mut tokens, mut rows, mut prompts) = (Vec::new(), Vec::new(), Vec::new());
+        for Run {
+            tokens: run,
+            prompt,
+        } in runs.filter(|run| run.tokens.len() > 1)
+        {
+            prompts.extend((prompt > 0).then_some(prompt));
             let (first, last) = (tokens.len(), tokens.len() + run.len() - 1);
             let starts = (first..last).step_by(length);
             rows.extend(starts.map(|start| start..last.min(start + length)));
@@ -25,6 +40,7 @@ impl Windows {
             schema: Schema::new(Input::Tokens(length), classes),
             tokens,
             rows,
+            prompts,
         }
     }
 
@@ -58,6 +74,11 @@ impl Dataset for Windows {
         let Range { start, end } = self.rows[row];
         let (labels, padding) = out.split_at_mut(end - start);
         labels.copy_from_slice(&self.tokens[start + 1..=end]);
+        labels[..self.prompt_len(row).map_or(0, |it| it - 1)].fill(PADDING);
         padding.fill(PADDING);
+    }
+
+    fn prompt_len(&self, row: usize) -> Option<usize> {
+        self.prompts.get(row).copied()
     }
 }

@@ -52,6 +52,11 @@ fn cases() -> Vec<(&'static str, &'static str, Schema)> {
             "width = 20; heads = 2; feed_forward = 37; layers = 1",
             Schema::new(Input::Tokens(11), 23),
         ),
+        (
+            "lstm",
+            "hidden = [19, 8]; dropout = 0.1",
+            Schema::new(Input::Tokens(7), 23),
+        ),
     ]
 }
 

@@ -1,6 +1,7 @@
 //! Tests of the models.
 
 mod devices;
+mod published;
 mod pytorch;
 mod shapes;
 
@@ -14,7 +15,9 @@ use std::sync::Arc;
 
 use fl_core::config::Config;
 use fl_core::data::{InMemory, Input, Rows, Schema};
-use fl_core::{Device, Local, LocalConfig, Model, Params, Registry, Result, Spec, Stream};
+use fl_core::{
+    Architecture, Device, Local, LocalConfig, Model, Params, Registry, Result, Spec, Stream,
+};
 
 fl_core::settings! {
     /// No keys beside the model's own.
@@ -27,15 +30,20 @@ fn config(section: &str, keys: &str) -> Config {
 }
 
 /// The model `name`, with `keys` separated by semicolons.
-fn build(name: &str, keys: &str, schema: &Schema, device: &Device) -> Result<Model> {
-    device.enter();
+fn architecture(name: &str, keys: &str) -> Result<Arc<dyn Architecture>> {
     let mut registry = Registry::default();
     new_model_network::register(&mut registry);
     fl_models::register(&mut registry);
+    fl_pretrained::register(&mut registry);
     let (architecture, Shared {}, _) = registry
         .models
         .select(&config("model", &format!("name = {name:?}; {keys}")))?;
-    architecture.build(&Spec::new(schema, &[schema.classes], device))
+    Ok(architecture)
+}
+
+fn build(name: &str, keys: &str, schema: &Schema, device: &Device) -> Result<Model> {
+    device.enter();
+    architecture(name, keys)?.build(&Spec::new(schema, &[schema.classes], device))
 }
 
 fn local(model: &Model, keys: &str, rows: &Rows) -> Local {

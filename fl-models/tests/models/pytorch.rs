@@ -121,3 +121,12 @@ fn pfl_cnn_matches_at_full_and_half_width() {
         fixture,
     );
 }
+
+#[test]
+fn lstm_matches_at_full_and_half_width() {
+    let (keys, fixture) = (
+        "embedding = 6; hidden = [10, 7]",
+        include_bytes!("fixtures/lstm.safetensors"),
+    );
+    check("lstm", keys, &Schema::new(Input::Tokens(6), 5), fixture);
+}

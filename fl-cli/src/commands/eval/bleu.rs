@@ -2,11 +2,11 @@
 
 use fl_core::data::{PADDING, Rows};
 use fl_core::{Params, Result};
-use fl_data::{Vocabulary, bleu, words};
+use fl_data::{bleu, words};
 use fl_engine::SavedRun;
 
 use super::Report;
-use crate::commands::generate::{extend, likeliest};
+use crate::commands::generate::{continuation, likeliest, tokenizer};
 
 /// Reports BLEU over words and over tokens, on up to `count` of `rows`.
 pub fn add(
@@ -18,14 +18,16 @@ pub fn add(
 ) -> Result<()> {
     let pairs = continuations(saved, weights, rows, count)?;
     if !pairs.is_empty() {
-        let vocabulary = Vocabulary::from_artifacts(&saved.artifacts()?)?;
-        let in_words =
-            |ids: &[u32]| Vec::from_iter(words(&vocabulary.decode(ids)).map(String::from));
-        let by_words = bleu(
-            pairs
-                .iter()
-                .map(|(own, true_)| (in_words(own), in_words(true_))),
-        );
+        let tokenizer = tokenizer(saved)?;
+        let in_words = |ids: &[u32]| {
+            Ok(Vec::from_iter(
+                words(&tokenizer.text(ids)?).map(String::from),
+            ))
+        };
+        let worded = pairs
+            .iter()
+            .map(|(own, truth)| Ok((in_words(own)?, in_words(truth)?)));
+        let by_words = bleu(worded.collect::<Result<Vec<_>>>()?);
         report.add("bleu", by_words, format!("{by_words:.4}"));
         let by_tokens = bleu(pairs);
         report.add("bleu_over_tokens", by_tokens, format!("{by_tokens:.4}"));
@@ -33,43 +35,43 @@ pub fn add(
     Ok(())
 }
 
-/// For up to `count` evenly spaced rows: the greedy continuation of the row's first half, and its
-/// true second half.
+/// For up to `count` evenly spaced rows: the greedy continuation of the row's prompt or first half, at
+/// most as long as the rest of the row; and that rest.
 fn continuations(
     saved: &SavedRun,
     weights: &Params,
     rows: &Rows,
     count: usize,
 ) -> Result<Vec<(Vec<u32>, Vec<u32>)>> {
-    const BATCH: usize = 8;
-    let (count, length) = (count.min(rows.len()), rows.schema().input_len());
-    let halves = |place: usize| {
-        let (mut inputs, mut labels) = (vec![0.0; length], vec![0; length]);
-        rows.gather([place * rows.len() / count], &mut inputs, &mut labels, None);
-        let mut prompt = vec![inputs[0] as u32];
-        prompt.extend(labels.into_iter().take_while(|&label| label != PADDING));
-        let truth = prompt.split_off(prompt.len().div_ceil(2));
-        (prompt, truth)
-    };
-    let halves: Vec<_> = (0..count).map(halves).collect();
-    let batches = halves.chunks(BATCH).map(|batch| {
-        let (model, weights, batch) = (saved.model().clone(), weights.clone(), batch.to_vec());
+    let (count, length, tokenizer) = (
+        count.min(rows.len()),
+        rows.schema().input_len(),
+        tokenizer(saved)?,
+    );
+    let each = (0..count).map(|place| {
+        let (place, mut inputs, mut labels) = (
+            place * rows.len() / count,
+            vec![0.0; length],
+            vec![0; length],
+        );
+        rows.gather([place], &mut inputs, &mut labels, None);
+        let given = rows.dataset().prompt_len(rows.indices()[place] as usize);
+        let mut prompt = Vec::from_iter(inputs[..given.unwrap_or(1)].iter().map(|&id| id as u32));
+        prompt.extend(labels.into_iter().filter(|&label| label != PADDING));
+        let truth = prompt.split_off(given.unwrap_or(prompt.len().div_ceil(2)));
+        let (model, weights, tokenizer) =
+            (saved.model().clone(), weights.clone(), tokenizer.clone());
         move || {
-            let mut texts: Vec<_> = batch.iter().map(|(prompt, _)| prompt.clone()).collect();
-            for _ in 0..batch
-                .iter()
-                .map(|(_, truth)| truth.len())
-                .max()
-                .unwrap_or(0)
-            {
-                extend(&model, &weights, &mut texts, likeliest)?;
-            }
-            let pairs = texts.iter().zip(batch);
-            let pairs = pairs.map(|(text, (prompt, truth))| {
-                (text[prompt.len()..][..truth.len()].to_vec(), truth)
-            });
-            Ok(pairs.collect::<Vec<_>>())
+            Ok((
+                continuation(
+                    (&model, &weights, &*tokenizer),
+                    &prompt,
+                    truth.len(),
+                    likeliest,
+                )?,
+                truth,
+            ))
         }
     });
-    Ok(saved.pool().map(batches)?.concat())
+    saved.pool().map(each)
 }

@@ -43,6 +43,11 @@ pub trait Dataset: Send + Sync {
         out.fill(f32::NAN);
     }
 
+    /// For a row of text that is a prompt and its response, the tokens of the prompt.
+    fn prompt_len(&self, _row: usize) -> Option<usize> {
+        None
+    }
+
     /// Where a row is in the file that it came from, counted from 0.
     fn row_in_file(&self, row: usize) -> usize {
         row

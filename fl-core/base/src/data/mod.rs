@@ -8,6 +8,7 @@ mod naming;
 mod rows;
 mod schema;
 mod source;
+mod tokenizer;
 
 pub use augmentation::{Augmentation, CropFlip};
 pub use dataset::{Dataset, InMemory, PADDING};
@@ -20,3 +21,4 @@ pub use schema::{Input, Schema};
 pub use source::{
     Artifacts, Data, Disclosure, Owners, Partitioner, Pool, Sites, Source, Task, TaskStream,
 };
+pub use tokenizer::Tokenizer;

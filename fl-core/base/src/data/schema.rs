@@ -11,7 +11,7 @@ pub enum Input {
     /// Numbers of this shape, with one label: `[features]`, or `[channels, height, width]`.
     Features(Vec<usize>),
     /// This many token ids, each labelled with the token after it. The classes are the vocabulary,
-    /// and padding comes only at the end of a row.
+    /// and padding comes only at the end of a row, and in place of the labels of a prompt.
     Tokens(usize),
     /// This many numbers of a node in a [`Graph`](super::Graph), with one label. All nodes are training rows,
     /// and their roles say whose labels may be trained on.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Dataset, Labelling, Schema};
+use super::{Dataset, Labelling, Schema, Tokenizer};
 use crate::{ClientId, Error, Result, Stream};
 
 /// Files that a run keeps in its folder, by name: a vocabulary, or fitted scaling.
@@ -61,6 +61,11 @@ pub trait Source: Send + Sync {
 
     /// This source as it reads labels for an objective, if it can read them in several ways.
     fn with_labelling(&self, _labelling: Labelling) -> Option<Arc<dyn Source>> {
+        None
+    }
+
+    /// This source as it cuts text by a model's own tokenizer, if it reads text.
+    fn with_tokenizer(&self, _tokenizer: Arc<dyn Tokenizer>) -> Option<Arc<dyn Source>> {
         None
     }
 

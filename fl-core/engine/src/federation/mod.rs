@@ -71,6 +71,8 @@ pub struct Federation {
     /// Of all but `server_file`, which nodes lack.
     fingerprint: String,
     server_file: Option<[u8; 32]>,
+    /// See [`Experiment::weights_fingerprint`].
+    pub(crate) weights: Option<String>,
     /// Who holds what, where `data` is not the whole.
     counted: Option<Holdings>,
     /// The fingerprint of each client's own file.
@@ -112,6 +114,7 @@ impl Federation {
         let mut all = Self {
             fingerprint: fingerprint(experiment, &data, &tasks)?,
             server_file: None,
+            weights: experiment.weights_fingerprint()?,
             corrupted: corrupter.clients(),
             counted: None,
             files: BTreeMap::new(),
@@ -131,7 +134,7 @@ impl Federation {
         Ok(all)
     }
 
-    /// Builds the network, with a head for each task. No weights are allocated.
+    /// Builds the network, with a head for each task. No weights are allocated, but for frozen ones.
     pub(crate) fn model(&self, experiment: &Experiment, device: &Device) -> Result<Model> {
         let spec = Spec::new(self.data.train.schema(), &self.heads(), device);
         let loss = experiment.loss(&spec, || Ok(self.data.artifacts.clone()))?;
@@ -389,7 +392,10 @@ fn fingerprint(experiment: &Experiment, data: &Data, tasks: &[TaskRows]) -> Resu
         let words = rows.indices().iter().copied().chain([u32::MAX]);
         hasher.update(&words.flat_map(u32::to_le_bytes).collect::<Vec<_>>());
     }
-    if let Some(path) = &experiment.start.init {
+    if let Some(weights) = experiment.weights_fingerprint()? {
+        hasher.update(weights.as_bytes());
+    }
+    if let Some(path) = experiment.start.init.as_ref().filter(|it| !it.is_dir()) {
         let read = std::fs::File::open(path).and_then(|file| hasher.update_reader(file).map(drop));
         read.map_err(|cause| Error::reading(path, cause).at(experiment.place("model.init")))?;
     }

@@ -35,14 +35,14 @@ impl Experiment {
         self.sites().map(drop)
     }
 
-    /// Refuses an experiment whose coordinator needs training rows.
+    /// Refuses an experiment whose coordinator needs training rows, or lacks the model's files.
     #[doc(hidden)]
     pub fn check_without_rows(&self) -> Result<()> {
         let cause =
             "a coordinator that has no training rows can keep no share of them; give a file";
         match self.server_data {
             Some(FileOrShare::Share(_)) => Err(self.error("data.server", cause)),
-            _ => Ok(()),
+            _ => self.weights_fingerprint().map(drop),
         }
     }
 
@@ -92,6 +92,7 @@ impl Federation {
         Ok(Self {
             fingerprint: fingerprint(experiment, &data, &tasks)?,
             server_file: None,
+            weights: experiment.weights_fingerprint()?,
             corrupted: corrupter.clients(),
             shares: shares.into(),
             counted: None,
@@ -120,6 +121,7 @@ impl Federation {
             return Err(Error::input("the nodes' rows are not of the agreed shape"));
         }
         let mut all = Self::vacant(experiment, data, |task| common.clients.get(task).copied())?;
+        row_counts.check_weights(experiment)?;
         for (index, task) in all.tasks.iter_mut().enumerate() {
             for (&client, holding) in &row_counts.holdings {
                 let (samples, scored) = holding.rows[index];
@@ -165,6 +167,7 @@ impl Federation {
         let mut sites = Vec::new();
         for (client, file) in files {
             let data = (experiment.sites()?).load_site(file, *client, agreed, &stream)?;
+            experiment.check_rows(&data)?;
             sites.push((*client, data));
         }
         let inside = sites.iter().all(|(client, _)| client.index() < population);

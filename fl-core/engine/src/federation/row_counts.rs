@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Federation;
 use super::sites::Site;
+use crate::Experiment;
 use crate::settings::MAX_CLIENTS;
 
 /// The shape of the data, and how many rows some clients hold.
@@ -18,6 +19,9 @@ pub struct RowCounts {
     /// No part of the data's fingerprint, so a file may be renamed.
     #[serde(default, deserialize_with = "fl_core::state::added")]
     pub(super) sites: Option<BTreeMap<ClientId, Site>>,
+    /// A hash of the files that frozen or published weights come from.
+    #[serde(default, deserialize_with = "fl_core::state::added")]
+    pub(super) weights: Option<String>,
 }
 
 /// What all nodes must agree on.
@@ -61,6 +65,7 @@ impl RowCounts {
             sites: Some(holdings.keys().filter_map(site).collect()),
             holdings,
             common: self.common.clone(),
+            weights: self.weights.clone(),
         })
     }
 
@@ -77,6 +82,16 @@ impl RowCounts {
         match (1..=MAX_CLIENTS as usize).contains(&population) && self.holdings.iter().all(fits) {
             true => Ok(()),
             false => Err(Error::input("its count of the data contradicts itself")),
+        }
+    }
+
+    /// Refuses the counts of a node whose published or frozen weights are not those of `experiment`.
+    pub fn check_weights(&self, experiment: &Experiment) -> Result<()> {
+        match self.weights == experiment.weights_fingerprint()? {
+            true => Ok(()),
+            false => Err(Error::input(
+                "its pretrained or frozen weights are not the run's",
+            )),
         }
     }
 
@@ -132,6 +147,7 @@ impl Federation {
         Ok(RowCounts {
             sites: Some(counted.keys().filter_map(site).collect()),
             holdings: counted,
+            weights: self.weights.clone(),
             common: Common {
                 schema: self.data.train.schema().clone(),
                 clients: self.tasks.iter().map(|task| task.clients.len()).collect(),

@@ -44,6 +44,9 @@ pub struct Manifest {
     /// How many releases with corrected results came before the run began: 0 under the first.
     #[serde(default)]
     pub revision: u32,
+    /// A hash of the files that its published or frozen weights come from, which it does not keep.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub weights: Option<String>,
     /// In a node's folder for one client's model, that client.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub client: Option<Keeper>,
@@ -103,12 +106,23 @@ impl Manifest {
             config: host.experiment.to_toml(),
             served,
             revision,
+            weights: federation.weights.clone(),
             client: None,
         }
     }
 
+    /// Refuses files of weights with another hash than those that the run in `folder` began with.
+    pub(crate) fn check_weights(&self, folder: &RunFolder, found: &Option<String>) -> Result<()> {
+        let cause =
+            "the files of its pretrained or frozen weights have changed since the run began";
+        (self.weights == *found)
+            .then_some(())
+            .ok_or_else(|| Error::input(cause).at(folder.path().display()))
+    }
+
     /// Refuses data other than that which the run in `folder` began with.
     pub(crate) fn check_data(&self, folder: &RunFolder, federation: &Federation) -> Result<()> {
+        self.check_weights(folder, &federation.weights)?;
         let cause = match self.served {
             true => {
                 "its data, split or starting weights have changed since the run began, or \

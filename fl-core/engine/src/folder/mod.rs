@@ -30,6 +30,7 @@ pub(crate) const ROUNDS: &str = "rounds.jsonl";
 pub(crate) const CLIENTS: &str = "clients.jsonl";
 pub(crate) const SUMMARY: &str = "summary.json";
 pub(crate) const MODEL: &str = "model.safetensors";
+pub(crate) const ADAPTER: &str = "adapter";
 pub(crate) const BEST: &str = "best.safetensors";
 pub(crate) const CHECKPOINTS: &str = "checkpoint";
 
@@ -110,7 +111,7 @@ impl RunFolder {
         let Ok(Some(manifest)) = folder.manifest() else {
             return false;
         };
-        let mut names = (Self::FILES.into_iter().chain([BEST]))
+        let mut names = (Self::FILES.into_iter().chain([ADAPTER, BEST]))
             .chain(manifest.artifacts.iter().map(String::as_str));
         names.any(|name| file.file_name().is_some_and(|it| it == name))
     }

@@ -12,7 +12,7 @@ use fl_core::{Error, ErrorKind, Result, Round};
 pub use options::Options;
 
 use crate::folder::logs::Logs;
-use crate::folder::{BEST, MODEL};
+use crate::folder::{ADAPTER, BEST, MODEL};
 use crate::pool::guarded;
 use crate::round::{Progress, RoundRunner};
 use crate::store::checkpoint::{CheckpointDir, Header, Sidecar};
@@ -178,6 +178,11 @@ impl Run {
         if let Some(model) = standing.best().and_then(|it| it.model.as_ref()) {
             self.folder.write(BEST, &model.to_safetensors())?;
             artifacts.push(BEST.into());
+        }
+        for (name, bytes) in crate::weights::adapter::files(&host.model, global)? {
+            self.folder.lock.create_folder(&self.folder.file(ADAPTER))?;
+            self.folder
+                .write(artifacts.push_mut(format!("{ADAPTER}/{name}")), &bytes)?;
         }
         let summary = Summary {
             by: Some(host.experiment.criterion().clone()).filter(|it| *it != Criterion::default()),

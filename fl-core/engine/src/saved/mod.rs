@@ -19,7 +19,7 @@ use crate::folder::{BEST, MANIFEST, MODEL, damage};
 use crate::{Experiment, Federation, Manifest, Measured, Options, Pool, RunFolder};
 
 /// Reads a safetensors file of weights for `model`.
-pub(crate) fn read_params(path: &Path, model: &Model) -> Result<Params> {
+fn read_params(path: &Path, model: &Model) -> Result<Params> {
     let bytes = std::fs::read(path).map_err(|cause| Error::reading(path, cause))?;
     Params::from_safetensors(&bytes, model.layout()).map_err(|cause| cause.at(path.display()))
 }
@@ -81,6 +81,9 @@ impl SavedRun {
             );
         }
         let experiment = as_begun(&folder.config()?, manifest.revision, registry)?;
+        if manifest.weights.is_some() {
+            manifest.check_weights(&folder, &experiment.weights_fingerprint()?)?;
+        }
         let pool = Pool::new(options.workers, &options.device)?;
         let spec = Spec::new(&manifest.schema, &manifest.heads, &options.device);
         let loss = experiment.loss(&spec, || read_artifacts(&folder, &manifest))?;
@@ -181,6 +184,11 @@ impl SavedRun {
         (self.pool.map(passes)?.iter()).try_for_each(|client| sums.add(client))?;
         sums.apply(&mut narrow)?;
         Ok(narrow)
+    }
+
+    /// The files of `params` as PEFT saves an adapter, by name; none, if the run has no LoRA.
+    pub fn adapter(&self, params: &Params) -> Result<Artifacts> {
+        crate::weights::adapter::files(&self.model, params)
     }
 
     /// Threads for further work.

@@ -250,6 +250,7 @@ impl Session {
 
     fn take_row_counts(&self, id: NodeId, hello: &Hello, row_counts: RowCounts) -> Result<()> {
         row_counts.check()?;
+        row_counts.check_weights(&self.hub.experiment)?;
         let (clients, population): (Vec<_>, _) =
             (row_counts.clients().collect(), row_counts.population());
         let sites = self.hub.info.sites.unwrap_or(population);

@@ -48,19 +48,24 @@ macro_rules! operations {
 }
 
 operations! {
-    fn dense(x: Tensor<2>, weight: &Weight, bias: &Weight, relu: bool, pass: &mut Pass) -> Tensor<2>;
+    fn dense(x: Tensor<2>, map: Affine, relu: bool, pass: &mut Pass) -> Tensor<2>;
     fn conv(x: Tensor<4>, weight: &Weight, bias: Option<&Weight>, window: Window, after: After, pass: &mut Pass) -> Tensor<4>;
     fn embedding(ids: Tensor<2>, weight: &Weight, pass: &mut Pass) -> Tensor<2>;
     fn attention(inputs: [Tensor<2>; 3], heads: usize, length: usize, pass: &mut Pass) -> Tensor<2>;
     fn max_pool(x: Tensor<4>, pass: &mut Pass) -> Tensor<4>;
+    /// Over 3×3, with a stride of 2 and a padding of 1.
+    fn overlapping_max_pool(x: Tensor<4>, pass: &mut Pass) -> Tensor<4>;
+    /// An LSTM's outputs from a state of zeros. `given` is the part of its gates that its inputs make.
+    fn lstm(given: Tensor<2>, recurrent: [&Weight; 2], length: usize, pass: &mut Pass) -> Tensor<2>;
     fn relu<D>(x: Tensor<D>, pass: &mut Pass) -> Tensor<D>;
-    fn gelu(x: Tensor<2>, pass: &mut Pass) -> Tensor<2>;
+    fn activation(x: Tensor<2>, kind: Activation, pass: &mut Pass) -> Tensor<2>;
     fn dropout<D>(x: Tensor<D>, mask: Mask, pass: &mut Pass) -> Tensor<D>;
     /// Also gives the batch's mean and unbiased variance.
     fn batch_norm<D>(x: Tensor<D>, affine: [&Weight; 2], relu: bool, pass: &mut Pass) -> (Tensor<D>, [Buffer; 2]);
     fn running_norm<D>(x: Tensor<D>, affine: [&Weight; 2], running: [&Weight; 2], relu: bool, pass: &mut Pass) -> Tensor<D>;
     fn group_norm<D>(x: Tensor<D>, affine: [&Weight; 2], groups: usize, relu: bool, pass: &mut Pass) -> Tensor<D>;
-    fn layer_norm(x: Tensor<2>, affine: [&Weight; 2], pass: &mut Pass) -> Tensor<2>;
+    /// With no shift it is RMS norm.
+    fn layer_norm(x: Tensor<2>, scale: &Weight, shift: Option<&Weight>, epsilon: f64, pass: &mut Pass) -> Tensor<2>;
     fn cross_entropy(logits: Tensor<2>, batch: &Batch) -> Tensor<1>;
     /// The mean loss of each of the `clients` of a stack.
     fn cross_entropies(logits: Tensor<2>, targets: Tensor<1, Int>, clients: usize) -> Tensor<1>;
@@ -75,6 +80,42 @@ operations! {
     fn is_synchronous() -> bool;
     /// Takes the store's gradients, and steps and shifts its trained tensors.
     fn descend(store: &mut Store, descent: Descent) -> ();
+}
+
+/// A dense layer's weights.
+#[derive(Clone, Copy)]
+pub(crate) struct Affine<'a> {
+    pub weight: &'a Weight,
+    pub bias: Option<&'a Weight>,
+    /// Whether the weight is `[inputs, outputs]`.
+    pub is_transposed: bool,
+}
+
+impl<'a> Affine<'a> {
+    pub fn new(weight: &'a Weight, bias: Option<&'a Weight>) -> Self {
+        Self {
+            weight,
+            bias,
+            is_transposed: false,
+        }
+    }
+
+    /// Its outputs and its inputs, in this pass.
+    pub fn sizes(self, pass: &Pass) -> [usize; 2] {
+        let [first, second] = pass.shape(self.weight);
+        if self.is_transposed {
+            [second, first]
+        } else {
+            [first, second]
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Activation {
+    Gelu,
+    GeluTanh,
+    Silu,
 }
 
 /// One step of an optimiser.

@@ -1,7 +1,9 @@
 //! A network with its layout: what trains and scores any [`Params`] of any width.
 
 mod batches;
+mod continuation;
 mod cost;
+mod freezing;
 mod graph;
 mod network;
 mod objective;
@@ -11,6 +13,7 @@ mod scaler;
 mod score;
 mod spec;
 mod stacking;
+mod start;
 mod survey;
 mod uses;
 
@@ -20,9 +23,12 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use burn::module::ParamId;
 use burn::tensor::Tensor;
+use fl_kernels::Floats;
 
 pub use batches::Batches;
+pub use continuation::Continuation;
 use cost::Cost;
+pub use freezing::{Freezing, Lora};
 pub use graph::GraphPass;
 use network::{Built, Erased};
 pub use network::{Network, Outputs};
@@ -31,12 +37,13 @@ pub use predictions::{Predictions, Recording};
 pub use propagation::{OwnRow, Propagation};
 pub use score::Score;
 pub use spec::{Architecture, Spec};
+pub use start::Pretrained;
 use survey::{Origin, Survey};
 
 use crate::Device;
 use crate::executor::Executor;
 use crate::params::{Layout, Params, Part};
-use crate::pass::{Binding, Mode, Pass, Tables};
+use crate::pass::{Binding, Frozen, Mode, Pass, Tables};
 pub use crate::pass::{Given, LayerCall};
 use fl_base::data::Schema;
 use fl_base::{Error, Result, Stream};
@@ -51,11 +58,12 @@ struct Use {
     propagation: Option<Propagation>,
     loss: Arc<dyn Loss>,
     recording: Option<Recording>,
+    start: Arc<start::Start>,
 }
 
 struct Inner {
     spec: Spec,
-    network: Box<dyn Erased>,
+    network: Arc<dyn Erased>,
     layout: Arc<Layout>,
     origins: Vec<Origin>,
     slots: Arc<HashMap<ParamId, usize>>,
@@ -63,6 +71,9 @@ struct Inner {
     costs: Mutex<HashMap<Vec<usize>, Cost>>,
     /// See [`Survey`].
     of_layers: Vec<usize>,
+    dense: Vec<(usize, bool)>,
+    frozen: Arc<Frozen>,
+    lora: Option<Lora>,
     opaque: Vec<String>,
     /// The names of the tensors whose outputs the scaler divides.
     scaled: OnceLock<HashSet<String>>,
@@ -85,6 +96,7 @@ impl Model {
             origins,
             slots,
             of_layers,
+            dense,
             opaque,
             ..
         } = survey;
@@ -95,12 +107,14 @@ impl Model {
                 .iter()
                 .any(|entry| entry.part() == Part::Head(task))
         };
-        if let Some(task) = (0..spec.classes().len()).find(|task| !has_head(task)) {
+        if let Some(task) =
+            (0..spec.classes().len()).find(|task| !has_head(task) && network.has_heads())
+        {
             return Err(Error::input(format!(
                 "the network has no tensor named `heads.{task}.*`; give it a field `heads`, with a classifier for each task, as `Spec::heads` makes them"
             )));
         }
-        let (spec, network, costs) = (spec.clone(), Box::new(network), Mutex::default());
+        let (spec, network, costs) = (spec.clone(), Arc::new(network), Mutex::default());
         Ok(Self(
             Arc::new(Inner {
                 tables: Arc::new(Tables::new(spec.device())),
@@ -112,6 +126,9 @@ impl Model {
                 slots: slots.into(),
                 costs,
                 of_layers,
+                dense,
+                frozen: Arc::default(),
+                lora: None,
                 opaque,
                 scaled: OnceLock::new(),
             }),
@@ -119,6 +136,7 @@ impl Model {
                 propagation: None,
                 loss: Arc::new(CrossEntropy),
                 recording: None,
+                start: Arc::default(),
             },
         ))
     }
@@ -135,7 +153,7 @@ impl Model {
         self.1.propagation
     }
 
-    /// The tensors at full width. No weights are allocated for it.
+    /// The tensors at full width, but for any [frozen](Self::frozen) ones. No weights are allocated for it.
     pub fn layout(&self) -> &Arc<Layout> {
         &self.0.layout
     }
@@ -157,17 +175,23 @@ impl Model {
 
     /// First weights, as PyTorch would draw them. Each tensor has a child of `stream` to itself.
     pub fn init(&self, stream: &Stream) -> Params {
-        let mut stock = self.0.network.draw_stock(stream, self.device()).into_iter();
-        let values =
-            self.layout().entries().iter().zip(&self.0.origins).map(
-                |(entry, origin)| match origin {
-                    Origin::Ours(init) => init.draw(entry.len(), &mut stream.purpose(entry.name())),
-                    Origin::Stock => stock
-                        .next()
-                        .expect("a network has the same layers each time it is built"),
-                },
-            );
-        Params::from_floats(self.layout().clone(), values, self.device())
+        let mut draw = self.drawing(stream);
+        Params::from_floats(
+            self.layout().clone(),
+            (0..self.0.origins.len()).map(&mut draw),
+            self.device(),
+        )
+    }
+
+    /// What draws the tensor at an index of the layout.
+    fn drawing(&self, stream: &Stream) -> impl FnMut(usize) -> Floats {
+        let stock = self.0.network.draw_stock(stream, self.device());
+        move |index| match (&self.layout().entries()[index], self.0.origins[index]) {
+            (entry, Origin::Ours(init)) => {
+                init.draw(entry.len(), &mut stream.purpose(entry.name()))
+            }
+            (_, Origin::Stock(place)) => stock[place].clone(),
+        }
     }
 
     /// What the weights `params`, of any width, give `inputs` in evaluation mode. The weights take
@@ -211,6 +235,7 @@ impl Model {
     ) -> Result<Pass> {
         let binding = Binding {
             slots: self.0.slots.clone(),
+            frozen: self.0.frozen.clone(),
             indices: self.bind(params.layout(), task, mode == Mode::Evaluate)?,
         };
         Ok(Pass::new(

@@ -68,6 +68,20 @@ pub trait Network: Module + Sync + 'static {
 
     /// Maps features to the logits of the head of [`Pass::task`].
     fn logits(&self, features: Tensor<2>, pass: &mut Pass) -> Tensor<2>;
+
+    /// False for a network of one task whose output has no field `heads`: one that is tied to its
+    /// embedding, say.
+    fn has_heads(&self) -> bool {
+        true
+    }
+
+    /// For a language model that can continue a text from what its layers have kept, the most tokens
+    /// that it takes. It must take rows of any length up to that, look back only through
+    /// [`causal_attention`](crate::nn::causal_attention) and [`Lstm`](crate::nn::Lstm), and count its
+    /// positions from [`Pass::first_position`].
+    fn context(&self) -> Option<usize> {
+        None
+    }
 }
 
 /// What a [`Network`] gives some rows. Both have a row for each label.
@@ -85,6 +99,10 @@ pub(super) trait Erased: Send + Sync {
 
     /// Runs the hidden layers alone.
     fn features(&self, input: Tensor<2>, pass: &mut Pass) -> Tensor<2>;
+
+    fn has_heads(&self) -> bool;
+
+    fn context(&self) -> Option<usize>;
 
     /// Whether it has layers of burn's own.
     fn has_stock(&self) -> bool;
@@ -152,7 +170,10 @@ impl<N: Network, F: Fn(&burn::tensor::Device) -> N + Send + Sync> Erased for Bui
         let (bound, [rows, _]) = (self.bind(pass), input.dims());
         let network = bound.as_ref().map_or(&self.network, |(network, _)| network);
         let used = || bound.as_ref().map_or(0, |(_, uses)| uses.take());
-        let features = network.features(input, pass);
+        let mut features = network.features(input, pass);
+        if pass.past.is_some() {
+            features = features.slice(-1..);
+        }
         pass.account(used() * rows, 0);
         // The scaler is for hidden layers, never for the logits.
         let scale = std::mem::replace(&mut pass.scale, 1.0);
@@ -167,6 +188,14 @@ impl<N: Network, F: Fn(&burn::tensor::Device) -> N + Send + Sync> Erased for Bui
             Some((network, _)) => network.features(input, pass),
             None => self.network.features(input, pass),
         }
+    }
+
+    fn has_heads(&self) -> bool {
+        self.network.has_heads()
+    }
+
+    fn context(&self) -> Option<usize> {
+        self.network.context()
     }
 
     fn has_stock(&self) -> bool {

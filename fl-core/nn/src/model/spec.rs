@@ -1,7 +1,9 @@
+use std::sync::Arc;
+
 use super::Model;
 use crate::Device;
 use crate::nn::{Axis, Dense};
-use fl_base::data::{Input, Schema};
+use fl_base::data::{Dataset, Input, Schema, Tokenizer};
 use fl_base::{Error, Result};
 
 /// What `[model]` selects: a kind of network, which becomes a [`Model`] once the data is known.
@@ -10,6 +12,22 @@ use fl_base::{Error, Result};
 pub trait Architecture: Send + Sync {
     /// Builds the model, or says why it does not suit the data.
     fn build(&self, spec: &Spec) -> Result<Model>;
+
+    /// What text must be cut into tokens by, if the model has a tokenizer of its own. It reads no file
+    /// before it is used.
+    fn tokenizer(&self) -> Option<Arc<dyn Tokenizer>> {
+        None
+    }
+
+    /// Refuses rows whose values are not as the model takes them.
+    fn check_rows(&self, _rows: &dyn Dataset) -> Result<()> {
+        Ok(())
+    }
+
+    /// A hash of the files that it reads, if it reads any. A run goes on only with the same ones.
+    fn fingerprint(&self) -> Result<Option<[u8; 32]>> {
+        Ok(None)
+    }
 }
 
 /// What a model is built for: the data's shape, the tasks and the device.

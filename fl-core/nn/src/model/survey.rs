@@ -10,10 +10,11 @@ use fl_base::Error;
 use fl_kernels::Floats;
 
 /// Where a tensor's first values come from.
+#[derive(Clone, Copy)]
 pub(super) enum Origin {
     Ours(Init),
-    /// The initialiser of one of burn's own layers.
-    Stock,
+    /// The initialiser of one of burn's own layers, by its place among those.
+    Stock(usize),
 }
 
 /// The tensors that a walk over a network finds.
@@ -30,6 +31,8 @@ pub(super) struct Survey {
     pub(super) multiplied: HashSet<ParamId>,
     /// The tensors of fl's dense, convolution and embedding layers, by slot.
     pub(super) of_layers: Vec<usize>,
+    /// The matrices of fl's dense layers by slot, and whether each is transposed.
+    pub(super) dense: Vec<(usize, bool)>,
     /// The weights whose work depends on the shape of an input that fl does not see, by name.
     pub(super) opaque: Vec<String>,
     pub(super) refusal: Option<Error>,
@@ -103,6 +106,8 @@ impl ModuleVisitor for Survey {
             let (slot, entry) = (self.entries.len(), weight.entry(name.clone(), head));
             let is_matrix = entry.axes().len() > 1;
             if self.add(weight.id, entry, Origin::Ours(weight.init)) {
+                self.dense
+                    .extend(weight.is_transposed().map(|it| (slot, it)));
                 match weight.is_of_layer() {
                     true => self.of_layers.push(slot),
                     false => self.opaque.extend(is_matrix.then_some(name)),
@@ -143,7 +148,11 @@ impl ModuleVisitor for Survey {
         // A recurrent cell takes one vector for each row, and so does a dense head.
         let is_gate = self.path.iter().any(|it| it.1 == "Struct:GateController");
         let is_by_row = is_gate || (is_transposed && matches!(part, Part::Head(_)));
-        if self.add(param.id, Entry::parameter(&name, part, axes), Origin::Stock) {
+        if self.add(
+            param.id,
+            Entry::parameter(&name, part, axes),
+            Origin::Stock(self.stock.len()),
+        ) {
             self.multiplied.extend(multiplies.then_some(param.id));
             self.opaque
                 .extend((multiplies && !is_by_row).then_some(name));

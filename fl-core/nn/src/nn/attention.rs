@@ -1,4 +1,5 @@
 use burn::tensor::Tensor;
+use burn::tensor::activation::softmax;
 
 use super::Pass;
 use crate::executor::Executor;
@@ -25,5 +26,24 @@ pub fn causal_attention(
         2 * positions * length * width,
         positions * (width + heads * length),
     );
+    if let Some(past) = &mut pass.past {
+        let Some([keys, values]) = past.recall() else {
+            past.renewed.push([key.clone(), value.clone()]);
+            return Executor::of(pass.device()).attention([query, key, value], heads, length, pass);
+        };
+        // After its first pass, a text goes on by one token at a time.
+        let all = [
+            Tensor::cat(vec![keys, key], 0),
+            Tensor::cat(vec![values, value], 0),
+        ];
+        past.renewed.push(all.clone());
+        let by_head = |x: Tensor<2>| {
+            x.reshape([-1, heads as i32, (width / heads) as i32])
+                .swap_dims(0, 1)
+        };
+        let [keys, values] = all.map(by_head);
+        let scores = by_head(query).matmul(keys.swap_dims(1, 2)) / ((width / heads) as f64).sqrt();
+        return softmax(scores, 2).matmul(values).reshape([1, width]);
+    }
     Executor::of(pass.device()).attention([query, key, value], heads, length, pass)
 }

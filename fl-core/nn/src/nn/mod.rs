@@ -6,20 +6,24 @@
 
 mod activation;
 mod attention;
+mod constant;
 mod conv;
 mod dense;
 mod dropout;
 mod embedding;
 mod loss;
+mod lstm;
 mod norm;
 
-pub use activation::{gelu, global_mean, max_pool};
+pub use activation::{gelu, gelu_tanh, global_mean, max_pool, overlapping_max_pool, relu, silu};
 pub use attention::causal_attention;
+pub use constant::Constant;
 pub use conv::Conv2d;
 pub use dense::Dense;
 pub use dropout::Dropout;
 pub use embedding::Embedding;
 pub use loss::cross_entropy;
+pub use lstm::Lstm;
 pub use norm::{LayerNorm, Norm, NormKind};
 
 pub use crate::params::Axis;

@@ -1,5 +1,6 @@
 use burn::module::Module;
 use burn::tensor::Tensor;
+use fl_kernels::norm::EPSILON;
 
 use super::{Axis, Pass, Weight};
 use crate::executor::Executor;
@@ -22,7 +23,8 @@ fl_base::choice! {
     }
 }
 
-/// Batch, static or group norm over the channels of an image, with a learned scale and shift.
+/// Batch, static or group norm over the channels of an image, with a learned scale and shift. One
+/// whose tensors are all frozen goes by its running statistics in training too.
 #[derive(Module, Debug)]
 pub struct Norm {
     weight: Option<Weight>,
@@ -84,7 +86,11 @@ impl Norm {
             let groups = 1 << channels.trailing_zeros().min(2);
             return Executor::of(pass.device()).group_norm(x, [scale, shift], groups, relu, pass);
         };
-        if !pass.is_training() {
+        if !pass.is_training()
+            || [scale, shift, mean, variance]
+                .iter()
+                .all(|it| pass.is_frozen(it))
+        {
             return Executor::of(pass.device()).running_norm(
                 x,
                 [scale, shift],
@@ -109,7 +115,8 @@ impl Norm {
 #[derive(Module, Debug)]
 pub struct LayerNorm {
     weight: Weight,
-    bias: Weight,
+    bias: Option<Weight>,
+    epsilon: f64,
 }
 
 impl LayerNorm {
@@ -118,8 +125,23 @@ impl LayerNorm {
         let width = width.into();
         Self {
             weight: Weight::of_norm(&width, Role::Norm, 1.0),
-            bias: Weight::of_norm(&width, Role::Norm, 0.0),
+            bias: Some(Weight::of_norm(&width, Role::Norm, 0.0)),
+            epsilon: EPSILON.into(),
         }
+    }
+
+    /// RMS norm, which divides each row by the root of its mean square, and has no shift.
+    pub fn rms(width: impl Into<Axis>) -> Self {
+        Self {
+            bias: None,
+            ..Self::new(width)
+        }
+    }
+
+    /// Adds `epsilon` under the root, in place of 1e-5.
+    #[must_use]
+    pub fn with_epsilon(self, epsilon: f64) -> Self {
+        Self { epsilon, ..self }
     }
 
     /// Keeps the shape, `[rows, width]`.
@@ -130,6 +152,12 @@ impl LayerNorm {
             "a norm layer of width {expected} was given {width}"
         );
         pass.account(0, rows * width);
-        Executor::of(pass.device()).layer_norm(x, [&self.weight, &self.bias], pass)
+        Executor::of(pass.device()).layer_norm(
+            x,
+            &self.weight,
+            self.bias.as_ref(),
+            self.epsilon,
+            pass,
+        )
     }
 }

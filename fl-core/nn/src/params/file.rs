@@ -1,9 +1,10 @@
 //! `Params` as a safetensors file, which PyTorch's `load_state_dict` takes.
 
+use burn::tensor::{bf16, f16};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 
-use super::encoding::{from_little_endian, little_endian};
+use super::encoding::little_endian;
 use super::{Buffer, Entry, Floats, Layout, Params};
 use crate::Device;
 use fl_base::{Error, Result};
@@ -24,7 +25,7 @@ impl Params {
         safetensors::serialize(views, None).expect("a layout's names and shapes fit a header")
     }
 
-    /// Reads exactly the tensors of `layout`, as float32 or float64, onto this thread's device.
+    /// Reads exactly the tensors of `layout`, as floats of any size, onto this thread's device.
     ///
     /// PyTorch's `num_batches_tracked` counters are ignored.
     pub fn from_safetensors(bytes: &[u8], layout: &Layout) -> Result<Self> {
@@ -68,26 +69,39 @@ fn read(file: &SafeTensors<'_>, entry: &Entry) -> Result<Floats> {
             "has shape {found:?}, but the model needs {needed:?}"
         ));
     }
-    let values = match view.dtype() {
-        Dtype::F32 => from_little_endian(view.data()),
-        Dtype::F64 => {
-            let (words, _) = view.data().as_chunks::<8>();
-            Floats::collect(
-                words.len(),
-                words.iter().map(|&word| f64::from_le_bytes(word) as f32),
-            )
-        }
+    let mut values = Floats::with_capacity(entry.len());
+    decode(view.data(), view.dtype(), &mut values)
+        .map_err(|cause| Error::input(format!("tensor `{}` {cause}", entry.name())))?;
+    Ok(values)
+}
+
+/// Appends the numbers in `bytes`, or says what is wrong with the tensor that they are of.
+pub(super) fn decode(
+    bytes: &[u8],
+    kind: Dtype,
+    into: &mut Floats,
+) -> std::result::Result<(), String> {
+    fn each<const N: usize>(bytes: &[u8], read: impl Fn([u8; N]) -> f32) -> Vec<f32> {
+        bytes.as_chunks().0.iter().copied().map(read).collect()
+    }
+    let values = match kind {
+        Dtype::F32 => each(bytes, f32::from_le_bytes),
+        Dtype::F64 => each(bytes, |it| f64::from_le_bytes(it) as f32),
+        Dtype::F16 => each(bytes, |it| f16::from_le_bytes(it).to_f32()),
+        Dtype::BF16 => each(bytes, |it| bf16::from_le_bytes(it).to_f32()),
         other => {
-            return refuse(format!(
-                "is of type {other:?}; save it as float32 or float64"
+            return Err(format!(
+                "is of type {other:?}; save it as float32, float64, float16 or bfloat16"
             ));
         }
     };
-    match values.iter().position(|value| !value.is_finite()) {
-        Some(at) => refuse(format!(
-            "is not finite in float32: value {at} is {}",
+    if let Some(at) = values.iter().position(|value| !value.is_finite()) {
+        return Err(format!(
+            "is not finite in float32: value {} is {}",
+            into.len() + at,
             values[at]
-        )),
-        None => Ok(values),
+        ));
     }
+    into.extend_from_slice(&values);
+    Ok(())
 }

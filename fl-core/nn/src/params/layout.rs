@@ -189,7 +189,7 @@ impl Entry {
         !matches!(self.part(), Part::Head(head) if head != task)
     }
 
-    pub(super) fn with_axes(&self, axes: Vec<Axis>) -> Self {
+    pub(crate) fn with_axes(&self, axes: Vec<Axis>) -> Self {
         Description {
             axes,
             ..self.0.0.clone()

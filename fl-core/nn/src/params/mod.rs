@@ -6,6 +6,7 @@ mod buffer;
 mod cut;
 mod encoding;
 mod file;
+mod files;
 mod layout;
 mod mean;
 mod resident;
@@ -20,6 +21,7 @@ use burn::tensor::Tensor;
 use fl_kernels::Floats;
 
 pub(crate) use buffer::Buffer;
+pub use files::TensorFiles;
 pub use layout::{Axis, Entry, Layout, Part};
 pub use mean::WeightedMean;
 #[doc(hidden)]

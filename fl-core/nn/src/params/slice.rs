@@ -33,7 +33,7 @@ impl Slice {
         let axes = layout.width_axes();
         if axes.is_empty() {
             return Err(Error::input(
-                "the model has no width axes, so it cannot be narrowed; choose one with hidden layers, or name its axes with `Axis::width`",
+                "the model has no width axes, so it cannot be narrowed; choose one with hidden layers and nothing frozen, or name its axes with `Axis::width`",
             ));
         }
         let (mut kept, mut places) = (Kept::default(), Vec::new());

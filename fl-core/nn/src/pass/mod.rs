@@ -2,7 +2,9 @@
 
 mod batch;
 mod cursor;
+mod frozen;
 mod graph;
+mod past;
 mod stack;
 mod store;
 mod table;
@@ -17,8 +19,10 @@ use burn::module::ParamId;
 use burn::tensor::{Gradients, Tensor};
 pub(crate) use cursor::Cursor;
 use fl_base::Stream;
+pub(crate) use frozen::{Adapter, Frozen};
 pub(crate) use graph::GraphLayers;
 pub use graph::{Given, LayerCall};
+pub(crate) use past::Past;
 pub(crate) use stack::{Stack, Unstackable};
 use store::SharedStore;
 pub(crate) use store::{Operand, Slot, Store};
@@ -31,10 +35,11 @@ use crate::params::{Buffer, Entry, Layout, Params};
 
 /// Where a network's weights are among some `Params`.
 pub(crate) struct Binding {
-    /// For each weight, its place in the model's layout.
+    /// For each weight, its place in the model's layout; past the end of that, among the frozen ones.
     pub slots: Arc<HashMap<ParamId, usize>>,
     /// For each of those places, its index in the `Params`.
     pub indices: Vec<Option<usize>>,
+    pub frozen: Arc<Frozen>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,6 +94,7 @@ pub struct Pass {
     pub(crate) keys_drawn: usize,
     /// Whether the network has used what a stack does not have: one client's weight or stream.
     pub(crate) is_single: bool,
+    pub(crate) past: Option<Past>,
 }
 
 impl Pass {
@@ -125,6 +131,7 @@ impl Pass {
             stack: None,
             keys_drawn: 0,
             is_single: false,
+            past: None,
         }
     }
 
@@ -184,8 +191,30 @@ impl Pass {
         }
     }
 
+    /// A weight's index in `layout`; past the end of that, among the frozen ones.
     pub(crate) fn find(&self, id: ParamId) -> Option<usize> {
-        self.binding.indices[*self.binding.slots.get(&id)?]
+        let (slot, indices) = (*self.binding.slots.get(&id)?, &self.binding.indices);
+        (indices.get(slot).copied())
+            .unwrap_or_else(|| Some(self.trained.len() + slot - indices.len()))
+    }
+
+    fn frozen_at(&self, index: usize) -> Option<(&Entry, &Buffer)> {
+        let (params, index) = (
+            &self.binding.frozen.params,
+            index.checked_sub(self.trained.len())?,
+        );
+        Some((&params.entries()[index], &params.buffers()[index]))
+    }
+
+    pub(crate) fn is_frozen(&self, weight: &Weight) -> bool {
+        self.find(weight.id)
+            .is_some_and(|index| index >= self.trained.len())
+    }
+
+    /// The adapter of the dense layer that has `weight`.
+    pub(crate) fn adapter(&self, weight: &Weight) -> Option<Adapter> {
+        let adapters = &self.binding.frozen.adapters;
+        (!adapters.is_empty()).then(|| adapters.get(&weight.id).cloned())?
     }
 
     /// Whether the model's tensor at `slot` has been used since the last backward pass.
@@ -199,7 +228,9 @@ impl Pass {
     }
 
     fn shape_at<const D: usize>(&self, index: usize) -> [usize; D] {
-        let entry = &self.layout.entries()[index];
+        let entry = self
+            .frozen_at(index)
+            .map_or_else(|| &self.layout.entries()[index], |it| it.0);
         entry
             .shape()
             .try_into()
@@ -207,6 +238,11 @@ impl Pass {
     }
 
     pub(crate) fn tensor_at<const D: usize>(&mut self, index: usize) -> Tensor<D> {
+        if let Some((_, values)) = self.frozen_at(index) {
+            return values
+                .tensor(&self.device.burn())
+                .reshape(self.shape_at::<D>(index));
+        }
         self.use_as_one_client();
         self.store().slots[index].uses += 1;
         let leaf = self.leaves[index].take().unwrap_or_else(|| {
@@ -224,11 +260,15 @@ impl Pass {
     /// A weight for one of an executor's operations.
     pub(crate) fn operand(&mut self, weight: &Weight) -> Operand {
         let index = self.index(weight.id);
-        self.store().slots[index].uses += 1;
+        let frozen = self.frozen_at(index).map(|it| it.1.clone());
+        if frozen.is_none() {
+            self.store().slots[index].uses += 1;
+        }
         Operand {
             store: self.store.clone(),
             index,
-            trained: self.takes_gradient(index),
+            trained: frozen.is_none() && self.takes_gradient(index),
+            frozen,
         }
     }
 
@@ -246,7 +286,10 @@ impl Pass {
 
     /// Takes note of one batch's value of a running statistic. `momentum` is `None` for static norm.
     pub(crate) fn observe(&mut self, statistic: &Weight, batch: Buffer, momentum: Option<f32>) {
-        let Some(index) = self.find(statistic.id) else {
+        let Some(index) = self
+            .find(statistic.id)
+            .filter(|_| !self.is_frozen(statistic))
+        else {
             return;
         };
         if self.mode == Mode::Observe {

@@ -92,6 +92,8 @@ pub(crate) struct Operand {
     pub(super) store: SharedStore,
     pub(super) index: usize,
     pub(super) trained: bool,
+    /// Its values, if they are frozen, and so not in the store.
+    pub(super) frozen: Option<Buffer>,
 }
 
 impl Operand {
@@ -99,14 +101,21 @@ impl Operand {
         self.trained
     }
 
+    fn read<T>(&self, read: fn(&Buffer) -> T) -> T {
+        match &self.frozen {
+            Some(values) => read(values),
+            None => read(&self.store.lock().params.buffers()[self.index]),
+        }
+    }
+
     /// Its values. Do not keep them for the backward pass, or the step will have to copy them.
     pub(crate) fn values(&self) -> Arc<Floats> {
-        self.store.lock().params.buffers()[self.index].host()
+        self.read(Buffer::host)
     }
 
     /// Its values on a device, with a row for each client or with one for all.
     pub(crate) fn matrix(&self) -> Tensor<2> {
-        self.store.lock().params.buffers()[self.index].matrix()
+        self.read(Buffer::matrix)
     }
 
     /// Adds to its gradient on a device.
@@ -128,6 +137,9 @@ impl Operand {
     /// As [`Self::add_gradient`]; but where that is all there is to a step, the sums go straight into
     /// the weights, times minus the rate. So call this once the old weights are no longer needed.
     pub(crate) fn descend(&self, add: impl FnOnce(Sums<'_>)) {
+        if !self.trained {
+            return;
+        }
         let mut guard = self.store.lock();
         let Store {
             params,
@@ -135,7 +147,7 @@ impl Operand {
             descent,
         } = &mut *guard;
         let slot = &mut slots[self.index];
-        if let Some(rate) = descent.filter(|_| self.trained && slot.uses == 1) {
+        if let Some(rate) = descent.filter(|_| slot.uses == 1) {
             let (values, shift) = (
                 params.buffers_mut()[self.index].host_mut(),
                 slot.shift.as_ref().map(Buffer::host),

@@ -59,6 +59,10 @@ pub(crate) enum Role {
     Plain,
     /// Of a dense, convolution or embedding layer, which counts its work and obeys the scaler.
     Layer,
+    /// The same, and the matrix of a dense layer, which can have an adapter.
+    Dense {
+        is_transposed: bool,
+    },
     Norm,
     Statistic,
 }
@@ -91,7 +95,35 @@ impl Weight {
 
     /// Whether it belongs to a dense, convolution or embedding layer of [`nn`](crate::nn).
     pub(crate) fn is_of_layer(&self) -> bool {
-        matches!(self.role, Role::Layer)
+        matches!(self.role, Role::Layer | Role::Dense { .. })
+    }
+
+    /// The matrix of a dense layer, from `[outputs, inputs]`.
+    pub(crate) fn of_dense(axes: [Axis; 2]) -> Self {
+        let init = Init::fan_in(axes[1].size());
+        Self {
+            role: Role::Dense {
+                is_transposed: false,
+            },
+            ..Self::new(axes, init)
+        }
+    }
+
+    /// The same matrix, stored the other way round.
+    pub(crate) fn transposed(mut self) -> Self {
+        self.axes.reverse();
+        self.role = Role::Dense {
+            is_transposed: self.is_transposed() == Some(false),
+        };
+        self
+    }
+
+    /// `None` unless it is the matrix of a dense layer.
+    pub(crate) fn is_transposed(&self) -> Option<bool> {
+        match self.role {
+            Role::Dense { is_transposed } => Some(is_transposed),
+            _ => None,
+        }
     }
 
     pub(crate) fn of_norm(axis: &Axis, role: Role, value: f32) -> Self {
@@ -109,7 +141,9 @@ impl Weight {
     pub(crate) fn entry(&self, name: String, head: Option<Part>) -> Entry {
         let axes = self.axes.clone();
         match self.role {
-            Role::Plain | Role::Layer => Entry::parameter(name, head.unwrap_or(Part::Trunk), axes),
+            Role::Plain | Role::Layer | Role::Dense { .. } => {
+                Entry::parameter(name, head.unwrap_or(Part::Trunk), axes)
+            }
             Role::Norm => Entry::parameter(name, head.unwrap_or(Part::Norm), axes),
             Role::Statistic => Entry::statistic(name, axes),
         }

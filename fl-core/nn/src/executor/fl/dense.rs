@@ -4,46 +4,52 @@ use fl_kernels::math::{activate, add_sums, before_activation, floor, plain_chann
 
 use super::result;
 use crate::backend::Array;
-use crate::pass::{Pass, Weight};
+use crate::executor::Affine;
+use crate::pass::{Operand, Pass};
 
-pub(crate) fn dense(
-    x: Tensor<2>,
-    weight: &Weight,
-    bias: &Weight,
-    relu: bool,
-    pass: &mut Pass,
-) -> Tensor<2> {
-    let ([outputs, inputs], (x, node)) = (pass.shape(weight), Array::of(x));
+/// With transposed weights, the kernels of the two passes change places.
+pub(crate) fn dense(x: Tensor<2>, map: Affine, relu: bool, pass: &mut Pass) -> Tensor<2> {
+    let ([outputs, inputs], (x, node)) = (map.sizes(pass), Array::of(x));
+    let (rows, [first, second], is_transposed) =
+        (x.len() / inputs, pass.shape(map.weight), map.is_transposed);
     let shape = Shape {
-        rows: x.len() / inputs,
-        inputs,
-        outputs,
+        rows,
+        inputs: second,
+        outputs: first,
     };
-    let (weight, bias, scale, floor) = (
-        pass.operand(weight),
-        pass.operand(bias),
-        pass.scale,
-        floor(relu),
+    let [along, back] = match is_transposed {
+        true => [Shape::to_inputs, Shape::forward],
+        false => [Shape::forward, Shape::to_inputs],
+    };
+    let (weight, bias) = (
+        pass.operand(map.weight),
+        map.bias.map(|it| pass.operand(it)),
     );
-    let y = Array::new([shape.rows, outputs], |y| {
-        shape.forward(y, &x, &weight.values());
-        activate(y, &bias.values(), scale, floor);
+    let (scale, floor, is_plain) = (pass.scale, floor(relu), !relu && pass.scale == 1.0);
+    let y = Array::new([rows, outputs], |y| {
+        along(shape, y, &x, &weight.values());
+        match &bias {
+            Some(bias) => activate(y, &bias.values(), scale, floor),
+            None if is_plain => {}
+            None => activate(y, &[0.0], scale, floor),
+        }
     });
-    result(
-        y,
-        node,
-        weight.is_trained() || bias.is_trained(),
-        pass,
-        move |dy, y, needed| {
-            let g = before_activation(dy, y, scale, floor);
-            let dx = needed.then(|| {
-                Array::new([shape.rows, inputs], |dx| {
-                    shape.to_inputs(dx, &g, &weight.values())
-                })
-            });
-            weight.descend(|sums| shape.to_weights(sums, &g, &x));
-            bias.add_gradient(|gradient| add_sums(gradient, &plain_channel_sums(&g, outputs)));
-            dx
-        },
-    )
+    let is_trained = weight.is_trained() || bias.as_ref().is_some_and(Operand::is_trained);
+    // A frozen layer needs no input for its backward pass.
+    let x = weight.is_trained().then_some(x);
+    result(y, node, is_trained, pass, move |dy, y, needed| {
+        let changed = (!is_plain).then(|| before_activation(dy, y, scale, floor));
+        let g = changed.as_deref().unwrap_or(dy);
+        let dx =
+            needed.then(|| Array::new([rows, inputs], |dx| back(shape, dx, g, &weight.values())));
+        match &x {
+            Some(x) if is_transposed => weight.descend(|sums| shape.to_weights(sums, x, g)),
+            Some(x) => weight.descend(|sums| shape.to_weights(sums, g, x)),
+            None => {}
+        }
+        if let Some(bias) = bias {
+            bias.add_gradient(|gradient| add_sums(gradient, &plain_channel_sums(g, outputs)));
+        }
+        dx
+    })
 }

@@ -3,19 +3,32 @@ use fl_kernels::layer_norm::Normalized;
 
 use super::result;
 use crate::backend::Array;
-use crate::pass::{Pass, Weight};
+use crate::pass::{Operand, Pass, Weight};
 
-pub(crate) fn layer_norm(x: Tensor<2>, affine: [&Weight; 2], pass: &mut Pass) -> Tensor<2> {
+pub(crate) fn layer_norm(
+    x: Tensor<2>,
+    scale: &Weight,
+    shift: Option<&Weight>,
+    epsilon: f64,
+    pass: &mut Pass,
+) -> Tensor<2> {
     let (shape, (x, node), mut rows) = (x.dims(), Array::of(x), None);
-    let [scale, shift] = affine.map(|weight| pass.operand(weight));
+    let (scale, shift) = (pass.operand(scale), shift.map(|it| pass.operand(it)));
     let y = Array::new(shape, |y| {
-        rows = Some(Normalized::forward(y, &x, &scale.values(), &shift.values()))
+        let shift = shift.as_ref().map(Operand::values);
+        rows = Some(Normalized::forward(
+            y,
+            &x,
+            &scale.values(),
+            shift.as_ref().map(|it| &it[..]),
+            epsilon as f32,
+        ))
     });
-    let trained = scale.is_trained() || shift.is_trained();
+    let trained = scale.is_trained() || shift.as_ref().is_some_and(Operand::is_trained);
     result(y, node, trained, pass, move |dy, _, needed| {
         let (rows, mut sums) = (rows?, Default::default());
         let dx = Array::new(shape, |dx| sums = rows.backward(dx, dy, &scale.values()));
-        for (weight, sums) in [scale, shift].into_iter().zip(sums) {
+        for (weight, sums) in [scale].into_iter().chain(shift).zip(sums) {
             weight.add_gradient(|gradient| {
                 gradient
                     .iter_mut()

@@ -1,9 +1,10 @@
 use burn::tensor::Tensor;
 use fl_kernels::math::floored;
-use fl_kernels::pointwise::{Mask, fill, normal};
+use fl_kernels::pointwise::{Mask, fill, gelu_argument, normal, sigmoid};
 
 use super::result;
 use crate::backend::Array;
+use crate::executor::Activation;
 use crate::pass::Pass;
 
 /// An operation from its value and its slope, each given an index and the input there.
@@ -55,16 +56,47 @@ pub(crate) fn dropout<const D: usize>(x: Tensor<D>, mask: Mask, pass: &mut Pass)
     )
 }
 
-pub(crate) fn gelu(x: Tensor<2>, pass: &mut Pass) -> Tensor<2> {
+pub(crate) fn activation(x: Tensor<2>, kind: Activation, pass: &mut Pass) -> Tensor<2> {
+    match kind {
+        Activation::Gelu => gated(x, pass, normal),
+        Activation::Silu => gated(
+            x,
+            pass,
+            #[inline(always)]
+            |x| logistic((x, 1.0)),
+        ),
+        Activation::GeluTanh => gated(
+            x,
+            pass,
+            #[inline(always)]
+            |x| logistic(gelu_argument(x)),
+        ),
+    }
+}
+
+/// The sigmoid of a function and its slope, from that function's value and slope.
+#[inline(always)]
+fn logistic((value, slope): (f32, f32)) -> (f32, f32) {
+    let share = sigmoid(value);
+    (share, share * (1.0 - share) * slope)
+}
+
+/// x times a gate, of which `gate` gives the value and the slope.
+#[inline(always)]
+fn gated(
+    x: Tensor<2>,
+    pass: &mut Pass,
+    gate: impl Fn(f32) -> (f32, f32) + Copy + Send + 'static,
+) -> Tensor<2> {
     pointwise(
         x,
         pass,
         #[inline(always)]
-        |_, x| x * normal(x).0,
+        move |_, x| x * gate(x).0,
         #[inline(always)]
-        |_, x| {
-            let (below, density) = normal(x);
-            below + x * density
+        move |_, x| {
+            let (share, slope) = gate(x);
+            share + x * slope
         },
     )
 }

@@ -96,3 +96,9 @@ pub(crate) fn conv(
 pub(crate) fn max_pool(x: Tensor<4>, pass: &mut Pass) -> Tensor<4> {
     layer([x], &[], pass, |[x], _| pooled(x))
 }
+
+pub(crate) fn overlapping_max_pool(x: Tensor<4>, pass: &mut Pass) -> Tensor<4> {
+    layer([x], &[], pass, |[x], _| {
+        x.max_pool2d([3, 3], [2, 2], [1, 1], [1, 1], false)
+    })
+}

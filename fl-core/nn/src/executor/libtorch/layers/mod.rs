@@ -11,11 +11,12 @@ mod norm;
 use burn::tensor::{Int, Tensor};
 pub(crate) use dense::dense;
 pub(crate) use dropout::dropout;
-pub(crate) use image::{conv, max_pool};
+pub(crate) use image::{conv, max_pool, overlapping_max_pool};
 pub(crate) use norm::{batch_norm, group_norm, layer_norm, running_norm};
 
 use crate::backend::Node;
 use crate::backend::native::{Kind, Native, Reduction, Torch, gradients};
+use crate::executor::Activation;
 use crate::pass::{Batch, Operand, Pass, Weight};
 
 /// A weight's values as `[clients, values]`, and where its gradient goes.
@@ -24,6 +25,14 @@ fn weight_of(weight: &Weight, clients: usize, pass: &mut Pass) -> (Native, Torch
     let (held, _) = Native::of(operand.matrix());
     let values = held.expand([clients as i64, -1], false);
     (held, values, operand)
+}
+
+/// The sets of `weights` that an input of these `rows` meets. All clients share frozen ones.
+fn clients_of(weights: &[&Weight], rows: usize, pass: &Pass) -> usize {
+    match weights.iter().all(|it| pass.is_frozen(it)) {
+        true => 1,
+        false => pass.clients(rows),
+    }
 }
 
 fn add_gradient(operand: &Operand, gradient: &Torch) {
@@ -45,11 +54,17 @@ fn layer<const D: usize, const E: usize, const N: usize>(
     pass: &mut Pass,
     forward: impl FnOnce(&[Torch; N], &[Torch]) -> Torch,
 ) -> Tensor<E> {
-    let clients = if weights.is_empty() {
-        1
-    } else {
-        pass.clients(inputs[0].dims()[0])
-    };
+    let clients = clients_of(weights, inputs[0].dims()[0], pass);
+    layer_of(clients, inputs, weights, pass, forward)
+}
+
+fn layer_of<const D: usize, const E: usize, const N: usize>(
+    clients: usize,
+    inputs: [Tensor<D>; N],
+    weights: &[&Weight],
+    pass: &mut Pass,
+    forward: impl FnOnce(&[Torch; N], &[Torch]) -> Torch,
+) -> Tensor<E> {
     let weights: Vec<_> = weights
         .iter()
         .map(|it| weight_of(it, clients, pass))
@@ -112,8 +127,38 @@ pub(crate) fn relu<const D: usize>(x: Tensor<D>, pass: &mut Pass) -> Tensor<D> {
     layer([x], &[], pass, |[x], _| x.relu())
 }
 
-pub(crate) fn gelu(x: Tensor<2>, pass: &mut Pass) -> Tensor<2> {
-    layer([x], &[], pass, |[x], _| x.gelu("none"))
+pub(crate) fn activation(x: Tensor<2>, kind: Activation, pass: &mut Pass) -> Tensor<2> {
+    layer([x], &[], pass, |[x], _| match kind {
+        Activation::Gelu => x.gelu("none"),
+        Activation::GeluTanh => x.gelu("tanh"),
+        Activation::Silu => x.silu(),
+    })
+}
+
+/// A batched product for each step, since libtorch's own LSTM has one set of weights.
+pub(crate) fn lstm(
+    given: Tensor<2>,
+    recurrent: [&Weight; 2],
+    length: usize,
+    pass: &mut Pass,
+) -> Tensor<2> {
+    let (units, scale) = (given.dims()[1] as i64 / 4, f64::from(pass.scale));
+    layer([given], &recurrent, pass, |[given], w| {
+        let clients = w[0].size()[0];
+        let weights = (w[0].reshape([clients, -1, units]) * scale).transpose(1, 2);
+        let given = given.reshape([clients, -1, 4 * units]) + w[1].unsqueeze(1) * scale;
+        let steps = given
+            .reshape([clients, -1, length as i64, 4 * units])
+            .unbind(2);
+        let mut cell = steps[0].narrow(2, 0, units).zeros_like();
+        let mut all = vec![cell.shallow_clone()];
+        for (time, given) in steps.iter().enumerate() {
+            let gates = given.baddbmm(&all[time], &weights, 1, 1).chunk(4, 2);
+            cell = gates[1].sigmoid() * cell + gates[0].sigmoid() * gates[2].tanh();
+            all.push(gates[3].sigmoid() * cell.tanh());
+        }
+        Torch::stack(&all[1..], 2).reshape([-1, units])
+    })
 }
 
 /// The clients' tables are one above another.

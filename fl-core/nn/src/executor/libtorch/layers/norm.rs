@@ -2,7 +2,7 @@ use burn::tensor::Tensor;
 use fl_kernels::norm;
 
 use super::image::{one_after_another, side_by_side};
-use super::{Kind, Native, Torch, layer, relu_if};
+use super::{Kind, Native, Torch, layer, layer_of, relu_if};
 use crate::params::Buffer;
 use crate::pass::{Pass, Weight};
 
@@ -28,7 +28,8 @@ pub(crate) fn batch_norm<const D: usize>(
 ) -> (Tensor<D>, [Buffer; 2]) {
     let present = pass.stack.as_ref().and_then(|it| it.present.clone());
     let (present, mut statistics) = (present.map(Native::of_integers), None);
-    let y = layer([x], &affine, pass, |[x], w| {
+    // Each client has statistics of its own, even where the scale and the shift are frozen.
+    let y = layer_of(pass.clients(x.dims()[0]), [x], &affine, pass, |[x], w| {
         let (y, found) = match present {
             Some(present) => of_present_rows(x, w, &present),
             None => of_all_rows(x, w),
@@ -135,11 +136,24 @@ pub(crate) fn group_norm<const D: usize>(
     })
 }
 
-pub(crate) fn layer_norm(x: Tensor<2>, affine: [&Weight; 2], pass: &mut Pass) -> Tensor<2> {
-    let width = x.dims()[1] as i64;
-    layer([x], &affine, pass, |[x], w| {
-        by_row(w, |scale, shift| {
-            x.layer_norm([width], scale, shift, EPSILON, true)
-        })
+pub(crate) fn layer_norm(
+    x: Tensor<2>,
+    scale: &Weight,
+    shift: Option<&Weight>,
+    epsilon: f64,
+    pass: &mut Pass,
+) -> Tensor<2> {
+    let (width, affine) = (
+        x.dims()[1] as i64,
+        Vec::from_iter([scale].into_iter().chain(shift)),
+    );
+    layer([x], &affine, pass, |[x], w| match w {
+        [scale] => {
+            let normal = x.rms_norm([width], None::<Torch>, epsilon);
+            (normal.reshape([scale.size()[0], -1, width]) * scale.unsqueeze(1)).reshape([-1, width])
+        }
+        _ => by_row(w, |scale, shift| {
+            x.layer_norm([width], scale, shift, epsilon, true)
+        }),
     })
 }

@@ -1,22 +1,28 @@
-//! Numbers that a loss needs in every step.
-
 use std::sync::{Mutex, PoisonError};
 
-use fl_core::Device;
-use fl_core::burn::tensor::{Device as Place, Tensor, TensorData};
+use burn::tensor::{Device as Place, Tensor, TensorData};
 
-/// A row of numbers, which is copied to each device once.
+use crate::Device;
+
+/// A row of numbers that a layer or a loss needs in every step. It is copied to each device once.
+#[derive(Debug)]
 pub struct Constant {
-    pub values: Vec<f32>,
+    values: Vec<f32>,
     copies: Mutex<Vec<(Place, Tensor<2>)>>,
 }
 
 impl Constant {
+    /// It holds them as 32-bit floats.
     pub fn new(values: impl IntoIterator<Item = f64>) -> Self {
         Self {
             values: values.into_iter().map(|it| it as f32).collect(),
             copies: Mutex::default(),
         }
+    }
+
+    /// The numbers.
+    pub fn values(&self) -> &[f32] {
+        &self.values
     }
 
     /// As `[1, numbers]`.

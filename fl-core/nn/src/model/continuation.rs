@@ -1,0 +1,79 @@
+//! Continuing a text, a token at a time.
+
+use fl_base::data::Input;
+use fl_base::{Error, Result};
+
+use super::Model;
+use crate::backend::download;
+use crate::params::Params;
+use crate::pass::{Pass, Past};
+
+/// A text that a language model goes on with. Its layers keep their keys, values and states, so each
+/// token is worked on once. Past the model's [context](super::Network::context), or for a network
+/// that has none, the last tokens that fit are worked on anew each time.
+pub struct Continuation {
+    model: Model,
+    pass: Pass,
+    tokens: Vec<u32>,
+}
+
+impl Model {
+    /// See [`Network::context`](super::Network::context).
+    pub fn context(&self) -> Option<usize> {
+        self.0.network.context()
+    }
+
+    /// An empty text for `params` to continue.
+    pub fn continuation(&self, params: &Params) -> Result<Continuation> {
+        let Input::Tokens(_) = self.schema().input else {
+            return Err(Error::input(
+                "this model is not of text, so it continues none",
+            ));
+        };
+        let (model, pass) = (self.clone(), self.evaluation(params, 0)?);
+        Ok(Continuation {
+            model,
+            pass,
+            tokens: Vec::new(),
+        })
+    }
+}
+
+impl Continuation {
+    /// Appends one or more `tokens`, and gives the logits of the next.
+    pub fn extend(&mut self, tokens: &[u32]) -> Result<Vec<f32>> {
+        let (schema, context) = (self.model.schema(), self.model.context());
+        if tokens.is_empty() || tokens.iter().any(|&id| id as usize >= schema.classes) {
+            return Err(Error::input(format!(
+                "a text goes on by tokens below {}",
+                schema.classes
+            )));
+        }
+        self.tokens.extend(tokens);
+        let most = context.unwrap_or(schema.input_len());
+        let goes_on = self.pass.past.is_some() && tokens.len() == 1 && self.tokens.len() <= most;
+        let new = if goes_on {
+            tokens
+        } else {
+            &self.tokens[self.tokens.len().saturating_sub(most)..]
+        };
+        if !goes_on {
+            self.pass.past = context.map(|_| Past::default());
+        }
+        let fill =
+            |row: &mut [f32]| (row.iter_mut().zip(new)).for_each(|(input, &id)| *input = id as f32);
+        let inputs = self
+            .model
+            .device()
+            .matrix([1, context.map_or(most, |_| new.len())], fill);
+        let logits = self.model.forward(inputs, &mut self.pass).logits;
+        Ok(download(match &mut self.pass.past {
+            Some(past) => {
+                (past.kept, past.tokens) =
+                    (std::mem::take(&mut past.renewed), past.tokens + new.len());
+                logits
+            }
+            None => logits.narrow(0, new.len() - 1, 1),
+        }))
+    }
+}

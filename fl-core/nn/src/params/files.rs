@@ -1,0 +1,122 @@
+//! Safetensors files that are read a tensor at a time, so that a large model is in memory only once.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use fl_base::{Error, Result};
+use fl_kernels::Floats;
+use safetensors::tensor::{Metadata, TensorInfo};
+
+use super::file::decode;
+
+/// The longest header that the format allows.
+const HEADER: u64 = 100_000_000;
+/// The bytes that are read at once.
+const PIECE: usize = 1 << 20;
+
+/// The tensors of one or more safetensors files, by name. No value is read until it is needed.
+#[derive(Clone, Debug, Default)]
+pub struct TensorFiles(BTreeMap<String, Stored>);
+
+#[derive(Clone, Debug)]
+struct Stored {
+    path: Arc<Path>,
+    /// Where the file's values start.
+    start: u64,
+    info: TensorInfo,
+}
+
+fn header(path: &Path) -> std::result::Result<(u64, Metadata), String> {
+    let mut file = File::open(path).map_err(|it| it.to_string())?;
+    let unsound = |cause: &dyn std::fmt::Display| {
+        format!("this is not a safetensors file, or it is cut off ({cause})")
+    };
+    let (size, mut length) = (file.metadata().map_err(|it| it.to_string())?.len(), [0; 8]);
+    file.read_exact(&mut length).map_err(|it| unsound(&it))?;
+    let length = u64::from_le_bytes(length);
+    if length > HEADER.min(size) {
+        return Err(unsound(&"its header is longer than can be"));
+    }
+    let mut bytes = vec![0; length as usize];
+    file.read_exact(&mut bytes).map_err(|it| unsound(&it))?;
+    let metadata: Metadata = serde_json::from_slice(&bytes).map_err(|it| unsound(&it))?;
+    match (8 + length).saturating_add(metadata.data_len() as u64) {
+        due if due == size => Ok((8 + length, metadata)),
+        due => Err(unsound(&format!(
+            "it has {size} bytes, and its header says {due}"
+        ))),
+    }
+}
+
+impl TensorFiles {
+    /// Reads the headers, and refuses a file that is not whole.
+    pub fn open(paths: &[PathBuf]) -> Result<Self> {
+        let mut all = BTreeMap::new();
+        for path in paths {
+            let (start, metadata) = header(path).map_err(|cause| Error::reading(path, cause))?;
+            let path = Arc::<Path>::from(&**path);
+            for (name, info) in metadata.tensors() {
+                let stored = Stored {
+                    path: path.clone(),
+                    start,
+                    info: info.clone(),
+                };
+                if let Some(other) = all.insert(name.clone(), stored) {
+                    let cause = format!("its tensor {name:?} is in {} too", other.path.display());
+                    return Err(Error::reading(&path, cause));
+                }
+            }
+        }
+        Ok(Self(all))
+    }
+
+    /// The same tensors under the names that `rename` gives, without those that it gives none.
+    #[must_use]
+    pub fn renamed(self, rename: impl Fn(&str) -> Option<String>) -> Self {
+        Self(
+            self.0
+                .into_iter()
+                .filter_map(|(name, it)| Some((rename(&name)?, it)))
+                .collect(),
+        )
+    }
+
+    /// The names, in order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    /// The shape of the tensor of this name.
+    pub fn shape(&self, name: &str) -> Option<&[usize]> {
+        Some(&self.0.get(name)?.info.shape)
+    }
+
+    pub(crate) fn extend(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
+    pub(crate) fn read(&self, name: &str) -> Option<Result<Floats>> {
+        let Stored { path, start, info } = self.0.get(name)?;
+        let read = || -> std::result::Result<Floats, String> {
+            let (first, end) = info.data_offsets;
+            let unread = |cause: std::io::Error| format!("cannot be read: {cause}");
+            let mut file = File::open(path).map_err(unread)?;
+            file.seek(SeekFrom::Start(start + first as u64))
+                .map_err(unread)?;
+            let (mut values, mut bytes) = (
+                Floats::with_capacity(info.shape.iter().product()),
+                Vec::new(),
+            );
+            for at in (first..end).step_by(PIECE) {
+                bytes.resize(PIECE.min(end - at), 0);
+                file.read_exact(&mut bytes).map_err(unread)?;
+                decode(&bytes, info.dtype, &mut values)?;
+            }
+            Ok(values)
+        };
+        Some(read().map_err(|cause| Error::reading(path, format!("tensor `{name}` {cause}"))))
+    }
+}

@@ -1,0 +1,28 @@
+//! What a language model keeps of the tokens before, while it continues one text.
+
+use burn::tensor::Tensor;
+
+use super::Pass;
+
+#[derive(Default)]
+pub(crate) struct Past {
+    pub tokens: usize,
+    /// For each layer that looks back, in order of use: its keys and values, or its state.
+    pub kept: Vec<[Tensor<2>; 2]>,
+    /// The same, with the tokens of this pass.
+    pub renewed: Vec<[Tensor<2>; 2]>,
+}
+
+impl Pass {
+    /// The position of its first token in the text. It is 0 unless a [text is continued](crate::model::Network::context).
+    pub fn first_position(&self) -> usize {
+        self.past.as_ref().map_or(0, |it| it.tokens)
+    }
+}
+
+impl Past {
+    /// What the layer whose turn it is has kept, if there were tokens before.
+    pub fn recall(&self) -> Option<[Tensor<2>; 2]> {
+        self.kept.get(self.renewed.len()).cloned()
+    }
+}

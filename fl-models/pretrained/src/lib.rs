@@ -1,0 +1,154 @@
+//! Published models, on the layers of `fl_core::nn`: GPT-2, Llama, and timm's ResNets.
+//!
+//! Their tensors have the names and the shapes that `transformers` and `timm` give them.
+
+mod files;
+mod gpt2;
+mod llama;
+mod resnet;
+mod tokenizer;
+
+use std::sync::{Arc, OnceLock};
+
+use files::{Files, Location};
+use fl_core::config::Settings;
+use fl_core::data::{Dataset, Input, Tokenizer};
+use fl_core::{Architecture, Error, Model, Registry, Result, Spec, settings};
+use serde_json::Value;
+use tokenizer::OwnTokenizer;
+
+/// The most layers that a config may ask for.
+const MAX_LAYERS: usize = 1000;
+
+/// Registers `pretrained`.
+pub fn register(registry: &mut Registry) {
+    registry.models.add_with("pretrained", Keys::ABOUT, |keys| {
+        let (files, tokenizer) = Default::default();
+        Published(Arc::new(Lazy {
+            keys,
+            files,
+            tokenizer,
+        }))
+    });
+}
+
+settings! {
+    /// A published model with its weights: of the GPT-2 or Llama family, or one of timm's ResNets with
+    /// a fresh head.
+    struct Keys {
+        /// Its folder, or its name on the Hugging Face hub, as in "distilbert/distilgpt2".
+        path: Option<Location> = None;
+        /// On the hub, its branch, tag or commit.
+        revision: String = "main".into();
+        /// For a ResNet, the side that images are first scaled to, bilinearly.
+        resize: Option<usize> = None, at_least(1).at_most(4096);
+    }
+}
+
+/// What the keys name. Nothing is read or fetched before it is needed, and then only once.
+struct Lazy {
+    keys: Keys,
+    files: OnceLock<Result<Files>>,
+    tokenizer: OnceLock<Result<OwnTokenizer>>,
+}
+
+impl Lazy {
+    fn files(&self) -> Result<&Files> {
+        let open = || match &self.keys.path {
+            Some(location) => Files::open(location, &self.keys.revision),
+            None => Err(Error::input(
+                "give a folder, or a name on the Hugging Face hub",
+            )),
+        };
+        self.files
+            .get_or_init(open)
+            .as_ref()
+            .map_err(|cause| cause.clone().at("model.path"))
+    }
+
+    fn tokenizer(&self) -> Result<&OwnTokenizer> {
+        let tokenizer = self
+            .tokenizer
+            .get_or_init(|| OwnTokenizer::open(self.files()?));
+        tokenizer.as_ref().map_err(Error::clone)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Family {
+    Gpt2,
+    Llama,
+    Resnet,
+}
+
+impl Family {
+    fn of(config: &Value) -> Result<Self> {
+        match (
+            config["model_type"].as_str(),
+            config["architecture"].as_str(),
+        ) {
+            (Some("gpt2"), _) => Ok(Self::Gpt2),
+            (Some("llama"), _) => Ok(Self::Llama),
+            (_, Some(name)) if resnet::NAMES.contains(&name) => Ok(Self::Resnet),
+            (kind, name) => Err(Error::input(format!(
+                "the architecture {:?} is not supported, only gpt2, llama, and timm's {}",
+                name.or(kind).unwrap_or_default(),
+                resnet::NAMES.join(", ")
+            ))),
+        }
+    }
+}
+
+struct Published(Arc<Lazy>);
+
+impl Architecture for Published {
+    fn build(&self, spec: &Spec) -> Result<Model> {
+        let (files, resize) = (self.0.files()?, self.0.keys.resize);
+        let (model, weights, targets) = match files.family {
+            Family::Resnet => resnet::build(files, spec, resize),
+            _ if resize.is_some() => Err(Error::input(
+                "model.resize is for images, and this model takes text",
+            )),
+            Family::Gpt2 => gpt2::build(files, spec),
+            Family::Llama => llama::build(files, spec),
+        }?;
+        let model = model
+            .with_weights(weights, &[])
+            .map_err(|cause| cause.at(&files.name))?;
+        Ok(model.with_pretrained(fl_core::model::Pretrained::new(&files.name, targets)))
+    }
+
+    fn tokenizer(&self) -> Option<Arc<dyn Tokenizer>> {
+        Some(self.0.clone())
+    }
+
+    fn check_rows(&self, rows: &dyn Dataset) -> Result<()> {
+        match (self.0.files()?.family, &rows.schema().input) {
+            (Family::Resnet, Input::Features(_)) => resnet::check_pixels(rows),
+            _ => Ok(()),
+        }
+    }
+
+    fn fingerprint(&self) -> Result<Option<[u8; 32]>> {
+        self.0.files()?.fingerprint().map(Some)
+    }
+}
+
+/// A network, the tensors that it starts from, and the layers that PEFT adapts by default.
+type Built = Result<(Model, fl_core::params::TensorFiles, &'static [&'static str])>;
+
+/// Refuses text that a language model of this `vocabulary` and `context` cannot take.
+fn check_text(spec: &Spec, vocabulary: usize, context: usize) -> Result<()> {
+    let (length, classes) = (spec.tokens()?, spec.classes());
+    if length > context {
+        let cause =
+            format!("data.length is {length}, but the model's context has {context} tokens");
+        return Err(Error::input(cause));
+    } else if classes != [vocabulary] {
+        let cause = format!(
+            "the model has one head of {vocabulary} tokens, but the data needs {classes:?}"
+        );
+        return Err(Error::input(cause));
+    }
+    Ok(())
+}
