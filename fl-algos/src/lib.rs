@@ -20,6 +20,8 @@ pub fn register(registry: &mut Registry) {
     fl_objectives::register(registry);
     fl_metrics::register(registry);
     fl_compression::register(registry);
+    fl_privacy::register(registry);
+    fl_masking::register(registry);
     fl_fedsam::register(registry);
     fl_feddyn::register(registry);
     fl_fedrep::register(registry);

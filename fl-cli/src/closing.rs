@@ -17,6 +17,11 @@ pub fn number(value: f64) -> String {
     }
 }
 
+/// Rounded up, so that it still holds.
+pub fn epsilon(value: f64) -> String {
+    format!("{:.4}", (value * 1e4).ceil() / 1e4)
+}
+
 /// A measure by its key, such as `test_auc`, as a person reads it.
 pub fn shown(key: &str, value: Option<f64>) -> String {
     match value {
@@ -161,6 +166,26 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
     }
     for (name, value) in &summary.figures {
         add(name, Some(format!("{value:.4}")));
+    }
+    if let Some(said) = &summary.privacy {
+        let guarantee = summary.epsilon.zip(said.delta).zip(said.noise_multiplier);
+        add(
+            "privacy",
+            guarantee.map(|((value, delta), z)| {
+                format!(
+                    "ε {} at δ {delta:.2e}, with noise multiplier {z}",
+                    epsilon(value)
+                )
+            }),
+        );
+        for (label, sentences) in [
+            ("protected", &said.protected),
+            ("not protected", &said.not_protected),
+        ] {
+            for (index, sentence) in sentences.iter().enumerate() {
+                add(if index == 0 { label } else { "" }, Some(sentence.clone()));
+            }
+        }
     }
     let traffic = |(down, up)| format!("{} down, {} up", DecimalBytes(down), DecimalBytes(up));
     add(

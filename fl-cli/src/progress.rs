@@ -82,6 +82,9 @@ impl Observer for Progress {
                     true => scores.clone(),
                     false => format!("{scores} at round {round}"),
                 }),
+            record
+                .epsilon
+                .map(|it| format!("ε {}", crate::closing::epsilon(it))),
             Some(format!("{left} left")),
         ];
         let message = parts.into_iter().flatten().collect::<Vec<_>>().join("  ");

@@ -6,6 +6,7 @@ extern crate self as fl_core;
 
 mod algorithm;
 mod metric;
+pub mod privacy;
 mod registry;
 #[doc(hidden)]
 pub mod runtime;

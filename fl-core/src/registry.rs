@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::config::{Config, Key, Section, Settings, nearest};
 use crate::data::{Partitioner, Source, TaskStream};
+use crate::privacy::{Privacy, SecureAggregation};
 use crate::runtime::{AnyAlgorithm, AnySelector};
 use crate::{Algorithm, Compressor, Selector};
 use crate::{Architecture, Error, Metric, Objective, Result};
@@ -197,4 +198,8 @@ catalogs! {
     tasks: "tasks", TaskStream => dyn TaskStream;
     /// What `[compression]` selects.
     compressors: "compression", Compressor => dyn Compressor;
+    /// What `[privacy]` selects.
+    privacy: "privacy", Privacy => dyn Privacy;
+    /// What `[secure_aggregation]` selects.
+    secure_aggregation: "secure_aggregation", SecureAggregation => dyn SecureAggregation;
 }

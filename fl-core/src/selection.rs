@@ -39,6 +39,13 @@ pub trait Selector: Send + Sync {
     /// A round's clients. The engine leaves out those with no samples.
     fn select(&self, state: &mut Self::State, draw: &mut Draw) -> Vec<ClientId>;
 
+    /// q, if it takes each client with that chance, apart from all others and from all other rounds.
+    /// Central privacy accounts for no other choice.
+    #[doc(hidden)]
+    fn rate(&self) -> Option<f64> {
+        None
+    }
+
     /// Takes the contribution scores of the round's clients that replied.
     fn learn(&self, _state: &mut Self::State, _scores: &[(ClientId, f64)]) {}
 }

@@ -59,6 +59,14 @@ impl Repository {
         })?;
         let cache = variable("HF_HUB_CACHE").map_or_else(|| home.join("hub"), PathBuf::from);
         let token = variable("HF_TOKEN").or_else(|| fs::read_to_string(home.join("token")).ok());
+        if token
+            .as_ref()
+            .is_some_and(|it| !it.trim().chars().all(|it| it.is_ascii_graphic()))
+        {
+            return Err(Error::input(
+                "HF_TOKEN, or the saved token, has a character that no token does",
+            ));
+        }
         Ok(Self {
             folder: cache.join(format!("models--{}", name.replace('/', "--"))),
             token: token

@@ -79,7 +79,9 @@ fn curve(
             let near = run.points[place - reach..=place + reach].iter();
             y(&run.points[place]).and(Statistic::of(near.filter_map(y)))
         };
-        let cost = Statistic::of(row.runs.iter().map(|run| x(&run.points[place])))?.mean;
+        // A run with no privacy has no ε.
+        let costs = row.runs.iter().map(|run| x(&run.points[place]));
+        let cost = Statistic::of(costs.filter(|it| !it.is_nan()))?.mean;
         let scores = row.runs.iter().filter_map(score).map(|it| it.mean);
         Some((cost, Statistic::of(scores)?))
     };
@@ -169,6 +171,15 @@ impl Gallery<'_> {
                 1.0,
             ));
         }
+        if ends().any(|it| it.epsilon.is_some()) {
+            costs.push((
+                "epsilon",
+                "epsilon",
+                "Privacy spent, ε",
+                |it| it.epsilon.unwrap_or(f64::NAN),
+                1.0,
+            ));
+        }
         let test = match runs().any(|run| run.has_tasks()) {
             true => score.label("Current task's test"),
             false => score.label("Test"),
@@ -209,6 +220,7 @@ impl Gallery<'_> {
             }
             self.add(&stem, caption, &lines)?.leads = match key {
                 "rounds" => is_personal == is_by_personal || has_room && !is_personal,
+                "epsilon" => true,
                 _ => has_room && key == "bytes" && !is_by_personal,
             };
         }

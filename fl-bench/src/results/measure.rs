@@ -115,6 +115,7 @@ pub(super) fn all(run: &Trace, target: Option<f64>) -> Vec<(Measure, f64)> {
         &run.summary,
         Taker(&mut values, Group::Other, Unit::Plain, None),
     );
+    other.take("epsilon", "", summary.epsilon);
     other.take("test_loss", "", summary.test_loss);
     other.take("test_perplexity", "", summary.test_perplexity);
     other.take("validation_accuracy", "", summary.validation_accuracy);

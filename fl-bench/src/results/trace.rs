@@ -39,6 +39,7 @@ pub struct Point {
     pub bytes: f64,
     pub seconds: f64,
     pub simulated_seconds: f64,
+    pub epsilon: Option<f64>,
 }
 
 /// A run's `config.toml`.
@@ -112,6 +113,7 @@ impl Trace {
                 personal_validation,
                 personal_validation_loss: round.personal_validation_loss,
                 bytes: last.bytes + bytes.map(|bytes| bytes as f64).sum::<f64>(),
+                epsilon: round.epsilon,
                 seconds: last.seconds + round.seconds,
                 simulated_seconds: last.simulated_seconds + round.simulated_seconds.unwrap_or(0.0),
             };

@@ -267,13 +267,14 @@ impl<'a> Node<'a> {
     }
 
     fn curves(&self) -> Result<Curves> {
-        const KEYS: [&str; 6] = [
+        const KEYS: [&str; 7] = [
             "smooth",
             "y",
             "rounds",
             "bytes",
             "seconds",
             "simulated_seconds",
+            "epsilon",
         ];
         let mut curves = Curves::default();
         for node in self.children()? {

@@ -20,6 +20,9 @@ pub struct Export {
     /// Write a folder as PEFT saves a LoRA adapter, in place of the file
     #[arg(long)]
     adapter: bool,
+    /// Write the frozen tensors too, with any LoRA adapter merged into them
+    #[arg(long, conflicts_with = "adapter")]
+    merged: bool,
     #[command(flatten)]
     which: Which,
     #[command(flatten)]
@@ -47,16 +50,20 @@ impl Export {
                     .map_err(|cause| Error::writing(path, cause))
             })
         };
-        if !self.adapter {
+        if self.merged {
+            return write(&self.out, &saved.model().merged(&weights)?.to_safetensors());
+        } else if !self.adapter {
             return write(&self.out, &weights.to_safetensors());
         } else if saved.model().lora().is_none() || fl_engine::RunFolder::owns(&self.out) {
             let cause =
                 "it needs a run with [lora], and an --out that is none of a run's own files";
             return Err(Error::input(cause).at("--adapter"));
         }
+        let files = saved
+            .adapter(&weights)
+            .map_err(|cause| cause.at("--adapter"))?;
         std::fs::create_dir_all(&self.out).map_err(|cause| Error::writing(&self.out, cause))?;
-        saved
-            .adapter(&weights)?
+        files
             .iter()
             .try_for_each(|(name, bytes)| write(&self.out.join(name), bytes))
     }

@@ -9,6 +9,7 @@ mod join;
 mod list;
 mod partition;
 mod predict;
+mod privacy;
 mod report;
 mod run;
 mod serve;
@@ -58,6 +59,8 @@ enum Command {
     Report(report::Report),
     /// Show who holds what, as a table and a picture, and save the split
     Partition(partition::Partition),
+    /// Work out the ε of some noise, or the noise for an ε
+    Privacy(privacy::Privacy),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -79,6 +82,7 @@ impl Cli {
             Command::Compare(command) => command.execute(registry),
             Command::Report(command) => command.execute(registry),
             Command::Partition(command) => command.execute(registry),
+            Command::Privacy(command) => command.execute(registry),
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "fl", &mut script);

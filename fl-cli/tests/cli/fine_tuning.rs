@@ -429,3 +429,118 @@ fn only_responses_are_scored_and_bleu_is_of_what_is_generated_for_the_prompts() 
     desk.fl("generate adapted --prompt ab? --tokens 40")
         .ends(2, &["past the model's context of 32"]);
 }
+
+#[test]
+fn a_merged_model_scores_as_its_run_and_no_adapter_is_written_that_peft_would_misread() {
+    let desk = with_models();
+    desk.write(
+        "plain.toml",
+        LORA.replace("lora = { rank = 2, dropout = 0.1 }", ""),
+    );
+    for (run, model, flags, fault) in [
+        ("a", "gpt2", r#"--set lora.targets=["all-linear"]"#, None),
+        (
+            "b",
+            "llama",
+            r#"--set model.train_only=["embed_tokens"]"#,
+            Some("is the output layer too"),
+        ),
+        (
+            "c",
+            "gpt2",
+            r#"--set model.train_only=["bias"]"#,
+            Some("the rest of its layer is not"),
+        ),
+        (
+            "d",
+            "gpt2",
+            "--set model.init=a.safetensors",
+            Some("the frozen weights are not those of"),
+        ),
+    ] {
+        desk.fl(&format!(
+            "run lora.toml --set model.path={model} {flags} --out {run}"
+        ))
+        .ends(0, fault.as_slice());
+        assert_eq!(desk.path(run).join("adapter").exists(), fault.is_none());
+        desk.fl(&format!("export {run} --adapter --out adapter-{run}"))
+            .ends(fault.map_or(0, |_| 2), fault.as_slice());
+        desk.fl(&format!("export {run} --merged --out {run}.safetensors"))
+            .ok();
+        let flags = format!(
+            "--set model.path={model} --set model.init={run}.safetensors --set local.lr=1e-30"
+        );
+        desk.fl(&format!("run plain.toml --rounds 1 {flags} --out merged"))
+            .ok();
+        let [own, merged] = [run, "merged"].map(|it| {
+            desk.json(&format!("{it}/summary.json"))["test_loss"]
+                .as_f64()
+                .unwrap()
+        });
+        assert!((own - merged).abs() < 1e-4, "{run}: {own} and {merged}");
+        std::fs::remove_dir_all(desk.path("merged")).unwrap();
+    }
+    desk.fl("run lora.toml --algorithm local --out local").ok();
+    assert!(!desk.path("local/adapter").exists());
+}
+
+#[test]
+fn a_tied_checkpoint_may_have_either_tensor_and_two_that_differ_are_not_tied() {
+    let desk = with_models();
+    desk.fl("run lora.toml --out usual").ok();
+    let bytes = desk.read("gpt2/model.safetensors");
+    let mut all = BTreeMap::from_iter(SafeTensors::deserialize(&bytes).unwrap().tensors());
+    let embedding = all.remove("transformer.wte.weight").unwrap();
+    all.insert("lm_head.weight".into(), embedding.clone());
+    desk.write(
+        "gpt2/model.safetensors",
+        safetensors::serialize(all.clone(), None).unwrap(),
+    );
+    desk.fl("run lora.toml --out head").ok();
+    desk.assert_same_run("usual", "head");
+
+    let zeros = vec![0; embedding.data().len()];
+    let flat =
+        safetensors::tensor::TensorView::new(embedding.dtype(), embedding.shape().into(), &zeros);
+    all.extend([
+        ("transformer.wte.weight".into(), embedding),
+        ("lm_head.weight".into(), flat.unwrap()),
+    ]);
+    desk.write(
+        "gpt2/model.safetensors",
+        safetensors::serialize(all, None).unwrap(),
+    );
+    desk.fl("run lora.toml --out both").ok();
+    assert!(
+        (desk.json("both/summary.json")["test_perplexity"]
+            .as_f64()
+            .unwrap()
+            - 288.0)
+            .abs()
+            < 0.01
+    );
+}
+
+#[test]
+fn a_response_that_ends_its_text_comes_back_with_no_added_space_and_a_bleu_of_one() {
+    let desk = with_models();
+    let line = |it: usize| {
+        format!(
+            "{}\n",
+            json!({"client": it % 3, "prompt": "ni:", "response": "the server takes the mean.</s>"})
+        )
+    };
+    desk.write("lines.jsonl", String::from_iter((0..30).map(line)));
+    desk.write(
+        "whole.toml",
+        LORA.replace("lora = { rank = 2, dropout = 0.1 }", ""),
+    );
+    desk.fl("run whole.toml --set model.path=llama3 --rounds 30 --set local.optimizer=adam --set local.lr=0.02 --out run").ok();
+    assert_eq!(
+        desk.fl("generate run --prompt ni: --tokens 20").ok().stdout,
+        "ni:the server takes the mean.\n"
+    );
+    let scores: serde_json::Value =
+        serde_json::from_str(&desk.fl("eval run --json").ok().stdout).unwrap();
+    assert_eq!([&scores["bleu"], &scores["bleu_over_tokens"]], [1.0; 2]);
+}

@@ -32,6 +32,12 @@ impl Stream {
         Self::keyed(blake3::hash(&seed.to_le_bytes()))
     }
 
+    /// The root of all the streams of a key, which may be a secret one.
+    #[doc(hidden)]
+    pub fn of_key(key: [u8; 32]) -> Self {
+        Self::keyed(key.into())
+    }
+
     fn keyed(hash: blake3::Hash) -> Self {
         let key = hash.into();
         let rng = ChaCha8Rng::from_seed(key);

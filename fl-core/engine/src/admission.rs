@@ -78,7 +78,10 @@ impl Report {
     /// Refuses numbers that the logs could not hold.
     fn check(&self) -> Result<()> {
         let timed = self.seconds.values().all(|seconds| seconds.abs() < 1e9);
-        match timed && self.loss.0.is_finite() {
+        let is_rate = self
+            .releases
+            .is_none_or(|it| (0.0..=1.0).contains(&it.rate));
+        match timed && is_rate && self.loss.0.is_finite() {
             true => Ok(()),
             false => Err(Error::failed("its loss or its times are out of range")),
         }

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use fl_core::config::{Config, FileOrShare, Section, Settings, Value};
 use fl_core::data::{Labels, Partitioner, Source, TaskStream, Tokenizer};
+use fl_core::privacy::{Privacy, SecureAggregation};
 use fl_core::runtime::{AnyAlgorithm, AnySelector};
 use fl_core::{
     Architecture, Catalog, Compressor, Error, Model, Objective, Registry, Result, Spec, Stream,
@@ -40,6 +41,8 @@ pub struct Experiment {
     pub(crate) measures: Selected,
     pub(crate) tasks: Option<(Arc<dyn TaskStream>, PerTask)>,
     pub(crate) compressor: Option<Arc<dyn Compressor>>,
+    pub(crate) privacy: Option<(Arc<dyn Privacy>, Secrecy)>,
+    pub(crate) secure: Option<Arc<dyn SecureAggregation>>,
     pub(crate) groups: Option<Groups>,
     pub(crate) contribution: Option<Contribution>,
     pub(crate) corruption: Option<Corruption>,
@@ -121,6 +124,10 @@ impl Experiment {
             eval: read.plain("eval")?,
             tasks: read.optional("tasks", |read, _| read.named(&registry.tasks))?,
             compressor: read.optional("compression", |read, _| read.only(&registry.compressors))?,
+            privacy: read.optional("privacy", |read, _| read.named(&registry.privacy))?,
+            secure: read.optional("secure_aggregation", |read, _| {
+                read.only(&registry.secure_aggregation)
+            })?,
             groups: read.optional("groups", Reader::plain)?,
             contribution: read.optional("contribution", Reader::plain)?,
             corruption: read.optional("corruption", Reader::plain)?,
@@ -158,6 +165,7 @@ impl Experiment {
             experiment.measures.by.objective = experiment.to_table()["objective"].to_string();
         }
         experiment.check_objective()?;
+        experiment.check_protection()?;
         experiment.check_combination()?;
         Ok(experiment)
     }
@@ -262,7 +270,11 @@ impl Experiment {
         self.architecture.build(spec).map_err(|cause| {
             let names = self.models.listings().map(|it| &*it.name);
             let others: Vec<_> = names.filter(suits).collect();
-            if others.is_empty() || others.contains(&self.name_of("model")) {
+            // A published model is chosen for its weights, so no other takes its place.
+            if others.is_empty()
+                || self.tokenizer().is_some()
+                || others.contains(&self.name_of("model"))
+            {
                 return cause.at(self.place("model"));
             }
             let others = others.join(", ");

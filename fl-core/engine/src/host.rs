@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use fl_core::data::{Input, Rows};
+use fl_core::local::RowPrivacy;
 use fl_core::model::Recording;
 use fl_core::params::Resident;
 use fl_core::runtime::lockstep::{self, Stopwatch};
@@ -14,6 +15,7 @@ use fl_core::{ClientId, Device, Error, Local, Model, Params, Result, Round, Scor
 use fl_core::{Compressor, Member, Predictions, Stream, Trains, Update};
 
 use crate::pool::guarded;
+use crate::protection::{Key, update_layout};
 use crate::round::keep::{self, KEEP, KeepRequest};
 use crate::round::{
     EVALUATION, GroupReply, GroupRequest, SCORE, ScoreReply, ScoreRequest, score_alone, validated,
@@ -34,11 +36,12 @@ pub struct Host {
     initial: Params,
     /// Whether any weights come from a file.
     is_loaded: bool,
-    clients: Arc<dyn AnyClient>,
+    pub(crate) clients: Arc<dyn AnyClient>,
     scratch: Mutex<(Option<Round>, HashMap<ClientId, Scratch>)>,
     stop: Arc<AtomicBool>,
     /// On a node, where its clients' models go when the run ends.
     kept_in: Option<PathBuf>,
+    pub(crate) key: Option<Key>,
 }
 
 impl Host {
@@ -71,6 +74,7 @@ impl Host {
             scratch: Mutex::default(),
             stop,
             kept_in: None,
+            key: None,
         })
     }
 
@@ -95,6 +99,12 @@ impl Host {
         }
     }
 
+    /// Has it draw what is secret from `key`.
+    #[must_use]
+    pub fn with_key(self, key: Option<Key>) -> Self {
+        Self { key, ..self }
+    }
+
     /// The experiment.
     pub fn experiment(&self) -> &Experiment {
         &self.experiment
@@ -111,7 +121,8 @@ impl Host {
             SCORE => decode::<ScoreRequest>(bytes).map(ErasedMessage::new),
             KEEP => decode::<KeepRequest>(bytes).map(ErasedMessage::new),
             GROUP => decode::<GroupRequest>(bytes).map(ErasedMessage::new),
-            _ => self.clients.decode_request(answered_as(exchange), bytes),
+            _ => (self.decode_opaque(exchange, false, bytes))
+                .unwrap_or_else(|| self.clients.decode_request(answered_as(exchange), bytes)),
         }
     }
 
@@ -121,7 +132,8 @@ impl Host {
             SCORE => decode::<ScoreReply>(bytes).map(ErasedMessage::new),
             KEEP => decode::<()>(bytes).map(ErasedMessage::new),
             GROUP => decode::<GroupReply>(bytes).map(ErasedMessage::new),
-            _ => self.clients.decode_reply(answered_as(exchange), bytes),
+            _ => (self.decode_opaque(exchange, true, bytes))
+                .unwrap_or_else(|| self.clients.decode_reply(answered_as(exchange), bytes)),
         }
     }
 
@@ -332,6 +344,8 @@ impl Host {
                 keep::answer(self, job, folder);
             }
             return plain(ErasedMessage::new(()));
+        } else if let Some(phase) = self.phase(&job.call.name) {
+            return self.answer_phase(phase, job, stop);
         }
         let (measures, recording) = (&self.experiment.measures, Recording::default());
         let is_text = matches!(self.model.schema().input, Input::Tokens(_));
@@ -343,15 +357,6 @@ impl Host {
         };
         let started = Stopwatch::start();
         let (round, client) = (job.call.round, job.client);
-        let stream = self.experiment.stream("client").index(round.index());
-        let stream = stream.index(job.call.number).index(client.index());
-        let mut env = self.env(
-            &job.call,
-            (client, &model),
-            scored.map(|it| it.0),
-            &stream,
-            stop,
-        )?;
         let stored = match (&job.state, &mut resident) {
             (Some(state), Some(tensors)) => {
                 let bytes;
@@ -360,12 +365,22 @@ impl Host {
             }
             (state, _) => state.as_ref().map(State::read).transpose()?,
         };
+        let seeded = self.experiment.stream("client").index(round.index());
+        let stream = self.secret_stream(&job, stored.as_ref().map(|it| &it[..]))?;
+        let stream = stream.unwrap_or_else(|| seeded.index(job.call.number).index(client.index()));
+        let rows = (scored.map(|it| it.0), self.row_privacy(&job.call));
+        let mut env = self.env(&job.call, (client, &model), rows, &stream, stop)?;
+        let layout = (self.experiment.is_protected()).then(|| update_layout(&job.request, &model));
         env.resident = resident.as_ref().map(|it| it.client.clone());
         let before = Stored::split(stored.as_ref().map(|bytes| &bytes[..]))?;
 
         env.scratch = self.with_scratch(round, |all| all.remove(&client).unwrap_or_default());
         let name = answered_as(&job.call.name);
         let answered = (self.clients).answer(name, before.client, job.request, &mut env);
+        let spent = env.local.spent();
+        if let Some(Err(cause)) = spent {
+            return Err(self.experiment.refusal(cause));
+        }
         let (mut reply, changed) = answered?;
         if !env.scratch.is_empty() && !stop.load(Relaxed) {
             self.with_scratch(round, |all| all.insert(client, env.scratch));
@@ -393,29 +408,35 @@ impl Host {
         let score = is_measured
             .then(|| reply.clone().open::<Score>().ok())
             .flatten();
+        let (releases, loss) = spent.transpose()?.unzip();
         let report = Report {
+            releases,
             metrics: score
                 .and_then(|it| recording.take(&it))
                 .map(|it| measures.own(&it)),
             steps: meter.steps as u64,
-            loss: (meter.loss_sum, meter.loss_count),
+            loss: loss.unwrap_or((meter.loss_sum, meter.loss_count)),
             work: meter.work,
             seconds: Seconds::from(phases),
             figures: env.figures.into_iter().collect(),
         };
         let state = before.join(changed, residuals);
-        Ok(Answer {
+        let mut answer = Answer {
             reply,
             state,
             report,
-        })
+        };
+        if let Some(layout) = layout {
+            self.protect((&job.call, client, &layout), &mut answer, stop)?;
+        }
+        Ok(answer)
     }
 
-    fn env(
+    pub(crate) fn env(
         &self,
         call: &Call,
         (client, model): (ClientId, &Model),
-        scored: Option<&Rows>,
+        (scored, privacy): (Option<&Rows>, Option<RowPrivacy>),
         stream: &Stream,
         stop: &Arc<AtomicBool>,
     ) -> Result<ClientEnv> {
@@ -429,10 +450,14 @@ impl Host {
             Some(_) => task.own_validation.get(client.index()),
             None => task.holdouts.get(client.index()),
         });
+        let mut local = self.local((Some(client), model), rows, round, stream, stop);
+        if let Some(privacy) = privacy {
+            local = local.with_privacy(privacy, task.samples[client.index()]);
+        }
         Ok(ClientEnv::new(
             client,
             round,
-            self.local((Some(client), model), rows, round, stream, stop),
+            local,
             apart.map_or_else(|| rows.slice(0..0), Clone::clone),
             self.initial.clone(),
             stream.purpose("algorithm"),
@@ -445,7 +470,7 @@ impl Host {
     }
 
     /// Gives `work` what clients have kept in `round`. What they kept in another is forgotten.
-    fn with_scratch<T>(
+    pub(crate) fn with_scratch<T>(
         &self,
         round: Round,
         work: impl FnOnce(&mut HashMap<ClientId, Scratch>) -> T,

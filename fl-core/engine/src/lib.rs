@@ -17,6 +17,7 @@ mod measure;
 mod objective;
 mod plan;
 mod pool;
+mod protection;
 mod round;
 mod run;
 mod saved;
@@ -38,6 +39,7 @@ pub use folder::records::{Bytes, ClientRecord, Personal, RoundRecord, Scores, Se
 pub use folder::summary::{Best, Continual, Summary};
 pub use machine::{Load, Machine, build_id};
 pub use measure::{Confusion, Criterion, Measured};
+pub use protection::Statement;
 pub use run::{Observer, Options, Run};
 use runtime::{Host, Pool};
 pub use saved::{Piece, Predictor, SavedClients, SavedRun};
@@ -52,6 +54,7 @@ pub mod runtime {
     pub use crate::folder::format::check_file as check_format;
     pub use crate::host::Host;
     pub use crate::pool::{OrderedJobs, Pool, guarded, out_of_memory};
+    pub use crate::protection::Key;
     pub use crate::round::Edge;
     pub use crate::settings::{Groups, Network, SECTIONS, sections};
     pub use crate::store::atomic::write_atomically;

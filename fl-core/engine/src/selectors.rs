@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use fl_core::{ClientId, Draw, Error, Registry, Result, Selector, settings};
 
-/// Registers `all` (the default), `uniform`, `schedule`, `bandit` and `ucb`.
+/// Registers `all` (the default), `uniform`, `poisson`, `schedule`, `bandit` and `ucb`.
 pub fn register(registry: &mut Registry) {
     registry.selectors.add::<All>("all");
     registry.selectors.add::<Uniform>("uniform");
+    registry.selectors.add::<Poisson>("poisson");
     registry.selectors.add::<Schedule>("schedule");
     registry.selectors.add::<Bandit>("bandit");
     registry.selectors.add::<Ucb>("ucb");
@@ -31,6 +32,34 @@ impl Selector for All {
 
     fn select(&self, (): &mut (), draw: &mut Draw) -> Vec<ClientId> {
         ids(0..draw.clients)
+    }
+
+    fn rate(&self) -> Option<f64> {
+        Some(1.0)
+    }
+}
+
+settings! {
+    /// Each client with the same chance, by a draw of its own. A round may have none.
+    struct Poisson {
+        /// q, that chance.
+        rate: f64 = 0.1, above(0).at_most(1);
+    }
+}
+
+impl Selector for Poisson {
+    type State = ();
+
+    fn seats(&self, clients: usize) -> Result<usize> {
+        Ok(clients)
+    }
+
+    fn select(&self, (): &mut (), draw: &mut Draw) -> Vec<ClientId> {
+        ids((0..draw.clients).filter(|_| draw.stream.uniform() < self.rate))
+    }
+
+    fn rate(&self) -> Option<f64> {
+        Some(self.rate)
     }
 }
 

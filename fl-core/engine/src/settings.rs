@@ -18,6 +18,8 @@ pub const SECTIONS: &[&str] = &[
     "eval",
     "tasks",
     "compression",
+    "privacy",
+    "secure_aggregation",
     "groups",
     "contribution",
     "corruption",
@@ -296,6 +298,24 @@ settings! {
     }
 }
 
+choice! {
+    /// Where the noise and the samples of `[privacy]` come from.
+    pub enum Randomness {
+        /// The run's seed, so that it can be repeated. Whoever knows that can take the noise out.
+        Seed = "seed",
+        /// A key from the operating system, which is kept outside the run's folder.
+        Secret = "secret",
+    }
+}
+
+settings! {
+    /// Keys of every kind of privacy.
+    pub struct Secrecy {
+        /// Where the noise and the samples come from. Under `fl serve` the default is "secret".
+        randomness: Randomness = Randomness::Seed;
+    }
+}
+
 /// Each section that has keys of the engine's, with what it is for and those keys. The top of the
 /// file is the section `""`.
 pub fn sections() -> Vec<(&'static str, &'static str, Vec<Key>)> {
@@ -311,6 +331,7 @@ pub fn sections() -> Vec<(&'static str, &'static str, Vec<Key>)> {
         of::<crate::by_client::LocalKeys>("local"),
         of::<Eval>("eval"),
         of::<PerTask>("tasks"),
+        of::<Secrecy>("privacy"),
         of::<Groups>("groups"),
         of::<Contribution>("contribution"),
         of::<Corruption>("corruption"),

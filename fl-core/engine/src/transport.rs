@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use fl_core::local::Releases;
 use fl_core::runtime::ErasedMessage;
 use fl_core::{ClientId, Error, Member, Result, Round};
 use serde::{Deserialize, Serialize};
@@ -19,7 +20,7 @@ use crate::{Host, Pool, Seconds};
 pub const GROUP: &str = "fl/group";
 
 /// One exchange.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Call {
     /// Its round.
@@ -28,6 +29,27 @@ pub struct Call {
     pub name: String,
     /// Its number among a client's exchanges in the round, which random streams derive from.
     pub number: usize,
+    pub(crate) terms: Terms,
+}
+
+impl Call {
+    pub(crate) fn new(round: Round, name: &str, number: usize) -> Self {
+        Self {
+            round,
+            name: name.into(),
+            number,
+            terms: Terms::default(),
+        }
+    }
+}
+
+/// How one client's update is to be protected.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Terms {
+    /// Under DP-SGD: z, and with a budget the most that it may release.
+    pub noise: Option<(f64, Option<Releases>)>,
+    /// Under secure aggregation: its share of the cohort's weight, and the protocol's request.
+    pub masking: Option<(f64, Vec<u8>)>,
 }
 
 /// One client's part of an exchange.
@@ -58,6 +80,8 @@ pub struct Report {
     pub figures: Vec<(String, f64)>,
     /// If the reply is the score of its own model, that model's metrics.
     pub metrics: Option<OwnMetrics>,
+    /// Under DP-SGD, its steps and their rate.
+    pub releases: Option<Releases>,
 }
 
 /// What [`Host::answer`] gives.

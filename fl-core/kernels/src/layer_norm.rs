@@ -51,6 +51,11 @@ impl Normalized {
         }
     }
 
+    /// The rows before their scale and shift.
+    pub fn values(&self) -> &[f32] {
+        &self.normal
+    }
+
     /// Fills `dx`, and gives the gradients of scale and shift.
     pub fn backward(self, dx: &mut [f32], dy: &[f32], scale: &[f32]) -> [Vec<f32>; 2] {
         let (

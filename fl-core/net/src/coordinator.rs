@@ -103,6 +103,14 @@ impl Coordinator {
                 Path::new(""),
             );
         }
+        if config.has_section("privacy") && config.get("privacy.randomness").is_none() {
+            config.set(
+                "privacy.randomness",
+                "secret".into(),
+                "fl serve",
+                Path::new(""),
+            );
+        }
         config.set(
             "checkpoint.every_s",
             Value::Integer(0),

@@ -9,6 +9,8 @@ pub trait AnySelector: Send + Sync {
     fn needs_scores(&self) -> bool;
     /// See [`Selector::seats`].
     fn largest_cohort(&self, clients: usize) -> Result<usize>;
+    /// See [`Selector::rate`].
+    fn poisson_rate(&self) -> Option<f64>;
     /// See [`Selector::select`].
     fn choose(&self, state: &mut Vec<u8>, draw: &mut Draw) -> Result<Vec<ClientId>>;
     /// See [`Selector::learn`].
@@ -35,6 +37,10 @@ impl<S: Selector> AnySelector for S {
 
     fn largest_cohort(&self, clients: usize) -> Result<usize> {
         self.seats(clients)
+    }
+
+    fn poisson_rate(&self) -> Option<f64> {
+        self.rate()
     }
 
     fn choose(&self, state: &mut Vec<u8>, draw: &mut Draw) -> Result<Vec<ClientId>> {

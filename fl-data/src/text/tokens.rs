@@ -249,7 +249,7 @@ impl Tokens {
         }
     }
 
-    /// The tokens that `ids` gives `passage`. A prompt and its response are cut apart, and are one row.
+    /// The tokens that `ids` gives `passage`. A prompt and its response are one row, with no token in both.
     fn cut(
         &self,
         passage: &Passage,
@@ -258,7 +258,16 @@ impl Tokens {
         let Some([prompt, place]) = &passage.prompt else {
             return Ok((ids(&passage.text)?, 0));
         };
-        let (prompt, response) = (ids(prompt)?, ids(&passage.text)?);
+        // A tokenizer may mark the start of a text, as by a space, which a response is not.
+        let joined = self
+            .given
+            .tokenizer
+            .as_ref()
+            .map(|it| it.ids(&format!("{prompt}{}", passage.text)));
+        let (prompt, joined) = (ids(prompt)?, joined.transpose()?.unwrap_or_default());
+        let response = joined
+            .strip_prefix(&prompt[..])
+            .map_or_else(|| ids(&passage.text), |it| Ok(it.into()))?;
         let (due, length) = (
             (prompt.len() + response.len()).saturating_sub(1),
             self.length,

@@ -7,7 +7,7 @@ use fl_core::{Model, Network, Spec};
 use serde::Deserialize;
 
 use crate::files::Files;
-use crate::{Built, MAX_LAYERS, check_text};
+use crate::{Built, MAX_LAYERS, check_text, with_output};
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -38,7 +38,7 @@ struct Config {
 
 pub fn build(files: &Files, spec: &Spec) -> Built {
     let config: Config = files.config()?;
-    let (width, is_tied) = (config.n_embd, config.tie_word_embeddings != Some(false));
+    let width = config.n_embd;
     check_text(spec, config.vocab_size, config.n_positions)?;
     if config.scale_attn_weights == Some(false) || config.scale_attn_by_inverse_layer_idx {
         return Err(files.refusal("only the usual scaling of attention is supported"));
@@ -65,8 +65,22 @@ pub fn build(files: &Files, spec: &Spec) -> Built {
             c_proj: dense(inner, width),
         },
     };
+    // Older files have no prefix, and keep the causal mask among their tensors.
+    let weights = files.tensors.clone().renamed(|name| match name {
+        "lm_head.weight" => Some(name.into()),
+        _ if name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") => None,
+        _ => Some(format!(
+            "transformer.{}",
+            name.trim_start_matches("transformer.")
+        )),
+    });
+    let tying = (
+        "transformer.wte.weight",
+        config.tie_word_embeddings != Some(false),
+    );
+    let (weights, about) = with_output(files, weights, tying, &["c_attn"])?;
     let wte = Embedding::new(config.vocab_size, width);
-    let lm_head = if is_tied {
+    let lm_head = if about.tied.is_some() {
         Dense::tied(&wte)
     } else {
         Dense::new(width, config.vocab_size).without_bias()
@@ -83,20 +97,7 @@ pub fn build(files: &Files, spec: &Spec) -> Built {
         context: config.n_positions,
         activation: config.activation_function,
     };
-    // Older files have no prefix, and keep the causal mask among their tensors.
-    let weights = files.tensors.clone().renamed(|name| match name {
-        "lm_head.weight" => (!is_tied).then(|| name.into()),
-        _ if name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") => None,
-        _ => Some(format!(
-            "transformer.{}",
-            name.trim_start_matches("transformer.")
-        )),
-    });
-    Ok((
-        Model::new(spec, move |_| net.clone())?,
-        weights,
-        &["c_attn"],
-    ))
+    Ok((Model::new(spec, move |_| net.clone())?, weights, about))
 }
 
 #[derive(Module, Debug)]

@@ -13,6 +13,8 @@ use std::sync::{Arc, OnceLock};
 use files::{Files, Location};
 use fl_core::config::Settings;
 use fl_core::data::{Dataset, Input, Tokenizer};
+use fl_core::model::Pretrained;
+use fl_core::params::TensorFiles;
 use fl_core::{Architecture, Error, Model, Registry, Result, Spec, settings};
 use serde_json::Value;
 use tokenizer::OwnTokenizer;
@@ -104,7 +106,7 @@ struct Published(Arc<Lazy>);
 impl Architecture for Published {
     fn build(&self, spec: &Spec) -> Result<Model> {
         let (files, resize) = (self.0.files()?, self.0.keys.resize);
-        let (model, weights, targets) = match files.family {
+        let (model, weights, mut about) = match files.family {
             Family::Resnet => resnet::build(files, spec, resize),
             _ if resize.is_some() => Err(Error::input(
                 "model.resize is for images, and this model takes text",
@@ -115,7 +117,8 @@ impl Architecture for Published {
         let model = model
             .with_weights(weights, &[])
             .map_err(|cause| cause.at(&files.name))?;
-        Ok(model.with_pretrained(fl_core::model::Pretrained::new(&files.name, targets)))
+        about.revision = Some(self.0.keys.revision.clone()).filter(|it| it != "main");
+        Ok(model.with_pretrained(about))
     }
 
     fn tokenizer(&self) -> Option<Arc<dyn Tokenizer>> {
@@ -134,8 +137,28 @@ impl Architecture for Published {
     }
 }
 
-/// A network, the tensors that it starts from, and the layers that PEFT adapts by default.
-type Built = Result<(Model, fl_core::params::TensorFiles, &'static [&'static str])>;
+/// A network, the tensors that it starts from, and what else is known of it.
+type Built = Result<(Model, TensorFiles, Pretrained)>;
+
+/// A language model's tensors, with the default `targets` of PEFT. Where the config `ties` the output layer
+/// to the `embedding`, a file has either of the two or both; and as in transformers, two that differ are not tied.
+fn with_output(
+    files: &Files,
+    tensors: TensorFiles,
+    (embedding, ties): (&str, bool),
+    targets: &[&str],
+) -> Result<(TensorFiles, Pretrained)> {
+    const OUTPUT: &str = "lm_head.weight";
+    let mut about = Pretrained::new(&files.name, targets);
+    if !ties || tensors.differ(embedding, OUTPUT)? {
+        return Ok((tensors, about));
+    }
+    about.tied = Some(embedding.into());
+    Ok((
+        tensors.renamed(|name| Some(if name == OUTPUT { embedding } else { name }.into())),
+        about,
+    ))
+}
 
 /// Refuses text that a language model of this `vocabulary` and `context` cannot take.
 fn check_text(spec: &Spec, vocabulary: usize, context: usize) -> Result<()> {

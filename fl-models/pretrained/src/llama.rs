@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::files::Files;
-use crate::{Built, MAX_LAYERS, check_text};
+use crate::{Built, MAX_LAYERS, check_text, with_output};
 
 #[derive(Deserialize)]
 struct Config {
@@ -37,8 +37,8 @@ struct Config {
 fn frequencies(files: &Files, head: usize) -> Result<Vec<f64>> {
     // Where these keys are depends on the file's age.
     let places = [
-        &files.config["rope_parameters"],
         &files.config["rope_scaling"],
+        &files.config["rope_parameters"],
         &files.config,
     ];
     let find = |key: &str| places.iter().map(|it| &it[key]).find(|it| !it.is_null());
@@ -118,11 +118,15 @@ pub fn build(files: &Files, spec: &Spec) -> Built {
             down_proj: dense(inner, width, config.mlp_bias),
         },
     };
-    let (embed_tokens, is_tied) = (
-        Embedding::new(config.vocab_size, width),
-        config.tie_word_embeddings,
-    );
-    let lm_head = if is_tied {
+    let weights = files.tensors.clone().renamed(|name| match name {
+        "lm_head.weight" => Some(name.into()),
+        _ if name.ends_with(".inv_freq") => None,
+        _ => Some(format!("model.{}", name.trim_start_matches("model."))),
+    });
+    let tying = ("model.embed_tokens.weight", config.tie_word_embeddings);
+    let (weights, about) = with_output(files, weights, tying, &["q_proj", "v_proj"])?;
+    let embed_tokens = Embedding::new(config.vocab_size, width);
+    let lm_head = if about.tied.is_some() {
         Dense::tied(&embed_tokens)
     } else {
         dense(width, config.vocab_size, false)
@@ -138,16 +142,7 @@ pub fn build(files: &Files, spec: &Spec) -> Built {
         context: config.max_position_embeddings,
         frequencies: Arc::new(Constant::new(frequencies(files, head)?)),
     };
-    let weights = files.tensors.clone().renamed(|name| match name {
-        "lm_head.weight" => (!is_tied).then(|| name.into()),
-        _ if name.ends_with(".inv_freq") => None,
-        _ => Some(format!("model.{}", name.trim_start_matches("model."))),
-    });
-    Ok((
-        Model::new(spec, move |_| net.clone())?,
-        weights,
-        &["q_proj", "v_proj"],
-    ))
+    Ok((Model::new(spec, move |_| net.clone())?, weights, about))
 }
 
 #[derive(Module, Debug)]

@@ -8,6 +8,7 @@ use burn::tensor::Tensor;
 use burn::tensor::module::interpolate;
 use burn::tensor::ops::{InterpolateMode, InterpolateOptions};
 use fl_core::data::Dataset;
+use fl_core::model::Pretrained;
 use fl_core::nn::{
     Constant, Conv2d, Dense, Norm, NormKind, Pass, global_mean, overlapping_max_pool, relu,
 };
@@ -58,7 +59,18 @@ pub fn check_pixels(rows: &dyn Dataset) -> Result<()> {
 
 pub fn build(files: &Files, spec: &Spec, resize: Option<usize>) -> Built {
     let (image, Scaling { mean, std }) = (spec.image()?, files.config::<Config>()?.pretrained_cfg);
-    if mean.len() != std.len() || std.iter().any(|it| *it <= 0.0) {
+    let has_arguments = files.config["model_args"]
+        .as_object()
+        .is_some_and(|it| it.keys().any(|key| key != "num_classes"));
+    if has_arguments
+        || files.config["global_pool"]
+            .as_str()
+            .is_some_and(|it| it != "avg")
+    {
+        return Err(
+            files.refusal(r#"model_args, and a global_pool other than "avg", are not supported"#)
+        );
+    } else if mean.len() != std.len() || std.iter().any(|it| *it <= 0.0) {
         return Err(files.refusal("it needs a std above 0 for each mean"));
     } else if ![1, mean.len()].contains(&image[0]) {
         let (found, due) = (image[0], mean.len());
@@ -136,7 +148,11 @@ pub fn build(files: &Files, spec: &Spec, resize: Option<usize>) -> Built {
         .tensors
         .clone()
         .renamed(|name| (!name.starts_with("fc.")).then(|| name.into()));
-    Ok((Model::new(spec, move |_| net.clone())?, weights, &[]))
+    Ok((
+        Model::new(spec, move |_| net.clone())?,
+        weights,
+        Pretrained::new(&files.name, &[]),
+    ))
 }
 
 #[derive(Debug)]

@@ -36,7 +36,7 @@ pub fn add(
 }
 
 /// For up to `count` evenly spaced rows: the greedy continuation of the row's prompt or first half, at
-/// most as long as the rest of the row; and that rest.
+/// most as long as the rest of the row; and that rest. Both stop short of a token that ends the text.
 fn continuations(
     saved: &SavedRun,
     weights: &Params,
@@ -58,19 +58,23 @@ fn continuations(
         let given = rows.dataset().prompt_len(rows.indices()[place] as usize);
         let mut prompt = Vec::from_iter(inputs[..given.unwrap_or(1)].iter().map(|&id| id as u32));
         prompt.extend(labels.into_iter().filter(|&label| label != PADDING));
-        let truth = prompt.split_off(given.unwrap_or(prompt.len().div_ceil(2)));
+        let mut truth = prompt.split_off(given.unwrap_or(prompt.len().div_ceil(2)));
         let (model, weights, tokenizer) =
             (saved.model().clone(), weights.clone(), tokenizer.clone());
         move || {
-            Ok((
-                continuation(
-                    (&model, &weights, &*tokenizer),
-                    &prompt,
-                    truth.len(),
-                    likeliest,
-                )?,
-                truth,
-            ))
+            let own = continuation(
+                (&model, &weights, &*tokenizer),
+                &prompt,
+                truth.len(),
+                likeliest,
+            )?;
+            truth.truncate(
+                truth
+                    .iter()
+                    .take_while(|&&id| !tokenizer.is_end(id))
+                    .count(),
+            );
+            Ok((own, truth))
         }
     });
     saved.pool().map(each)

@@ -85,6 +85,8 @@ pub struct Federation {
     pub(crate) has_sites: bool,
     names: Vec<String>,
     tests_by_client: bool,
+    /// Whether how many rows a client has of each class is secret.
+    hides_classes: bool,
 }
 
 impl Federation {
@@ -123,6 +125,7 @@ impl Federation {
             has_sites: false,
             names: Vec::new(),
             tests_by_client: false,
+            hides_classes: experiment.is_secret(),
             data,
             tasks,
             shares,
@@ -223,6 +226,7 @@ impl Federation {
         let schema = self.data.train.schema();
         let by_class = matches!(schema.input, Input::Features(_))
             && schema.has_classes()
+            && !self.hides_classes
             && schema.classes * self.shares.len() <= MAX_CELLS;
         let classes = match by_class {
             true => self.data.class_names.clone(),

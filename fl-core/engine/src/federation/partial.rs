@@ -102,6 +102,7 @@ impl Federation {
             has_sites: false,
             names: Vec::new(),
             tests_by_client: false,
+            hides_classes: experiment.is_secret(),
             data,
             tasks,
         })

@@ -47,6 +47,9 @@ pub struct Manifest {
     /// A hash of the files that its published or frozen weights come from, which it does not keep.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub weights: Option<String>,
+    /// With secret randomness, the name of the key, which is kept elsewhere.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
     /// In a node's folder for one client's model, that client.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub client: Option<Keeper>,
@@ -107,6 +110,7 @@ impl Manifest {
             served,
             revision,
             weights: federation.weights.clone(),
+            key: host.key.as_ref().map(|it| it.name()),
             client: None,
         }
     }

@@ -114,6 +114,12 @@ pub struct RoundRecord {
     /// The number of clients that were dropped.
     #[serde(skip_serializing_if = "is_default")]
     pub dropped: usize,
+    /// Why none of the replies was used, if a secure or private sum could not be opened.
+    #[serde(skip_serializing_if = "is_default")]
+    pub abandoned: Option<String>,
+    /// Under `[privacy]` with noise, the ε of all the rounds so far; of the clients', the largest.
+    #[serde(skip_serializing_if = "is_default")]
+    pub epsilon: Option<f64>,
     /// The mean loss over all that the cohort trained on; `None` if that is nothing.
     pub train_loss: Option<f64>,
     /// The mean loss on the test data; with tasks, on the current one's.

@@ -86,6 +86,12 @@ pub struct Summary {
     pub rounds: usize,
     /// The numbers in the global model, statistics aside.
     pub parameters: usize,
+    /// See [`RoundRecord::epsilon`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub epsilon: Option<f64>,
+    /// Under `[privacy]` or `[secure_aggregation]`, what is protected and what is not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub privacy: Option<crate::Statement>,
     /// See [`RoundRecord::train_loss`].
     pub train_loss: Option<f64>,
     /// See [`RoundRecord::test_loss`].
@@ -257,6 +263,7 @@ impl Summary {
             }
         }
         self.rounds = round.round;
+        self.epsilon = round.epsilon;
         self.train_loss = round.train_loss;
         self.test_loss = round.test_loss;
         self.test_accuracy = round.test_accuracy;

@@ -97,6 +97,10 @@ impl ClientStats {
         entry
     }
 
+    pub(super) fn entries_mut(&mut self) -> impl Iterator<Item = &mut ClientEntry> {
+        self.clients.values_mut()
+    }
+
     /// One of a client's numbers, which starts at zero.
     pub(super) fn number(&mut self, member: &Member, field: Field<&str>) -> &mut f64 {
         let field = field.map(|name| {

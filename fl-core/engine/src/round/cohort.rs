@@ -3,14 +3,15 @@
 use std::borrow::Cow;
 use std::time::Instant;
 
-use fl_core::runtime::{AnyServer, CohortBackend, ErasedMessage};
+use fl_core::runtime::{AnyServer, CohortBackend, ErasedMessage, TRAIN};
 use fl_core::{Local, Member, Model, Params, Result, Round, Stream};
 
 use super::RoundRunner;
 use super::contribution::Game;
-use super::driver::Exchange;
+use super::driver::{Exchange, Purpose};
 use super::recorder::Recorder;
-use crate::transport::Call;
+use crate::protection::Guard;
+use crate::transport::{Call, Terms};
 
 /// The number of the first exchange of an evaluation, so that its streams are apart from
 /// training's.
@@ -18,8 +19,8 @@ pub(crate) const EVALUATION: usize = 1 << 30;
 
 /// A server's dealings with some clients in one round.
 pub(super) struct EngineCohort<'a> {
-    runner: &'a mut RoundRunner,
-    recorder: &'a mut Recorder,
+    pub runner: &'a mut RoundRunner,
+    pub recorder: &'a mut Recorder,
     members: Cow<'a, [Member]>,
     /// The number of the next exchange.
     number: usize,
@@ -31,7 +32,7 @@ pub(super) struct EngineCohort<'a> {
     /// What the clients' waiting is reported as.
     waiting: &'static str,
     /// Wall time spent in exchanges.
-    exchanging: f64,
+    pub exchanging: f64,
     /// Time on the simulated clock.
     pub elapsed: Option<f64>,
 }
@@ -96,7 +97,7 @@ impl<'a> EngineCohort<'a> {
 
         let started = Instant::now();
         self.exchanging = 0.0;
-        server.play(self)?;
+        Guard::over(self, &host, true, |cohort| server.play(cohort))??;
         let own = started.elapsed().as_secs_f64() - self.exchanging;
         self.recorder.server_time("aggregate", own);
 
@@ -124,21 +125,33 @@ fn server_stream(runner: &RoundRunner, round: Round, number: usize) -> Stream {
     stream.index(round.index()).index(number)
 }
 
-impl CohortBackend for EngineCohort<'_> {
-    fn exchange(
+impl EngineCohort<'_> {
+    pub fn set_members(&mut self, members: Vec<Member>) {
+        self.members = members.into();
+    }
+
+    /// An exchange in which clients may be told how to mask their updates.
+    pub fn exchange_for(
         &mut self,
-        name: &str,
+        (name, purpose): (&str, Purpose),
+        masking: &mut dyn FnMut(&Member) -> Option<(f64, Vec<u8>)>,
         request: &mut dyn FnMut(&Member) -> ErasedMessage,
         fold: &mut dyn FnMut(&Member, ErasedMessage) -> Result<()>,
     ) -> Result<()> {
         let started = Instant::now();
         let runner = &mut *self.runner;
+        let (round, is_train) = (self.recorder.round, name == TRAIN);
+        let mut terms = |member: &Member| Terms {
+            noise: runner
+                .protection
+                .noise_for(&runner.host, round, member)
+                .filter(|_| is_train),
+            masking: masking(member),
+        };
         let mut driver = Exchange {
-            call: Call {
-                round: self.recorder.round,
-                name: name.into(),
-                number: self.number,
-            },
+            call: Call::new(round, name, self.number),
+            purpose,
+            terms: &mut terms,
             training: self.number < EVALUATION,
             measuring: self.measuring,
             on_non_finite: runner.host.experiment.training.on_non_finite,
@@ -167,10 +180,22 @@ impl CohortBackend for EngineCohort<'_> {
                 .wait(member, self.waiting, (seconds - busy).max(0.0));
         }
         self.members = accepted.into_iter().map(|(member, _)| member).collect();
-        self.number += 1;
+        // So that clients draw what they would with no masking.
+        self.number += usize::from(purpose == Purpose::Work);
         self.exchanging += seconds;
         self.elapsed = self.elapsed.map(|elapsed| elapsed + longest);
         Ok(())
+    }
+}
+
+impl CohortBackend for EngineCohort<'_> {
+    fn exchange(
+        &mut self,
+        name: &str,
+        request: &mut dyn FnMut(&Member) -> ErasedMessage,
+        fold: &mut dyn FnMut(&Member, ErasedMessage) -> Result<()>,
+    ) -> Result<()> {
+        self.exchange_for((name, Purpose::Work), &mut |_| None, request, fold)
     }
 
     fn mean_update(

@@ -10,12 +10,26 @@ use fl_core::{ClientId, ErrorKind, Member, Result};
 use super::recorder::Recorder;
 use super::{Clock, Participation, check_stop};
 use crate::pool::guarded;
+use crate::protection::MASKED;
 use crate::settings::OnNonFinite;
 use crate::store::states::States;
-use crate::transport::{Call, ExchangeDriver, Job, Outcome, Received};
+use crate::transport::{Call, ExchangeDriver, Job, Outcome, Received, Terms};
+
+/// What an exchange is for, which says what the loss of a client means.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// The algorithm's own work, or an evaluation.
+    Work,
+    /// Getting ready for a secure sum. The simulated network cuts nobody off before its update.
+    Preparation,
+    /// Opening that sum. A client's update stays in it, whatever becomes of the client.
+    Opening,
+}
 
 pub(super) struct Exchange<'a> {
     pub call: Call,
+    pub purpose: Purpose,
+    pub terms: &'a mut dyn FnMut(&Member) -> Terms,
     pub training: bool,
     /// Whether it counts no bytes, steps or simulated time.
     pub measuring: bool,
@@ -44,7 +58,8 @@ impl Exchange<'_> {
     fn cut_off(&mut self, member: &Member, down: u64, reply: &Received) -> Option<&'static str> {
         let up: u64 = reply.sizes.iter().map(|(_, bytes)| bytes).sum();
         let seconds = (self.clock).seconds(member.id(), down + up, reply.answer.report.work);
-        let cut = (self.training).then(|| self.clock.cut(&self.call, member.id(), seconds));
+        let cut = (self.training && self.purpose == Purpose::Work)
+            .then(|| self.clock.cut(&self.call, member.id(), seconds));
         let (reason, waited) = match cut.flatten() {
             Some((reason, waited)) => (Some(reason), waited),
             None => (None, seconds),
@@ -121,17 +136,21 @@ impl ExchangeDriver for Exchange<'_> {
     fn job(&mut self, member: &Member) -> Result<Job> {
         check_stop(self.stop)?;
         let started = Instant::now();
-        let request = (self.request)(member);
-        let sizes = match self.measuring {
+        let (request, terms) = ((self.request)(member), (self.terms)(member));
+        let mut sizes = match self.measuring {
             true => Vec::new(),
             false => request.sizes(),
         };
+        sizes.extend(terms.masking.as_ref().map(|it| (MASKED, it.1.len() as u64)));
         self.sent
             .insert(member.id(), sizes.iter().map(|(_, bytes)| bytes).sum());
         self.recorder.sent(member, &sizes, self.training);
         self.server_time("broadcast", started);
         Ok(Job {
-            call: self.call.clone(),
+            call: Call {
+                terms,
+                ..self.call.clone()
+            },
             client: member.id(),
             state: self.states.get(member.id()),
             request,
@@ -157,6 +176,7 @@ impl ExchangeDriver for Exchange<'_> {
                     self.recorder.diverge(member);
                 }
             }
+            Outcome::Lost(_) if self.purpose == Purpose::Opening => {}
             Outcome::Lost(reason) => {
                 self.drop_out(member, reason);
                 self.participation.lose(member.id(), self.training)?;

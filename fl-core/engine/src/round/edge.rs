@@ -109,11 +109,7 @@ impl ExchangeDriver for Delegation<'_> {
             states: states_of(self.states, members)?,
         };
         Ok(Job {
-            call: Call {
-                round: self.recorder.round,
-                name: GROUP.into(),
-                number: 0,
-            },
+            call: Call::new(self.recorder.round, GROUP, 0),
             client: first.id(),
             state: None,
             request: ErasedMessage::new(asked),
@@ -174,7 +170,7 @@ impl Edge {
     ) -> Result<Self> {
         // What stands for the clients' states is small, so none of it is ever written.
         let states = States::open(StateFiles::new(Path::new("")), &[]);
-        let mut runner = RoundRunner::new(experiment, federation, states, options)?;
+        let mut runner = RoundRunner::new(experiment, federation, states, None, options)?;
         runner.transport = make(runner.host.clone());
         Ok(Self(runner))
     }

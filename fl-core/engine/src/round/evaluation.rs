@@ -9,6 +9,7 @@ use super::recorder::Recorder;
 use super::{RoundRunner, personal};
 use crate::federation::EvalSet;
 use crate::measure::{Measured, Tally};
+use crate::protection::Guard;
 use crate::{Host, Scores};
 
 /// The name of the exchange in which clients score a model on rows that the coordinator lacks.
@@ -98,7 +99,7 @@ pub(super) fn evaluate(
     let accuracy = |score: Score| has_accuracy.then(|| score.accuracy());
 
     let mut everyone = EngineCohort::evaluation(runner, recorder, &tasks[now].members);
-    let own = server.evaluation(&mut everyone)?;
+    let own = Guard::over(&mut everyone, &host, false, |it| server.evaluation(it))??;
     let elapsed = everyone.elapsed;
     recorder.pass(elapsed);
 

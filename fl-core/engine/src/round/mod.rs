@@ -14,6 +14,7 @@ mod mean;
 mod participation;
 mod personal;
 mod recorder;
+mod secure;
 mod standing;
 
 use std::sync::Arc;
@@ -32,12 +33,14 @@ pub(crate) use evaluation::{SCORE, ScoreReply, ScoreRequest, score_alone};
 use fl_core::runtime::AnyServer;
 use fl_core::{Draw, Error, Member, Result, Round};
 pub(crate) use groups::Grouping;
+pub(crate) use mean::mean_update;
 use participation::Participation;
 pub(crate) use personal::{client_scoring, validated};
 use recorder::Recorder;
 pub(crate) use standing::{Standing, check_patience};
 
 use crate::plan::Plan;
+use crate::protection::{Key, Ledger, Protection};
 use crate::store::states::States;
 use crate::transport::{Threads, Transport};
 use crate::{Experiment, Federation, Host, Options, Pool, RoundRecord};
@@ -51,6 +54,8 @@ pub(crate) struct Progress {
     pub selector: Vec<u8>,
     /// `None` for a run that began under a release that kept none.
     pub standing: Option<Standing>,
+    /// With `[privacy]`, after the first round.
+    pub ledger: Option<Ledger>,
 }
 
 impl Progress {
@@ -71,6 +76,7 @@ pub(crate) struct RoundRunner {
     pub transport: Box<dyn Transport>,
     pub states: States,
     pub plan: Arc<Plan>,
+    pub protection: Arc<Protection>,
     pub stop: Arc<AtomicBool>,
     participation: Participation,
     divergence: Divergence,
@@ -90,6 +96,7 @@ impl RoundRunner {
         experiment: Experiment,
         federation: Federation,
         states: States,
+        key: Option<Key>,
         options: &Options,
     ) -> Result<Self> {
         let pool = Arc::new(Pool::new(options.workers, &options.device)?);
@@ -97,12 +104,13 @@ impl RoundRunner {
         let plan = Plan::new(&experiment, &federation, &model, &pool)?;
         let stop = options.stop.clone();
         let host = Host::new(experiment, federation, model, &options.device, stop.clone())?;
-        let host = Arc::new(host);
+        let host = Arc::new(host.with_key(key));
         Ok(Self {
             transport: Box::new(Threads::new(host.clone(), pool.clone())),
             participation: Participation::default(),
             divergence: Divergence::default(),
             plan: Arc::new(plan),
+            protection: Arc::default(),
             states,
             host,
             pool,
@@ -137,7 +145,7 @@ impl RoundRunner {
             Some(grouping) => grouping.play(self, &*before.server, &cohort, &mut recorder)?,
             None => {
                 let mut server = before.server.duplicate();
-                let mut cohort = EngineCohort::training(self, &mut recorder, cohort);
+                let mut cohort = EngineCohort::training(self, &mut recorder, cohort.clone());
                 cohort.play(&mut *server)?;
                 let elapsed = cohort.elapsed;
                 recorder.pass(elapsed);
@@ -148,6 +156,17 @@ impl RoundRunner {
             return Err(Error::diverged("the global model is not finite"));
         }
         (self.divergence).check(&host, &self.participation, &recorder, server.global())?;
+        let mut ledger =
+            (experiment.privacy.as_ref()).map(|_| before.ledger.clone().unwrap_or_default());
+        if let Some(ledger) = &mut ledger {
+            ledger.charge(
+                (&host, &self.protection),
+                round,
+                &cohort,
+                &recorder.releases,
+            );
+            recorder.record.epsilon = ledger.epsilon();
+        }
         let scores = recorder.contributions();
         experiment.selector.observe(&mut selector, &scores)?;
 
@@ -161,12 +180,17 @@ impl RoundRunner {
                 .for_each(|it| it.note(&host, &recorder, server.global()));
             recorder.server_time("evaluate", started.elapsed().as_secs_f64());
         }
-        let (record, clients) = recorder.close();
+        let (record, mut clients) = recorder.close();
+        // Sampling adds to a client's privacy only while nobody knows who was drawn.
+        if experiment.is_secret() && experiment.client_rate().is_some_and(|it| it < 1.0) {
+            clients = ClientStats::default();
+        }
         let after = Progress {
             rounds: round.number(),
             server,
             selector,
             standing,
+            ledger,
         };
         if after.is_over(&host) && self.participation.is_remote() {
             keep::ask(self, &after, round)?;
@@ -175,11 +199,14 @@ impl RoundRunner {
     }
 
     /// The chosen clients that have samples, in order.
-    fn choose(&self, round: Round, state: &mut Vec<u8>) -> Result<Vec<Member>> {
+    pub fn choose(&self, round: Round, state: &mut Vec<u8>) -> Result<Vec<Member>> {
         let experiment = &self.host.experiment;
         let clients = &self.host.federation.tasks[round.task()].samples;
-        let stream = experiment.stream("selection").index(round.index());
-        let mut draw = Draw::new(round, clients.len(), stream);
+        let stream = match experiment.client_rate() {
+            Some(_) => self.host.secret_or_seeded("selection"),
+            None => experiment.stream("selection"),
+        };
+        let mut draw = Draw::new(round, clients.len(), stream.index(round.index()));
         let mut cohort = Vec::new();
         for id in experiment.selector.choose(state, &mut draw)? {
             let Some(&samples) = clients.get(id.index()) else {

@@ -54,6 +54,7 @@ pub(super) fn evaluate(
         for (member, measured) in members.iter().zip(&all) {
             pairs.merge(&measured.pairs);
             match has_accuracy {
+                _ if host.experiment.is_secret() => {}
                 true => recorder.personal_accuracy(member, measured.score.accuracy()),
                 false => recorder.personal_loss(member, measured.score.loss()),
             }
@@ -130,7 +131,7 @@ fn sum_up(host: &Host, recorder: &mut Recorder, all: &[Measured]) {
 fn list_sites(host: &Host, recorder: &mut Recorder, sites: Vec<(&str, &Measured)>) {
     let may_be_last =
         host.experiment.eval.patience.is_some() || recorder.round.number() == host.rounds();
-    if sites.len() <= LISTED || may_be_last {
+    if (sites.len() <= LISTED || may_be_last) && !host.experiment.is_secret() {
         let labels = host.model.schema().labels;
         let named = sites
             .into_iter()

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use fl_core::local::Releases;
 use fl_core::{ClientId, Member, Round};
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +18,8 @@ pub(super) struct Recorder {
     pub confusion: Option<Confusion>,
     /// What clients have told of their own models, until the evaluation takes it.
     pub told: BTreeMap<ClientId, OwnMetrics>,
+    /// Under DP-SGD, the steps that clients have told of.
+    pub releases: BTreeMap<ClientId, Releases>,
     client_stats: ClientStats,
 }
 
@@ -40,6 +43,7 @@ impl Recorder {
             record,
             confusion: None,
             told: BTreeMap::new(),
+            releases: BTreeMap::new(),
             client_stats: ClientStats::default(),
         }
     }
@@ -59,6 +63,10 @@ impl Recorder {
 
     pub fn report(&mut self, member: &Member, report: Report) {
         self.told.extend(report.metrics.map(|it| (member.id(), it)));
+        if let Some(releases) = report.releases {
+            let total = self.releases.entry(member.id()).or_default();
+            *total = total.and(releases);
+        }
         let entry = self.client_stats.of(member);
         entry.loss.0 += report.loss.0;
         entry.loss.1 += report.loss.1;
@@ -97,6 +105,16 @@ impl Recorder {
             entry.in_cohort |= in_cohort;
             entry.dropped = Some(reason.into());
         }
+    }
+
+    /// Notes that no reply of the round is used.
+    pub fn abandon(&mut self, reason: String) {
+        for entry in self.client_stats.entries_mut().filter(|it| it.in_cohort) {
+            entry
+                .dropped
+                .get_or_insert("the round was abandoned".into());
+        }
+        self.record.abandoned = Some(reason);
     }
 
     /// Notes that `member` was dropped from training because it diverged.
@@ -188,7 +206,7 @@ impl Recorder {
         }
         round.bytes_down = round.bytes_down_by_kind.values().sum();
         round.bytes_up = round.bytes_up_by_kind.values().sum();
-        round.train_loss = mean(loss);
+        round.train_loss = mean(loss).or(round.train_loss);
         (round.test_samples).take_if(|_| round.unscored_clients.is_empty());
         for (name, (sum, count)) in figures {
             round

@@ -17,7 +17,7 @@ use crate::pool::guarded;
 use crate::round::{Progress, RoundRunner};
 use crate::store::checkpoint::{CheckpointDir, Header, Sidecar};
 use crate::transport::Transport;
-use crate::{Best, Criterion, Manifest, Summary, machine};
+use crate::{Best, Criterion, Manifest, Statement, Summary, machine};
 use crate::{Experiment, FORMAT, Federation, Host, Machine, Pool, RoundRecord, RunFolder};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -57,6 +57,16 @@ impl Run {
     /// Who holds which rows.
     pub fn federation(&self) -> &Federation {
         &self.runner.host.federation
+    }
+
+    /// The key that its clients draw from, if they have one.
+    #[doc(hidden)]
+    pub fn clients_key(&self) -> Option<crate::protection::Key> {
+        self.runner
+            .host
+            .key
+            .clone()
+            .filter(|_| self.experiment().has_secret_clients())
     }
 
     /// Carries the exchanges by what `make` builds, in place of this process's threads.
@@ -147,6 +157,7 @@ impl Run {
             logs: lengths,
             states: Vec::new(),
             standing: self.progress.standing.clone(),
+            ledger: self.progress.ledger.clone(),
         };
         let sidecar = Sidecar {
             checkpoint: String::new(),
@@ -179,7 +190,10 @@ impl Run {
             self.folder.write(BEST, &model.to_safetensors())?;
             artifacts.push(BEST.into());
         }
-        for (name, bytes) in crate::weights::adapter::files(&host.model, global)? {
+        let is_adapter = *global != *host.initial() || !host.has_personal_models();
+        let is_adapter = is_adapter && host.experiment.peft_fault(&host.model).is_none();
+        let files = is_adapter.then(|| crate::weights::adapter::files(&host.model, global));
+        for (name, bytes) in files.transpose()?.unwrap_or_default() {
             self.folder.lock.create_folder(&self.folder.file(ADAPTER))?;
             self.folder
                 .write(artifacts.push_mut(format!("{ADAPTER}/{name}")), &bytes)?;
@@ -193,6 +207,7 @@ impl Run {
             }),
             stopped_early: self.progress.has_stopped_early(host),
             confusion_matrix: standing.confusion,
+            privacy: Statement::of(host, &self.runner.protection),
             format: FORMAT,
             version: VERSION.into(),
             device: self.manifest.device.clone(),

@@ -10,6 +10,7 @@ use crate::folder::logs::Logs;
 use crate::folder::manifest::{REVISION, as_begun, reads_as_first};
 use crate::folder::{CONFIG, MANIFEST, damage};
 use crate::pool::guarded;
+use crate::protection::{Key, Pledges, Protection};
 use crate::round::{Progress, RoundRunner, check_patience};
 use crate::store::checkpoint::CheckpointDir;
 use crate::{Experiment, FORMAT, Federation, Host, Manifest, Pool, RunFolder, Summary, build_id};
@@ -25,7 +26,7 @@ fn set_up(
     folder: &RunFolder,
     options: &Options,
     gather: Option<Gather>,
-    is_new: bool,
+    (is_new, manifest): (bool, Option<&Manifest>),
 ) -> Result<(RoundRunner, Progress)> {
     Pool::check_workers(options.workers)?;
     let network = &experiment.network;
@@ -35,11 +36,18 @@ fn set_up(
              that bandwidth, latency or speeds start"
         );
     }
+    // Nodes have keys of their own.
+    let is_served = gather.is_some();
+    let needs_key = experiment.is_secret() && !(is_served && experiment.has_secret_clients());
+    let name = manifest.map(|it| it.key.as_deref().unwrap_or("unknown"));
+    let key = needs_key
+        .then(|| name.map_or_else(Key::new, Key::named))
+        .transpose()?;
     let federation = gather.map_or_else(|| experiment.federation(), |it| it(&experiment))?;
     crate::plan::check_tasks(&experiment, &federation, is_new)?;
     let states = CheckpointDir::new(folder).states(&[]);
-    let runner = RoundRunner::new(experiment, federation, states, options)?;
-    let host = &runner.host;
+    let mut runner = RoundRunner::new(experiment, federation, states, key, options)?;
+    let host = &runner.host.clone();
     let (experiment, setup) = (&host.experiment, host.setup(host.initial()));
     let server = experiment.algorithm.start(&setup);
     let server = server.map_err(|cause| cause.at(experiment.place("algorithm")))?;
@@ -59,7 +67,13 @@ fn set_up(
             "{place}: the algorithm {name:?} does not ask for these rows, so nothing trains on them"
         );
     }
+    runner.protection =
+        Protection::new(&runner, &*server, is_served.then(|| Pledges::of(folder)))?.into();
+    if let (Some(key), None) = (&host.key, manifest) {
+        key.keep()?;
+    }
     let progress = Progress {
+        ledger: None,
         rounds: 0,
         server,
         selector: Vec::new(),
@@ -96,7 +110,7 @@ impl Run {
     ) -> Result<Self> {
         let (existed, served) = (path.exists(), gather.is_some());
         let folder = RunFolder::create(path, &experiment.to_toml())?;
-        let ready = guarded(|| set_up(experiment, &folder, options, gather, true));
+        let ready = guarded(|| set_up(experiment, &folder, options, gather, (true, None)));
         let (runner, progress) = ready.inspect_err(|_| folder.abandon(!existed))?;
         Self::open(
             folder,
@@ -226,7 +240,15 @@ impl Run {
             config.set("rounds", value, &place, path);
         }
         let experiment = as_begun(&config, revision, registry)?;
-        let (runner, progress) = guarded(|| set_up(experiment, &folder, options, gather, false))?;
+        let (runner, progress) = guarded(|| {
+            set_up(
+                experiment,
+                &folder,
+                options,
+                gather,
+                (false, manifest.as_ref()),
+            )
+        })?;
         check_extension(&runner.host, planned).map_err(|cause| cause.at(place))?;
         let run = Self::open(
             folder,
@@ -282,6 +304,7 @@ impl Run {
                 server: server.map_err(|cause| Error::input(cause).at(changed))?,
                 selector: checkpoint.header.selector.clone(),
                 standing: checkpoint.header.standing.clone(),
+                ledger: checkpoint.header.ledger.clone(),
             };
         }
         let total = host.rounds();
@@ -365,6 +388,12 @@ fn check_extension(host: &Host, from: usize) -> Result<()> {
         return Ok(());
     } else if to < from {
         "a run cannot be shortened"
+    } else if experiment
+        .privacy
+        .as_ref()
+        .is_some_and(|it| it.0.budget().is_some())
+    {
+        "the noise was found for privacy.epsilon over the first number, so more would go past that budget"
     } else if experiment.tasks.is_some() {
         "with tasks, that would move the start of every task but the first"
     } else if host.stages > 1 {

@@ -184,11 +184,7 @@ impl SavedClients {
     fn job(&self, client: ClientId, task: usize) -> Result<Job> {
         let last = self.rounds.min((task + 1) * self.host.rounds_per_task());
         self.check(client).map(|()| Job {
-            call: Call {
-                round: self.host.round(last - 1),
-                name: self.scoring.0.into(),
-                number: EVALUATION,
-            },
+            call: Call::new(self.host.round(last - 1), self.scoring.0, EVALUATION),
             client,
             state: self.states.get(client),
             request: self.scoring.1.clone(),

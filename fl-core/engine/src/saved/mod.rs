@@ -188,7 +188,12 @@ impl SavedRun {
 
     /// The files of `params` as PEFT saves an adapter, by name; none, if the run has no LoRA.
     pub fn adapter(&self, params: &Params) -> Result<Artifacts> {
-        crate::weights::adapter::files(&self.model, params)
+        match self.experiment().peft_fault(&self.model) {
+            Some(fault) => Err(Error::input(format!(
+                "PEFT would load another model: {fault}"
+            ))),
+            None => crate::weights::adapter::files(&self.model, params),
+        }
     }
 
     /// Threads for further work.

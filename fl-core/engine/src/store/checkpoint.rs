@@ -11,6 +11,7 @@ use super::states::States;
 use super::{atomic, checksummed};
 use crate::folder::lock::FolderLock;
 use crate::folder::{CHECKPOINTS, format};
+use crate::protection::Ledger;
 use crate::round::Standing;
 use crate::{FORMAT, Manifest, RunFolder};
 
@@ -27,6 +28,8 @@ pub(crate) struct Header {
     pub states: Vec<Version>,
     #[serde(default, deserialize_with = "fl_core::state::added")]
     pub standing: Option<Standing>,
+    #[serde(default, deserialize_with = "fl_core::state::added")]
+    pub ledger: Option<Ledger>,
 }
 
 /// `round-N.json`, beside a checkpoint: what the run's other files are checked and restored by. A

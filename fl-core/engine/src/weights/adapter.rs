@@ -10,7 +10,7 @@ use fl_core::params::TensorFiles;
 use fl_core::{Entry, Error, Layout, Model, Params, Result};
 use serde_json::{Value, json};
 
-use crate::settings;
+use crate::{Experiment, settings};
 
 const CONFIG: &str = "adapter_config.json";
 const TENSORS: &str = "adapter_model.safetensors";
@@ -23,12 +23,14 @@ pub(super) struct Adapter {
     /// `None` if it has no config beside it.
     alpha: Option<f64>,
     layers: Vec<String>,
+    /// The tensors that were trained beside its own.
+    pub whole: Vec<String>,
 }
 
 impl Adapter {
     pub fn is_at(path: &Path) -> bool {
         let has_one = |it: TensorFiles| it.names().any(|name| name.ends_with(".lora_B.weight"));
-        path.is_dir() || TensorFiles::open(&[path.into()]).is_ok_and(has_one)
+        path.join(TENSORS).exists() || TensorFiles::open(&[path.into()]).is_ok_and(has_one)
     }
 
     /// Its tensors, and then any config.
@@ -48,6 +50,15 @@ impl Adapter {
         let files = Self::files(path);
         let tensors = TensorFiles::open(&files[..1])?
             .renamed(|name| Some(name.strip_prefix(PREFIX).unwrap_or(name).into()));
+        // PEFT may also save an adapted layer's own tensors, of which only the bias is ever trained.
+        let unwrapped = |name: &str| name.replace(".base_layer.", ".");
+        let whole = tensors
+            .names()
+            .filter(|it| !it.contains(".lora_") && !it.ends_with(".base_layer.weight"));
+        let (whole, tensors) = (
+            whole.map(unwrapped).collect(),
+            tensors.renamed(|it| Some(unwrapped(it))),
+        );
         let layers = Vec::from_iter(
             tensors
                 .names()
@@ -68,6 +79,7 @@ impl Adapter {
             rank,
             alpha,
             layers,
+            whole,
         })
     }
 }
@@ -138,6 +150,37 @@ pub(super) fn settle(keys: &settings::Lora, adapter: Option<&Adapter>) -> Result
     Ok(lora)
 }
 
+impl Experiment {
+    /// Why PEFT would make another model of a published one and an adapter of `model`, if it would.
+    pub(crate) fn peft_fault(&self, model: &Model) -> Option<String> {
+        let published = model.lora().and(model.pretrained())?;
+        let own = |layout: &'_ Layout| {
+            Vec::from_iter(
+                layout
+                    .entries()
+                    .iter()
+                    .map(|it| it.name().to_owned())
+                    .filter(|it| !it.contains(".lora_")),
+            )
+        };
+        let (trained, frozen) = (own(model.layout()), own(model.frozen().layout()));
+        let layer = |name: &str| name.rsplit_once('.').map(|it| it.0.to_owned());
+        if self.starting_files().0.is_some() || frozen.iter().any(|it| !model.has_weights(it)) {
+            Some(format!(
+                "the frozen weights are not those of {}",
+                published.name
+            ))
+        } else if let Some(tied) = published.tied.as_ref().filter(|it| trained.contains(it)) {
+            Some(format!("{tied} is trained, and is the output layer too"))
+        } else {
+            let part = trained
+                .iter()
+                .find(|it| frozen.iter().any(|other| layer(other) == layer(it)));
+            part.map(|it| format!("{it} is trained, and the rest of its layer is not"))
+        }
+    }
+}
+
 /// The files of the adapter that `params` are for `model`; none, if it has no adapters.
 pub(crate) fn files(model: &Model, params: &Params) -> Result<Artifacts> {
     let Some(lora) = model.lora() else {
@@ -166,6 +209,7 @@ pub(crate) fn files(model: &Model, params: &Params) -> Result<Artifacts> {
         "peft_type": "LORA",
         "task_type": is_language_model.then_some("CAUSAL_LM"),
         "base_model_name_or_path": model.pretrained().map(|it| &it.name),
+        "revision": model.pretrained().and_then(|it| it.revision.as_ref()),
         "r": lora.rank,
         "lora_alpha": lora.alpha,
         "lora_dropout": lora.dropout,

@@ -13,7 +13,7 @@ use crate::{Experiment, Machine};
 
 impl Experiment {
     /// The file of `model.init`, unless that is an adapter; and any adapter, with its key.
-    fn starting_files(&self) -> (Option<&Path>, Option<(&'static str, &Path)>) {
+    pub(super) fn starting_files(&self) -> (Option<&Path>, Option<(&'static str, &Path)>) {
         match (
             self.start.init.as_deref(),
             self.lora.as_ref().and_then(|it| it.init.as_deref()),
@@ -36,6 +36,10 @@ impl Experiment {
             self.starting_files().0,
             self.start.fresh.as_deref().unwrap_or_default(),
         );
+        if let Some(path) = init.filter(|it| it.is_dir()) {
+            let cause = "it is a folder with no adapter; give a safetensors file, or a published model as model.path";
+            return Err(Error::reading(path, cause).at(self.place("model.init")));
+        }
         let Some(path) = init else {
             return match model.pretrained() {
                 _ if fresh.is_empty() => Ok(model),
@@ -81,6 +85,15 @@ impl Experiment {
         let (model, mut how) = (self.with_init(model)?, Freezing::default());
         how.names = self.start.freeze.clone().unwrap_or_default();
         how.all_but = self.start.train_only.clone().unwrap_or_default();
+        for (key, names) in [
+            ("model.freeze", &how.names),
+            ("model.train_only", &how.all_but),
+        ] {
+            model
+                .named(names)
+                .map(drop)
+                .map_err(|cause| cause.at(self.place(key)))?;
+        }
         let (key, adapter) = match self.starting_files().1 {
             Some((key, path)) => (
                 key,
@@ -91,6 +104,20 @@ impl Experiment {
             None => ("model.freeze", None),
         };
         let within = |cause: Error| cause.at(self.place(key));
+        let whole = adapter.as_ref().map_or(&[][..], |it| &it.whole);
+        if let Some(tied) = model
+            .pretrained()
+            .and_then(|it| it.tied.as_ref())
+            .filter(|it| whole.contains(it))
+        {
+            return Err(self.error(
+                key,
+                format!(
+                    "it has a {tied} of its own, and this model's output layer is tied to that"
+                ),
+            ));
+        }
+        how.all_but.extend_from_slice(whole);
         if self.lora.is_some() || adapter.is_some() {
             how.lora = Some(
                 adapter::settle(&self.lora.clone().unwrap_or_default(), adapter.as_ref())
@@ -132,6 +159,11 @@ impl Experiment {
                 fresh[..fresh.len().min(8)].join(", ")
             );
         }
+        if let Some(fault) = self.peft_fault(&model) {
+            tracing::warn!(
+                "the run will have no adapter/, since PEFT would load another model: {fault}; see `fl export --merged`"
+            );
+        }
         let key = if self.start.init.is_some() {
             "model.init"
         } else {
@@ -160,7 +192,7 @@ impl Experiment {
             .map(Path::to_owned)
             .into_iter()
             .chain(adapter.into_iter().flat_map(|it| Adapter::files(it.1)));
-        for path in files.filter(|_| self.freezes()) {
+        for path in files.filter(|it| self.freezes() && !it.is_dir()) {
             let read =
                 std::fs::File::open(&path).and_then(|file| hasher.update_reader(file).map(drop));
             read.map_err(|cause| Error::reading(&path, cause).at(self.place("model")))?;

@@ -14,7 +14,7 @@ use std::sync::{Arc, mpsc};
 use channel::{Channel, Pause};
 use fl_core::config::Config;
 use fl_core::{ClientId, Error, Registry, Result};
-use fl_engine::runtime::{Answer, Call, Host, Job, Pool, Report, State, guarded};
+use fl_engine::runtime::{Answer, Call, Host, Job, Key, Pool, Report, State, guarded};
 use fl_engine::{Experiment, Options, Run};
 use ranks::Ranks;
 use serde::{Deserialize, Serialize};
@@ -29,6 +29,7 @@ enum Down {
         version: String,
         config: String,
         fingerprint: String,
+        key: Option<Key>,
     },
     /// The body is the request.
     Job {
@@ -108,6 +109,7 @@ impl Cluster {
             version: VERSION.into(),
             config: run.experiment().to_toml(),
             fingerprint: run.federation().fingerprint(),
+            key: run.clients_key(),
         };
         (1..self.ranks()).try_for_each(|rank| self.channel.send(rank, &start, Vec::new()))?;
         let mut workers = vec![options.workers; self.ranks()];
@@ -142,6 +144,7 @@ impl Cluster {
                 version,
                 config,
                 fingerprint,
+                key,
             },
             _,
         ) = self.channel.wait()?
@@ -150,7 +153,7 @@ impl Cluster {
                 let options = options?;
                 let pool = Pool::in_background(options.workers, &options.device)?;
                 let host = load(&version, &config, &fingerprint, registry, &options)?;
-                Ok((Arc::new(host), pool, options))
+                Ok((Arc::new(host.with_key(key)), pool, options))
             });
             let workers = ready.as_ref().map(|it| it.2.workers).map_err(Error::clone);
             self.channel.send(0, &Up::Started(workers), Vec::new())?;

@@ -16,7 +16,7 @@ pub use edge::edge;
 use fl_core::config::Config;
 use fl_core::runtime::decode;
 use fl_core::{ClientId, Error, Registry, Result};
-use fl_engine::runtime::{Host, Pool, RowCounts, guarded};
+use fl_engine::runtime::{Host, Key, Pool, RowCounts, guarded};
 use fl_engine::{Experiment, Federation, Options};
 use job_table::AssignedJob;
 pub use site::preview;
@@ -127,7 +127,12 @@ impl Role for Node<'_> {
         let row_counts = row_counts.map_err(|cause| cause.at("--clients"))?;
         let folder = self.join.state.join(format!("{:012x}", info.run));
         let host = Host::serving(experiment.clone(), federation, self.options)?;
-        let host = host.keeping_models_in(folder.join("models"));
+        let key = experiment
+            .has_secret_clients()
+            .then(|| Key::at(&folder.join("key")));
+        let host = host
+            .with_key(key.transpose()?)
+            .keeping_models_in(folder.join("models"));
         let store = NodeStates::new(&folder);
         let limit = message_limit(&host);
         self.ready = Some((host.into(), store.into()));

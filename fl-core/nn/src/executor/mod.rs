@@ -72,6 +72,13 @@ operations! {
 
     /// Readies the weights for a forward pass.
     fn prepare(pass: &Pass) -> ();
+    /// Has the next backward pass keep apart the gradients of the batch's `rows`. Dropout draws `keys` keys.
+    fn keep_rows_apart(pass: &mut Pass, rows: usize, keys: usize) -> ();
+    /// How many rows that should be at most, from the bytes of one row's activations and of the weights.
+    fn rows_apart_at_once(device: &Device, bytes: [u64; 2]) -> u64;
+    /// Takes those of the tensors at `indices`, scales each row's to a norm of at most `clip`, and sums
+    /// them. `None` if some did not stay apart.
+    fn clipped_sum(store: &mut Store, indices: &[usize], rows: usize, clip: f32) -> Option<Vec<Buffer>>;
     /// The next one or more batches.
     fn load(cursor: Box<Cursor>) -> (Box<Cursor>, Vec<Batch>);
     /// The most bytes and rows that a batch of an evaluation should have.

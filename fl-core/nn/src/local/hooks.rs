@@ -69,6 +69,10 @@ pub(super) struct Measured {
 }
 
 impl Hooks<'_> {
+    pub fn changes_loss(&self) -> bool {
+        self.logits.is_some() || self.objective.is_some() || self.loss.is_some()
+    }
+
     /// Runs `batch` forward and backward, which leaves its gradients in the store of `pass`. The
     /// multiply-adds of any other weights are added to `work`.
     pub fn backward(
@@ -78,8 +82,7 @@ impl Hooks<'_> {
         batch: &Batch,
         work: &Cell<u64>,
     ) -> Result<Measured> {
-        let is_unhooked = self.logits.is_none() && self.objective.is_none() && self.loss.is_none();
-        let has_usual_loss = is_unhooked && model.loss().is_cross_entropy();
+        let has_usual_loss = !self.changes_loss() && model.loss().is_cross_entropy();
         let (mut outputs, lent) = match Job::new(model, pass, batch) {
             Some(job) if has_usual_loss => {
                 let (objective, hooked) = (job.differentiate(pass), None);

@@ -7,6 +7,7 @@ mod losses;
 mod optimizer;
 mod passes;
 mod pieces;
+mod private;
 mod stack;
 mod statistics;
 mod step;
@@ -21,6 +22,9 @@ pub use config::{BatchSize, LocalConfig, Optimizer, Schedule};
 pub use hooks::Forward;
 pub use optimizer::OptimizerState;
 pub use pieces::BatchGradient;
+pub use private::Releases;
+#[doc(hidden)]
+pub use private::RowPrivacy;
 pub use statistics::NormStatistics;
 pub use step::Step;
 pub use training::{Trained, Training};
@@ -56,6 +60,7 @@ pub struct Local {
     calls: usize,
     meter: Meter,
     stop: Option<Arc<AtomicBool>>,
+    private: Option<private::Private>,
 }
 
 /// What a [`Local`] has done so far.
@@ -99,6 +104,7 @@ impl Local {
             calls: 0,
             meter: Meter::default(),
             stop: None,
+            private: None,
         }
     }
 
@@ -117,7 +123,7 @@ impl Local {
         self.lr
     }
 
-    /// The client's rows.
+    /// The client's rows. Under DP-SGD only their number and shape may be asked for.
     pub fn rows(&self) -> &Rows {
         &self.rows
     }

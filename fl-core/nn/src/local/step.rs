@@ -122,14 +122,14 @@ impl Step<'_> {
         self.settle()
     }
 
-    fn settle(&mut self) -> Result<()> {
+    pub(super) fn settle(&mut self) -> Result<()> {
         match Executor::of(self.local.model.device()).is_synchronous() {
             true => self.losses.settle(),
             false => Ok(()),
         }
     }
 
-    fn hooked(&mut self, mut g: Params, y: &Params) -> Result<Params> {
+    pub(super) fn hooked(&mut self, mut g: Params, y: &Params) -> Result<Params> {
         if let Some(hook) = &mut self.hooks.gradient {
             hook(&mut g, y, &self.batch)?;
             unchanged(&g, &self.trained, "gradient")?;

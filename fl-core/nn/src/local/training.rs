@@ -4,7 +4,7 @@ use burn::tensor::Tensor;
 use fl_base::Result;
 
 use super::hooks::Hooks;
-use super::{Batch, Forward, Local, LocalConfig, OptimizerState, Step};
+use super::{Batch, Forward, Local, LocalConfig, OptimizerState, Releases, Step};
 use crate::lockstep::Stopwatch;
 use crate::model::{Batches, Outputs};
 use crate::params::{Entry, Params};
@@ -34,6 +34,8 @@ pub struct Training<'a> {
     step_factors: Option<Params>,
     width: f64,
     metered: bool,
+    /// Whether a gradient or after-step hook is given the batch.
+    lends_batches: bool,
 }
 
 /// What training came to.
@@ -44,7 +46,7 @@ pub struct Trained {
     pub model: Params,
     /// K, the number of steps.
     pub steps: usize,
-    /// The mean of the objective over the labels trained on, or 0 if there were none.
+    /// The mean of the objective over the labels trained on, or 0 if there were none. Under DP-SGD it is NaN.
     pub loss: f64,
     /// The optimiser as it ended, for [`Training::optimizer`] to go on with.
     pub optimizer: OptimizerState,
@@ -65,6 +67,7 @@ impl<'a> Training<'a> {
             step_factors: None,
             width: 1.0,
             metered: true,
+            lends_batches: false,
         }
     }
 
@@ -116,11 +119,12 @@ impl<'a> Training<'a> {
     }
 
     /// Changes the gradient g of the trained parameters, given the current model y.
-    pub fn gradient(self, mut hook: impl FnMut(&mut Params, &Params) + 'a) -> Self {
-        self.try_gradient(move |g, y, _| {
+    pub fn gradient(mut self, mut hook: impl FnMut(&mut Params, &Params) + 'a) -> Self {
+        self.hooks.gradient = Some(Box::new(move |g, y, _| {
             hook(g, y);
             Ok(())
-        })
+        }));
+        self
     }
 
     /// As [`gradient`](Self::gradient), for a hook that needs the batch or can fail.
@@ -129,15 +133,17 @@ impl<'a> Training<'a> {
         hook: impl FnMut(&mut Params, &Params, &Batch) -> Result<()> + 'a,
     ) -> Self {
         self.hooks.gradient = Some(Box::new(hook));
+        self.lends_batches = true;
         self
     }
 
     /// Changes the model y after each step.
-    pub fn after_step(self, mut hook: impl FnMut(&mut Params) + 'a) -> Self {
-        self.try_after_step(move |y, _| {
+    pub fn after_step(mut self, mut hook: impl FnMut(&mut Params) + 'a) -> Self {
+        self.hooks.after_step = Some(Box::new(move |y, _| {
             hook(y);
             Ok(())
-        })
+        }));
+        self
     }
 
     /// As [`after_step`](Self::after_step), for a hook that needs the batch or can fail.
@@ -146,6 +152,7 @@ impl<'a> Training<'a> {
         hook: impl FnMut(&mut Params, &Batch) -> Result<()> + 'a,
     ) -> Self {
         self.hooks.after_step = Some(Box::new(hook));
+        self.lends_batches = true;
         self
     }
 
@@ -237,9 +244,26 @@ impl<'a> Training<'a> {
         }
         let is_plain =
             self.hooks.gradient.is_none() && self.own_step.is_none() && self.step_factors.is_none();
-        pass.store().descent = optimizer.plain_rate().filter(|_| is_plain);
+        pass.store().descent = optimizer
+            .plain_rate()
+            .filter(|_| is_plain && local.private.is_none());
 
-        let Some(batch) = batches.next() else {
+        // Private steps draw their own rows, and their hooks look at none.
+        let expected = self.config.batch_rows(local.rows.len());
+        let sees_batches =
+            self.lends_batches || self.own_step.is_some() || self.hooks.changes_loss();
+        let first = match &mut local.private {
+            None => batches.next(),
+            Some(_) if steps == 0 => None,
+            Some(private) => {
+                let releases =
+                    Releases::new(expected as f64 / local.rows.len() as f64, steps as u64);
+                private
+                    .admit(releases, sees_batches)?
+                    .then(|| Batch::empty(&device))
+            }
+        };
+        let Some(batch) = first else {
             return Ok(Trained {
                 model: self.start,
                 steps,
@@ -262,6 +286,14 @@ impl<'a> Training<'a> {
         };
         loop {
             step.local.check_stop()?;
+            if step.local.private.is_some() {
+                batches.seconds += step.private(expected, &stream.index(step.index))?;
+                step.index += 1;
+                match step.index < steps {
+                    true => continue,
+                    false => break,
+                }
+            }
             match &mut self.own_step {
                 Some(own) => own(&mut step)?,
                 None => step.usual()?,
@@ -292,14 +324,20 @@ impl<'a> Training<'a> {
             begun,
         );
         local.meter.steps += steps;
+        let (sum, count) = match &mut local.private {
+            Some(private) => (&mut private.loss.0, &mut private.loss.1),
+            None => (&mut local.meter.loss_sum, &mut local.meter.loss_count),
+        };
         if self.metered {
-            local.meter.loss_sum += losses.sum;
-            local.meter.loss_count += losses.labels;
+            (*sum, *count) = (*sum + losses.sum, *count + losses.labels);
         }
         Ok(Trained {
             model,
             steps,
-            loss: losses.sum / losses.labels.max(1) as f64,
+            loss: local
+                .private
+                .as_ref()
+                .map_or(losses.sum / losses.labels.max(1) as f64, |_| f64::NAN),
             optimizer,
         })
     }

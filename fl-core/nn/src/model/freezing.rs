@@ -74,6 +74,50 @@ impl Model {
         self.0.lora.as_ref()
     }
 
+    /// The whole model that `params` stand for: with its frozen tensors, and with each adapter added to the
+    /// weight of its layer.
+    pub fn merged(&self, params: &Params) -> Result<Params> {
+        let parts = [params, self.frozen()].map(Params::to_host);
+        let find = |name: String| parts.iter().find_map(|it| it.get(&name));
+        let (mut entries, mut values) = (Vec::new(), Vec::new());
+        for (entry, index, part) in parts.iter().flat_map(|part| {
+            part.entries()
+                .iter()
+                .zip(0..)
+                .map(move |(it, index)| (it, index, part))
+        }) {
+            if entry.name().contains(".lora_") {
+                continue;
+            }
+            let own = values.push_mut(part.values(index).into_owned());
+            let [a, b] = ["A", "B"].map(|it| {
+                find(format!(
+                    "{}.lora_{it}.weight",
+                    entry.name().strip_suffix(".weight")?
+                ))
+            });
+            if let (Some(a), Some(b), Some(lora)) = (a, b, self.lora()) {
+                let (inputs, outputs, scale) = (
+                    a.len() / lora.rank,
+                    b.len() / lora.rank,
+                    lora.alpha / lora.rank as f64,
+                );
+                for (at, value) in own.iter_mut().enumerate() {
+                    let (output, input) = if lora.is_transposed {
+                        (at % outputs, at / outputs)
+                    } else {
+                        (at / inputs, at % inputs)
+                    };
+                    let terms = (0..lora.rank)
+                        .map(|it| f64::from(b[output * lora.rank + it] * a[it * inputs + input]));
+                    *value += (scale * terms.sum::<f64>()) as f32;
+                }
+            }
+            entries.push(entry.clone());
+        }
+        Params::from_values(Layout::new(entries)?, values)
+    }
+
     /// The dense layers that `lora` adapts, by name and slot.
     fn adapted(
         &self,
@@ -90,6 +134,13 @@ impl Model {
                 "this model has no dense layer of fl's to adapt, other than any that starts afresh; \
                  model.freeze can train some layers alone",
             ));
+        } else if lora.targets == ["all-linear"] {
+            let is_head = |name: &str| name == "lm_head" || name.starts_with("heads.");
+            lora.targets = dense
+                .iter()
+                .filter(|it| !is_head(it.0))
+                .map(|it| it.0.into())
+                .collect();
         } else if lora.targets.is_empty() {
             let own = self
                 .pretrained()
@@ -114,6 +165,11 @@ impl Model {
             .filter(|it| lora.targets.iter().any(|target| names(it.0, target)));
         let chosen = Vec::from_iter(chosen);
         lora.is_transposed = chosen.iter().any(|it| it.2);
+        if lora.is_transposed && !chosen.iter().all(|it| it.2) {
+            return Err(Error::input(
+                "some of these layers store their weights transposed and some do not; adapt one kind",
+            ));
+        }
         Ok(chosen.into_iter().map(|it| (it.0, it.1)).collect())
     }
 
@@ -253,6 +309,7 @@ impl Model {
             opaque: self.0.opaque.clone(),
             scaled: Default::default(),
             stackable: Default::default(),
+            separable: Default::default(),
             tables: self.0.tables.clone(),
         };
         Ok(Self(inner.into(), self.1.clone()))

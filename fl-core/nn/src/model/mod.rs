@@ -1,6 +1,7 @@
 //! A network with its layout: what trains and scores any [`Params`] of any width.
 
 mod batches;
+mod clipping;
 mod continuation;
 mod cost;
 mod freezing;
@@ -80,6 +81,8 @@ struct Inner {
     /// By task, see [`Model::stacked_keys`].
     stackable: Mutex<HashMap<usize, Option<usize>>>,
     tables: Arc<Tables>,
+    /// By task, what [`Model::separates_rows`] found.
+    separable: Mutex<HashMap<usize, Option<usize>>>,
 }
 
 impl Model {
@@ -127,6 +130,7 @@ impl Model {
                 costs,
                 of_layers,
                 dense,
+                separable: Mutex::default(),
                 frozen: Arc::default(),
                 lora: None,
                 opaque,

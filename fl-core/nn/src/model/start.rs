@@ -25,6 +25,10 @@ pub struct Pretrained {
     pub name: String,
     /// The layers that LoRA adapts by default.
     pub targets: Vec<String>,
+    /// Its branch, tag or commit on the hub, unless that is the usual one.
+    pub revision: Option<String>,
+    /// The embedding whose weight its output layer has too, if any.
+    pub tied: Option<String>,
 }
 
 impl Pretrained {
@@ -33,6 +37,8 @@ impl Pretrained {
         let targets = targets.iter().map(|&it| it.into()).collect();
         Self {
             name: name.into(),
+            revision: None,
+            tied: None,
             targets,
         }
     }
@@ -41,7 +47,12 @@ impl Pretrained {
 impl Model {
     /// Which tensors `keys` name. A key is the start of a tensor's name, up to a dot, as `layers.0` is.
     /// If it is the start of none, it may lie anywhere between dots, as `bias` does.
-    pub(super) fn named(&self, keys: &[String]) -> Result<impl Fn(&str) -> bool + use<>> {
+    #[doc(hidden)]
+    pub fn named(&self, keys: &[String]) -> Result<impl Fn(&str) -> bool + use<>> {
+        let tied = self.pretrained().and_then(|it| it.tied.as_ref());
+        let tied = tied.map_or(String::new(), |it| {
+            format!(", and the output layer is {it}")
+        });
         let (entries, mut patterns) = (self.layout().entries(), Vec::new());
         let holds = |name: &str, (part, is_start): &(String, bool)| {
             format!(".{name}.")
@@ -58,7 +69,7 @@ impl Model {
                         let some =
                             Vec::from_iter(entries.iter().take(8).map(Entry::name)).join(", ");
                         Error::input(format!(
-                            "no tensor or layer is named {key:?}; the first are {some}"
+                            "no tensor or layer is named {key:?}; the first are {some}{tied}"
                         ))
                     })?,
             );

@@ -33,6 +33,9 @@ impl Dropout {
         pass.has_dropped = true;
         pass.account(0, x.shape().num_elements());
         let mask = Mask::new(self.share, pass.draw_keys());
+        if pass.skips_dropout {
+            return x;
+        }
         Executor::of(pass.device()).dropout(x, mask, pass)
     }
 }

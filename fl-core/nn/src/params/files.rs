@@ -94,6 +94,15 @@ impl TensorFiles {
         Some(&self.0.get(name)?.info.shape)
     }
 
+    /// Whether it has both tensors, and their values are not the same.
+    pub fn differ(&self, first: &str, second: &str) -> Result<bool> {
+        if self.shape(first).and(self.shape(second)).is_none() {
+            return Ok(false);
+        }
+        let [first, second] = [first, second].map(|it| self.read(it).transpose());
+        Ok(first?.as_deref() != second?.as_deref())
+    }
+
     pub(crate) fn extend(&mut self, other: Self) {
         self.0.extend(other.0);
     }

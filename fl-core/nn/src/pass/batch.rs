@@ -24,6 +24,19 @@ pub(crate) enum Values {
 }
 
 impl Batch {
+    /// One of no rows, for what takes a batch and does not look at it.
+    pub(crate) fn empty(device: &Device) -> Self {
+        let (labels, numbers, positions) = Default::default();
+        let values = Values::Own(Tensor::zeros([1, 1], &device.burn()));
+        Self {
+            device: device.clone(),
+            values,
+            labels,
+            numbers,
+            positions,
+        }
+    }
+
     /// The inputs, as `[rows, numbers]`.
     pub fn inputs(&self) -> Tensor<2> {
         match &self.values {

@@ -1,6 +1,7 @@
 //! What a network runs with: the values of its weights, their gradients, and a batch.
 
 mod batch;
+mod by_row;
 mod cursor;
 mod frozen;
 mod graph;
@@ -17,6 +18,7 @@ pub use batch::Batch;
 pub(crate) use batch::{Loaded, Share, Values, signed};
 use burn::module::ParamId;
 use burn::tensor::{Gradients, Tensor};
+pub(crate) use by_row::ByRow;
 pub(crate) use cursor::Cursor;
 use fl_base::Stream;
 pub(crate) use frozen::{Adapter, Frozen};
@@ -95,6 +97,10 @@ pub struct Pass {
     /// Whether the network has used what a stack does not have: one client's weight or stream.
     pub(crate) is_single: bool,
     pub(crate) past: Option<Past>,
+    /// The batch's rows, if fl's kernels are to keep their gradients apart.
+    pub(crate) apart: Option<usize>,
+    /// Whether dropout draws its keys and then drops nothing, as in a trial.
+    pub(crate) skips_dropout: bool,
 }
 
 impl Pass {
@@ -132,6 +138,8 @@ impl Pass {
             keys_drawn: 0,
             is_single: false,
             past: None,
+            apart: None,
+            skips_dropout: false,
         }
     }
 
@@ -269,6 +277,7 @@ impl Pass {
             index,
             trained: frozen.is_none() && self.takes_gradient(index),
             frozen,
+            apart: self.apart,
         }
     }
 

@@ -4,6 +4,7 @@ use burn::tensor::Tensor;
 use fl_kernels::Floats;
 use fl_kernels::simd::Sums;
 
+use super::ByRow;
 use crate::params::{Buffer, Layout, Params};
 
 /// The values that a pass runs on, and the gradients that come back to them.
@@ -13,6 +14,8 @@ pub(crate) struct Store {
     pub(crate) slots: Vec<Slot>,
     /// The rate, if the optimiser is plain SGD and nothing needs to see a gradient.
     pub(crate) descent: Option<f32>,
+    /// In place of gradients, where rows stay apart: each with its tensor's index.
+    pub(crate) by_row: Vec<(usize, ByRow)>,
 }
 
 #[derive(Clone, Default)]
@@ -34,6 +37,7 @@ impl Store {
             slots: vec![Slot::default(); params.entries().len()],
             params,
             descent: None,
+            by_row: Vec::new(),
         }
     }
 
@@ -94,11 +98,21 @@ pub(crate) struct Operand {
     pub(super) trained: bool,
     /// Its values, if they are frozen, and so not in the store.
     pub(super) frozen: Option<Buffer>,
+    pub(super) apart: Option<usize>,
 }
 
 impl Operand {
     pub(crate) fn is_trained(&self) -> bool {
         self.trained
+    }
+
+    /// The batch's rows, if it is trained and their gradients must [stay apart](Self::add_by_row).
+    pub(crate) fn apart(&self) -> Option<usize> {
+        self.apart.filter(|_| self.trained)
+    }
+
+    pub(crate) fn add_by_row(&self, gradient: ByRow) {
+        self.store.lock().by_row.push((self.index, gradient));
     }
 
     fn read<T>(&self, read: fn(&Buffer) -> T) -> T {
@@ -145,6 +159,7 @@ impl Operand {
             params,
             slots,
             descent,
+            ..
         } = &mut *guard;
         let slot = &mut slots[self.index];
         if let Some(rate) = descent.filter(|_| slot.uses == 1) {

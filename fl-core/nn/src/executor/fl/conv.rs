@@ -1,14 +1,15 @@
 use burn::tensor::Tensor;
 use fl_kernels::Floats;
 use fl_kernels::conv::{Geometry, Window};
-use fl_kernels::math::{activate, add_sums, before_activation, floor, plain_channel_sums};
+use fl_kernels::math::{activate, before_activation, floor};
 use fl_kernels::pool::pool;
 use fl_kernels::winograd::Winograd;
 
+use super::by_row::{add_channel_sums, of_row};
 use super::result;
 use crate::backend::Array;
 use crate::executor::After;
-use crate::pass::{Pass, Weight};
+use crate::pass::{ByRow, Pass, Weight};
 
 pub(crate) fn conv(
     x: Tensor<4>,
@@ -30,6 +31,7 @@ pub(crate) fn conv(
     let (weight, bias) = (pass.operand(weight), bias.map(|bias| pass.operand(bias)));
     let (scale, floor) = (pass.scale, floor(after != After::Nothing));
     let (shape, (x, node)) = (x.dims(), Array::of(x));
+    let unpadded = weight.apart().map(|_| x.to_vec());
     let crop = move |padded: &[f32]| Array::new(shape, |dx| geometry.crop(dx, padded));
     let (x, kernel) = (geometry.pad(&x), geometry.channel_last(&weight.values()));
     let ([height, width], mut corners) = (geometry.output_size(), None);
@@ -57,7 +59,11 @@ pub(crate) fn conv(
             .then(|| before_activation(dy, y, scale, floor));
         let g = changed.as_deref().unwrap_or(dy);
         if let Some(bias) = bias {
-            bias.add_gradient(|gradient| add_sums(gradient, &plain_channel_sums(g, outputs)));
+            add_channel_sums(&bias, g, outputs);
+        }
+        if let (Some(x), Some(apart)) = (unpadded, weight.apart()) {
+            weight.add_by_row(by_row(geometry, apart, [g.to_vec(), x], corners.clone()));
+            return needed.then(|| crop(&geometry.backward(g, corners).to_inputs(&kernel)));
         }
         let backward = geometry.backward(g, corners);
         if let Some(winograd) = winograd.filter(|_| !backward.is_sparse()) {
@@ -68,4 +74,22 @@ pub(crate) fn conv(
         weight.add_gradient(|gradient| geometry.add_kernels(gradient, &backward.to_kernels(&x)));
         needed.then(|| crop(&backward.to_inputs(&kernel)))
     })
+}
+
+/// The kernels' gradient from each of `rows` rows.
+fn by_row(all: Geometry, rows: usize, [g, x]: [Vec<f32>; 2], corners: Option<Vec<u8>>) -> ByRow {
+    let own = Geometry {
+        rows: all.rows / rows,
+        ..all
+    };
+    ByRow::Other(Box::new(move |row, gradient| {
+        let backward = own.backward(
+            of_row(&g, row, rows),
+            corners.as_ref().map(|it| of_row(it, row, rows).into()),
+        );
+        own.add_kernels(
+            gradient,
+            &backward.to_kernels(&own.pad(of_row(&x, row, rows))),
+        );
+    }))
 }

@@ -1,7 +1,8 @@
 use burn::tensor::Tensor;
 use fl_kernels::dense::Shape;
-use fl_kernels::math::{activate, add_sums, before_activation, floor, plain_channel_sums};
+use fl_kernels::math::{activate, before_activation, floor};
 
+use super::by_row::{add_channel_sums, add_product};
 use super::result;
 use crate::backend::Array;
 use crate::executor::Affine;
@@ -43,12 +44,12 @@ pub(crate) fn dense(x: Tensor<2>, map: Affine, relu: bool, pass: &mut Pass) -> T
         let dx =
             needed.then(|| Array::new([rows, inputs], |dx| back(shape, dx, g, &weight.values())));
         match &x {
-            Some(x) if is_transposed => weight.descend(|sums| shape.to_weights(sums, x, g)),
-            Some(x) => weight.descend(|sums| shape.to_weights(sums, g, x)),
+            Some(x) if is_transposed => add_product(&weight, shape, x, g),
+            Some(x) => add_product(&weight, shape, g, x),
             None => {}
         }
         if let Some(bias) = bias {
-            bias.add_gradient(|gradient| add_sums(gradient, &plain_channel_sums(g, outputs)));
+            add_channel_sums(&bias, g, outputs);
         }
         dx
     })

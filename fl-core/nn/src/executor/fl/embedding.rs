@@ -1,8 +1,9 @@
 use burn::tensor::Tensor;
 
+use super::by_row::of_row;
 use super::result;
 use crate::backend::Array;
-use crate::pass::{Pass, Weight};
+use crate::pass::{ByRow, Pass, Weight};
 
 pub(crate) fn embedding(ids: Tensor<2>, weight: &Weight, pass: &mut Pass) -> Tensor<2> {
     let ([count, width], scale, weight) = (pass.shape(weight), pass.scale, pass.operand(weight));
@@ -25,14 +26,17 @@ pub(crate) fn embedding(ids: Tensor<2>, weight: &Weight, pass: &mut Pass) -> Ten
         }
     });
     result(y, None, weight.is_trained(), pass, move |dy, _, _| {
-        weight.add_gradient(|gradient| {
-            for (dy, start) in dy.chunks(width).zip(starts) {
-                gradient[start..]
-                    .iter_mut()
-                    .zip(dy)
-                    .for_each(|(sum, dy)| *sum += dy * scale);
+        let add = move |gradient: &mut [f32], dy: &[f32], starts: &[usize]| {
+            for (dy, &start) in dy.chunks(width).zip(starts) {
+                (gradient[start..].iter_mut().zip(dy)).for_each(|(sum, dy)| *sum += dy * scale);
             }
-        });
+        };
+        match weight.apart().map(|rows| (rows, dy.to_vec())) {
+            None => weight.add_gradient(|gradient| add(gradient, dy, &starts)),
+            Some((rows, dy)) => weight.add_by_row(ByRow::Other(Box::new(move |row, gradient| {
+                add(gradient, of_row(&dy, row, rows), of_row(&starts, row, rows));
+            }))),
+        }
         None
     })
 }

@@ -1,6 +1,7 @@
 use burn::tensor::Tensor;
 use fl_kernels::layer_norm::Normalized;
 
+use super::by_row::add_channel_sums;
 use super::result;
 use crate::backend::Array;
 use crate::pass::{Operand, Pass, Weight};
@@ -27,8 +28,20 @@ pub(crate) fn layer_norm(
     let trained = scale.is_trained() || shift.as_ref().is_some_and(Operand::is_trained);
     result(y, node, trained, pass, move |dy, _, needed| {
         let (rows, mut sums) = (rows?, Default::default());
+        if scale.apart().is_some() {
+            let products = Vec::from_iter(dy.iter().zip(rows.values()).map(|(dy, it)| dy * it));
+            add_channel_sums(&scale, &products, shape[1]);
+        }
+        if let Some(shift) = shift.as_ref().filter(|it| it.apart().is_some()) {
+            add_channel_sums(shift, dy, shape[1]);
+        }
         let dx = Array::new(shape, |dx| sums = rows.backward(dx, dy, &scale.values()));
-        for (weight, sums) in [scale].into_iter().chain(shift).zip(sums) {
+        for (weight, sums) in [scale]
+            .into_iter()
+            .chain(shift)
+            .zip(sums)
+            .filter(|it| it.0.apart().is_none())
+        {
             weight.add_gradient(|gradient| {
                 gradient
                     .iter_mut()

@@ -1,7 +1,7 @@
 use burn::tensor::Tensor;
 use fl_kernels::lstm::Recurrence;
-use fl_kernels::math::{add_sums, plain_channel_sums};
 
+use super::by_row::{add_channel_sums, add_product};
 use super::result;
 use crate::backend::Array;
 use crate::pass::{Pass, Weight};
@@ -30,9 +30,21 @@ pub(crate) fn lstm(
         let d_given = Array::new(shape, |dx| {
             found = Some(steps.backward(dx, dy, &weight.values()))
         });
-        let (all, g, before) = found?;
-        weight.descend(|sums| all.to_weights(sums, &g, &before));
-        bias.add_gradient(|gradient| add_sums(gradient, &plain_channel_sums(&g, gates)));
+        let (all, mut g, mut before) = found?;
+        if weight.apart().or(bias.apart()).is_some() {
+            [g, before] = [g, before].map(|it| row_after_row(&it, positions / length, length));
+        }
+        add_product(&weight, all, &g, &before);
+        add_channel_sums(&bias, &g, gates);
         needed.then_some(d_given)
     })
+}
+
+/// Values that lie step after step, in the order of the layer's inputs.
+fn row_after_row(values: &[f32], rows: usize, length: usize) -> Vec<f32> {
+    let lines = Vec::from_iter(values.chunks(values.len() / (rows * length)));
+    (0..rows * length)
+        .flat_map(|at| lines[at % length * rows + at / length])
+        .copied()
+        .collect()
 }

@@ -4,6 +4,7 @@
 //! gradients are written to it, so they never become tensors or nodes.
 
 mod attention;
+mod by_row;
 mod conv;
 mod dense;
 mod embedding;
@@ -17,6 +18,7 @@ mod pool;
 
 pub(super) use attention::attention;
 use burn::tensor::Tensor;
+pub(super) use by_row::{clipped_sum, keep_rows_apart, rows_apart_at_once};
 pub(super) use conv::conv;
 pub(super) use dense::dense;
 pub(super) use embedding::embedding;

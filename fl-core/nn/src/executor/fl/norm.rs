@@ -6,7 +6,7 @@ use fl_kernels::norm::{EPSILON, Moments};
 use super::result;
 use crate::backend::Array;
 use crate::params::Buffer;
-use crate::pass::{Pass, Weight};
+use crate::pass::{ByRow, Pass, Weight};
 
 /// Normalises each of `blocks` equal blocks of rows by itself, in groups of `group` channels.
 fn normalize<const D: usize>(
@@ -34,16 +34,30 @@ fn normalize<const D: usize>(
         scale.is_trained() || shift.is_trained(),
         pass,
         move |dy, y, needed| {
+            let mut by_row = [Vec::new(), Vec::new()];
             let dx = Array::new(shape, |dx| {
                 for ((dx, &dy), &y) in dx.iter_mut().zip(&dy[..]).zip(&y[..]) {
                     *dx = if y <= floor { 0.0 } else { dy };
                 }
                 for ((g, x), moments) in dx.chunks_mut(block).zip(x.chunks(block)).zip(moments) {
-                    let [to_scale, to_shift] = moments.backward(g, x, &scale.values(), group);
-                    scale.add_gradient(|gradient| add_sums(gradient, &to_scale));
-                    shift.add_gradient(|gradient| add_sums(gradient, &to_shift));
+                    let sums = moments.backward(g, x, &scale.values(), group);
+                    for ((weight, sums), kept) in
+                        [&scale, &shift].into_iter().zip(sums).zip(&mut by_row)
+                    {
+                        match weight.apart() == Some(blocks) {
+                            true => kept.extend(sums.iter().map(|&it| it as f32)),
+                            false => weight.add_gradient(|gradient| add_sums(gradient, &sums)),
+                        }
+                    }
                 }
             });
+            for (weight, kept) in [scale, shift]
+                .into_iter()
+                .zip(by_row)
+                .filter(|it| !it.1.is_empty())
+            {
+                weight.add_by_row(ByRow::Values(kept));
+            }
             needed.then_some(dx)
         },
     )

@@ -1,10 +1,12 @@
 //! libtorch's own operations, on any device, for one client or for a stack of them.
 
+mod by_row;
 #[cfg(fl_libtorch)]
 mod layers;
 mod load;
 mod optimizer;
 
+pub(super) use by_row::{clipped_sum, keep_rows_apart, rows_apart_at_once};
 #[cfg(fl_libtorch)]
 pub(super) use layers::*;
 pub(super) use load::load;

@@ -1,0 +1,126 @@
+//! A cohort as the parties of a secure sum.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use fl_core::privacy::{Ask, Parties, SecureAggregation, Take};
+use fl_core::runtime::{CohortBackend, ErasedMessage, TRAIN};
+use fl_core::{ClientId, Error, Layout, Member, Params, Result};
+
+use super::cohort::EngineCohort;
+use super::driver::Purpose;
+use crate::protection::{FixedPoint, MASKED, Opaque, PHASE};
+
+/// Σ wᵢΔᵢ and Σ wᵢ over the clients whose updates came, if any has a weight; or why the sum was abandoned.
+pub(super) fn sum(
+    cohort: &mut EngineCohort,
+    protocol: &dyn SecureAggregation,
+    layout: &Arc<Layout>,
+    request: &mut dyn FnMut(&Member) -> ErasedMessage,
+    weights: &HashMap<ClientId, f64>,
+) -> Result<Result<Option<(Params, f64)>, String>> {
+    let mut all = Vec::from_iter(weights.values().copied());
+    all.sort_by(f64::total_cmp);
+    let total: f64 = all.iter().sum();
+    if !total.is_finite() || all.iter().any(|it| *it < 0.0) {
+        return Err(Error::input(
+            "a weight in a mean must be finite and not negative",
+        ));
+    }
+    // A client of no weight would count towards the threshold, and hide nobody.
+    cohort.retain(&mut |it| weights[&it.id()] > 0.0);
+    if cohort.members().is_empty() {
+        return Ok(Ok(None));
+    }
+    let share = |member: &Member| weights[&member.id()] / total;
+    let mut parties = Remote {
+        cohort,
+        request,
+        share: &share,
+        summed: None,
+        phase: (protocol.phases()[0], Instant::now()),
+    };
+    let words = protocol.sum(FixedPoint::len(layout), &mut parties)?;
+    parties.note_time();
+    let summed = parties.summed.unwrap_or_default();
+    Ok(words.map(|words| {
+        let sums = FixedPoint {
+            range: protocol.range(),
+        }
+        .decode(layout, &words);
+        let share: f64 = summed.iter().map(share).sum();
+        cohort.recorder.record.train_loss = sums.loss.map(|it| it / share);
+        if sums.clamped > 0 {
+            cohort.warn(&format!(
+                "{} updates had values beyond secure_aggregation.range, and were clamped",
+                sums.clamped
+            ));
+        }
+        cohort.set_members(summed);
+        Some((sums.update * total, share * total))
+    }))
+}
+
+struct Remote<'a, 'b> {
+    cohort: &'a mut EngineCohort<'b>,
+    request: &'a mut dyn FnMut(&Member) -> ErasedMessage,
+    share: &'a dyn Fn(&Member) -> f64,
+    /// The clients whose updates have come, once they have.
+    summed: Option<Vec<Member>>,
+    /// The last phase, and when its exchange ended.
+    phase: (&'static str, Instant),
+}
+
+impl Remote<'_, '_> {
+    /// What the server does between exchanges counts for the phase before.
+    fn note_time(&mut self) {
+        let seconds = self.phase.1.elapsed().as_secs_f64();
+        self.cohort.recorder.server_time(self.phase.0, seconds);
+        self.cohort.exchanging += seconds;
+    }
+}
+
+impl Parties for Remote<'_, '_> {
+    fn clients(&self) -> Vec<ClientId> {
+        self.cohort.members().iter().map(Member::id).collect()
+    }
+
+    fn exchange(&mut self, kind: &'static str, ask: Ask, take: Take) -> Result<()> {
+        self.note_time();
+        let purpose = if self.summed.is_some() {
+            Purpose::Opening
+        } else {
+            Purpose::Preparation
+        };
+        self.cohort.exchange_for(
+            (&format!("{PHASE}{kind}"), purpose),
+            &mut |_| None,
+            &mut |member| {
+                ErasedMessage::new(Opaque {
+                    kind,
+                    bytes: ask(member.id()),
+                })
+            },
+            &mut |member, reply| take(member.id(), reply.open::<Opaque>()?.bytes),
+        )?;
+        self.phase = (kind, Instant::now());
+        Ok(())
+    }
+
+    fn collect(&mut self, ask: Ask, take: Take) -> Result<()> {
+        self.note_time();
+        self.cohort.exchange_for(
+            (TRAIN, Purpose::Work),
+            &mut |member| Some(((self.share)(member), ask(member.id()))),
+            self.request,
+            &mut |member, reply| take(member.id(), reply.open::<Opaque>()?.bytes),
+        )?;
+        (self.summed, self.phase) = (Some(self.cohort.members().into()), (MASKED, Instant::now()));
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<Result<(), String>> {
+        self.cohort.commit()
+    }
+}
