@@ -198,7 +198,6 @@ fn each_algorithm_trains_adapters_or_says_why_not_before_round_one() {
         "fedper",
         "fedrep",
         "fed-gnn",
-        "fedproto",
         "heterofl",
         "fedrolex",
         "fed-dropout",
@@ -535,7 +534,7 @@ fn a_response_that_ends_its_text_comes_back_with_no_added_space_and_a_bleu_of_on
         "whole.toml",
         LORA.replace("lora = { rank = 2, dropout = 0.1 }", ""),
     );
-    desk.fl("run whole.toml --set model.path=llama3 --rounds 30 --set local.optimizer=adam --set local.lr=0.02 --out run").ok();
+    desk.fl("run whole.toml --set model.path=llama3 --set data.length=20 --rounds 30 --set local.optimizer=adam --set local.lr=0.02 --out run").ok();
     assert_eq!(
         desk.fl("generate run --prompt ni: --tokens 20").ok().stdout,
         "ni:the server takes the mean.\n"

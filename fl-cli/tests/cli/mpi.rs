@@ -43,6 +43,7 @@ mod ranks {
                 ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
                 ("OMPI_MCA_hwloc_base_binding_policy", "none"),
                 ("PRTE_MCA_hwloc_default_binding_policy", "none"),
+                ("FL_KEY_DIR", "keys"),
                 ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
                 ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
             ]);
@@ -52,6 +53,31 @@ mod ranks {
             command.args(arguments.split_whitespace());
         }
         Process::spawn(desk, command)
+    }
+
+    #[test]
+    fn ranks_mask_and_add_noise_as_threads_do_with_a_secret_key_too() {
+        let desk = small();
+        for name in ["central", "dp-sgd"] {
+            let flags = format!(
+                "--set privacy.name={name} --set privacy.noise_multiplier=0.1 --set privacy.randomness=secret \
+                 --set secure_aggregation.name=masking"
+            );
+            desk.fl(&format!("run small.toml --rounds 1 {flags} --out {name}"))
+                .ok();
+            for file in crate::support::files_under(&desk.path(name), "*") {
+                let copy = format!(
+                    "{name}-ranks/{}",
+                    file.strip_prefix(desk.path(name)).unwrap().display()
+                );
+                desk.write(&copy, std::fs::read(&file).unwrap());
+            }
+            desk.fl(&format!("resume {name} --rounds 3")).ok();
+            mpirun(&desk, &[(3, &format!("resume {name}-ranks --rounds 3"))])
+                .wait()
+                .ok();
+            desk.assert_same_run(name, &format!("{name}-ranks"));
+        }
     }
 
     #[cfg(fl_libtorch)]

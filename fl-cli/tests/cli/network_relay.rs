@@ -15,7 +15,9 @@ pub struct Lane {
     /// The bytes that have passed.
     pub bytes: AtomicUsize,
     /// The first megabyte of them.
-    record: Mutex<Vec<u8>>,
+    pub record: Mutex<Vec<u8>>,
+    /// It stalls by itself before these bytes have passed.
+    pub stalls_at: Mutex<Option<&'static [u8]>>,
 }
 
 /// Passes connections on to one address.
@@ -98,6 +100,17 @@ impl Lane {
     fn pump(&self, mut from: &TcpStream, mut to: &TcpStream) {
         let mut buffer = [0; 2048];
         while let Ok(bytes @ 1..) = from.read(&mut buffer) {
+            let is_there = |mark: &mut &[u8]| {
+                let record = self.record.lock().unwrap();
+                let latest = [
+                    &record[record.len().saturating_sub(mark.len())..],
+                    &buffer[..bytes],
+                ]
+                .concat();
+                latest.windows(mark.len()).any(|it| it == *mark)
+            };
+            let is_there = self.stalls_at.lock().unwrap().take_if(is_there).is_some();
+            self.stalled.fetch_or(is_there, SeqCst);
             while self.stalled.load(SeqCst) {
                 std::thread::sleep(Duration::from_millis(5));
             }

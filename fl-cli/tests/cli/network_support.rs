@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
+use safetensors::SafeTensors;
 use serde_json::Value;
 
 use crate::support::{Desk, Ended, wait_until};
@@ -178,4 +179,22 @@ pub fn assert_same_training(desk: &Desk, first: &str, second: &str) {
         });
         assert_eq!(first, second, "{log}");
     }
+}
+
+/// The largest difference between two runs' weights.
+pub fn distance(desk: &Desk, first: &str, second: &str) -> f32 {
+    let files = [first, second].map(|run| desk.read(&format!("{run}/model.safetensors")));
+    let [first, second] = files
+        .each_ref()
+        .map(|it| SafeTensors::deserialize(it).unwrap());
+    let floats =
+        |bytes: &[u8]| Vec::from_iter(bytes.as_chunks().0.iter().map(|it| f32::from_le_bytes(*it)));
+    let differences = first.iter().flat_map(|(name, own)| {
+        let other = floats(second.tensor(name).unwrap().data());
+        floats(own.data())
+            .into_iter()
+            .zip(other)
+            .map(|(a, b)| (a - b).abs())
+    });
+    differences.max_by(f32::total_cmp).unwrap()
 }

@@ -2,9 +2,7 @@
 
 #![cfg(fl_libtorch)]
 
-use safetensors::SafeTensors;
-
-use crate::network_support::{assert_same_model, every_algorithm, small};
+use crate::network_support::{assert_same_model, distance, every_algorithm, small};
 use crate::support::{Desk, root};
 
 const UNEQUAL: &str = "--data npz --set data.path=images.npz --set partition.name=dirichlet \
@@ -18,24 +16,6 @@ fn with_images() -> Desk {
     );
     desk.write("images.npz", std::fs::read(images).unwrap());
     desk
-}
-
-/// The largest difference between two runs' weights.
-fn distance(desk: &Desk, first: &str, second: &str) -> f32 {
-    let files = [first, second].map(|run| desk.read(&format!("{run}/model.safetensors")));
-    let [first, second] = files
-        .each_ref()
-        .map(|it| SafeTensors::deserialize(it).unwrap());
-    let floats =
-        |bytes: &[u8]| Vec::from_iter(bytes.as_chunks().0.iter().map(|it| f32::from_le_bytes(*it)));
-    let differences = first.iter().flat_map(|(name, own)| {
-        let other = floats(second.tensor(name).unwrap().data());
-        floats(own.data())
-            .into_iter()
-            .zip(other)
-            .map(|(a, b)| (a - b).abs())
-    });
-    differences.max_by(f32::total_cmp).unwrap()
 }
 
 /// Runs `flags` stacked, one by one, and under fl's kernels.

@@ -148,7 +148,8 @@ impl Desk {
         let mut command = Command::new(env!("CARGO_BIN_EXE_fl"));
         command
             .args(arguments.split_whitespace())
-            .current_dir(self.0.path());
+            .current_dir(self.0.path())
+            .env("FL_KEY_DIR", self.path("keys"));
         command
             .stdin(Stdio::null())
             .stdout(Stdio::piped())

@@ -60,7 +60,7 @@ fn cases() -> Vec<(&'static str, &'static str, Schema)> {
     ]
 }
 
-fn random_rows(schema: &Schema, count: usize) -> Rows {
+pub fn random_rows(schema: &Schema, count: usize) -> Rows {
     let mut stream = Stream::new(2);
     let input = |_| match schema.input {
         Input::Tokens(_) => stream.below(schema.classes) as f32,

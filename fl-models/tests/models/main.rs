@@ -1,5 +1,6 @@
 //! Tests of the models.
 
+mod clipping;
 mod devices;
 mod published;
 mod pytorch;

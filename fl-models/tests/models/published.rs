@@ -13,7 +13,7 @@ use crate::{architecture, build, images, local, rows};
 const TEXT: &str =
     "The clients train, and the server takes the mean.\nNo row leaves its site: ni ça, ni 猫.\n";
 
-fn folder(name: &str) -> PathBuf {
+pub fn folder(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("tests/models/fixtures/published")
         .join(name)

@@ -172,18 +172,18 @@ impl Host {
         })
     }
 
-    /// What `member` would release for `request`, or why it would void the guarantee.
+    /// What `member` would release for `request` in the exchange `name`, or why it would void the guarantee.
     pub(super) fn rehearse(
         &self,
-        round: Round,
+        (round, name): (Round, &str),
         member: &Member,
         request: ErasedMessage,
     ) -> Result<Releases> {
-        let (call, stream) = (Call::new(round, TRAIN, 0), Stream::new(0));
+        let (call, stream) = (Call::new(round, name, 0), Stream::new(0));
         let counting = Some(RowPrivacy {
             clip: 1.0,
             noise: None,
-            most: None,
+            most: (name != TRAIN).then(Releases::default),
         });
         let mut env = self.env(
             &call,
@@ -193,7 +193,7 @@ impl Host {
             &Arc::default(),
         )?;
         // Any other failure may be for want of rows, so it is left to the real round.
-        let _ = guarded(|| self.clients.answer(TRAIN, None, request, &mut env));
+        let _ = guarded(|| self.clients.answer(name, None, request, &mut env));
         let spent = env
             .local
             .spent()

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use fl_core::local::Releases;
 use fl_core::privacy::Unit;
-use fl_core::runtime::{AnyServer, CohortBackend, ErasedMessage};
+use fl_core::runtime::{AnyServer, CohortBackend, ErasedMessage, TRAIN};
 use fl_core::{ClientId, Error, Layout, Local, Member, Model, Params, Result, Round, Stream};
 
 use super::{Guard, ProtectedMean};
 use crate::Host;
 use crate::pool::guarded;
+use crate::round::client_scoring;
 
 /// Plays each task's first and last round and their evaluations, and passes on any refusal. Under DP-SGD, it
 /// gives for each task the most that each client released in one.
@@ -37,6 +38,15 @@ pub(super) fn rehearse(
                 guarded(|| server.evaluation(it))
             })?;
             stage.refusal.map_or(Ok(()), Err)?;
+            let is_scored = host.scores_by_client() || host.experiment.split.validates();
+            if let Some(first) = rows
+                .members
+                .first()
+                .filter(|_| is_scored && host.experiment.privacy_of(Unit::Row).is_some())
+            {
+                let (name, request) = client_scoring(host, &*server)?;
+                host.rehearse((round, name), first, request)?;
+            }
         }
     }
     Ok(all)
@@ -66,7 +76,7 @@ impl Stage<'_> {
             );
             let found = known
                 .entry(kind)
-                .or_insert_with(|| host.rehearse(self.round, member, request(member)));
+                .or_insert_with(|| host.rehearse((self.round, TRAIN), member, request(member)));
             let own = found
                 .clone()
                 .inspect_err(|cause| self.refusal = Some(cause.clone()))?;

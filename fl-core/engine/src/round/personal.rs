@@ -39,6 +39,13 @@ pub(crate) fn client_scoring(
     Ok(server.own_scoring()?.unwrap_or_else(usual))
 }
 
+impl Host {
+    /// Whether each client is scored on test rows of its own.
+    pub(crate) fn scores_by_client(&self) -> bool {
+        self.experiment.split.holdout > 0.0 || self.federation.tests_by_client()
+    }
+}
+
 pub(super) fn evaluate(
     runner: &mut RoundRunner,
     server: &dyn AnyServer,
@@ -47,7 +54,7 @@ pub(super) fn evaluate(
     let host = runner.host.clone();
     let has_accuracy = host.model.schema().labels != Labels::Numbers;
     score_pooled(runner, recorder, server.global())?;
-    if host.experiment.split.holdout > 0.0 || host.federation.tests_by_client() {
+    if host.scores_by_client() {
         let (exchange, request) = client_scoring(&host, server)?;
         let (members, all) = by_client(runner, exchange, &request, recorder)?;
         let mut pairs = Pairs::default();

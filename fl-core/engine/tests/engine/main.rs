@@ -6,6 +6,7 @@ mod contribution;
 mod groups;
 mod measuring;
 mod probe;
+mod protection;
 mod selection;
 mod server;
 mod tasks;

@@ -285,7 +285,12 @@ mod tests {
         let id = add(&mut hub_state, "0", 0..6).await;
         let outbox = hub_state.nodes[&id].outbox.clone();
         let assign = |hub_state: &mut HubState, job, request: u8| {
-            let call = (fl_core::Round::new(0, None), "train", 0usize);
+            let call = (
+                fl_core::Round::new(0, None),
+                "train",
+                0usize,
+                [None::<()>; 2],
+            );
             let assignment = Assignment {
                 call: decode(&fl_core::runtime::encode(&call).unwrap()).unwrap(),
                 client: ClientId::new(0),
