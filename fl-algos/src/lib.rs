@@ -28,4 +28,7 @@ pub fn register(registry: &mut Registry) {
     fl_fedproto::register(registry);
     fl_ifca::register(registry);
     fl_feddf::register(registry);
+    fl_fedbuff::register(registry);
+    fl_fedasync::register(registry);
+    fl_attacks::register(registry);
 }

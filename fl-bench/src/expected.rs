@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// The measures that a figure can be given for, apart from those that a run names itself. A
 /// metric's name can stand in place of `accuracy`.
-pub const MEASURES: [&str; 10] = [
+pub const MEASURES: [&str; 11] = [
     "final_accuracy",
     "best_accuracy",
     "peak_accuracy",
@@ -15,6 +15,7 @@ pub const MEASURES: [&str; 10] = [
     "backward_transfer",
     "forgetting",
     "rounds_to_target",
+    "attack_success_rate",
 ];
 
 /// How the measures start that a run names itself.

@@ -67,6 +67,14 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
         global(summary.test_perplexity.map(|it| format!("{it:.2}"))),
     );
     add(
+        "attack success rate",
+        summary.attack_success_rate.map(percent),
+    );
+    add(
+        "mean staleness",
+        summary.staleness.map(|it| format!("{it:.2} rounds")),
+    );
+    add(
         "validation accuracy",
         global(summary.validation_accuracy.map(percent)),
     );
@@ -200,6 +208,10 @@ pub fn describe(summary: &Summary, folder: &Path) -> String {
             .cloud_bytes_down
             .zip(summary.cloud_bytes_up)
             .map(traffic),
+    );
+    add(
+        "abandoned rounds",
+        summary.abandoned_rounds.map(|it| it.to_string()),
     );
     add(
         "dropped replies",

@@ -5,6 +5,7 @@
 extern crate self as fl_core;
 
 mod algorithm;
+mod attack;
 mod metric;
 pub mod privacy;
 mod registry;
@@ -14,9 +15,10 @@ mod selection;
 pub mod state;
 
 pub use algorithm::{
-    Algorithm, Answer, Capabilities, Client, Cohort, Compressor, Context, Evaluation, Exchanges,
-    Member, Message, Payload, Scoring, Server, Setup, Trains, Update, Visitor,
+    Algorithm, Answer, Arrival, Capabilities, Client, Cohort, Compressor, Context, Evaluation,
+    Exchanges, Member, Message, Payload, Scoring, Server, Setup, Trains, Update, Visitor,
 };
+pub use attack::Attack;
 #[doc(inline)]
 pub use fl_base::{
     ClientId, Error, ErrorKind, Result, Round, Stream, choice, config, data, settings,

@@ -70,6 +70,9 @@ pub trait Parties {
     /// Those that are left.
     fn clients(&self) -> Vec<ClientId>;
 
+    /// For the server's public choices, which decide whether a sum can be formed and so must repeat.
+    fn stream(&self) -> Stream;
+
     /// Has each [answer](Party::answer) a request.
     fn exchange(&mut self, phase: &'static str, ask: Ask, take: Take) -> Result<()>;
 

@@ -6,7 +6,7 @@ use crate::config::{Config, Key, Section, Settings, nearest};
 use crate::data::{Partitioner, Source, TaskStream};
 use crate::privacy::{Privacy, SecureAggregation};
 use crate::runtime::{AnyAlgorithm, AnySelector};
-use crate::{Algorithm, Compressor, Selector};
+use crate::{Algorithm, Attack, Compressor, Selector};
 use crate::{Architecture, Error, Metric, Objective, Result};
 
 type Reader<T> = dyn Fn(&mut Section) -> Result<Arc<T>> + Send + Sync;
@@ -202,4 +202,6 @@ catalogs! {
     privacy: "privacy", Privacy => dyn Privacy;
     /// What `[secure_aggregation]` selects.
     secure_aggregation: "secure_aggregation", SecureAggregation => dyn SecureAggregation;
+    /// What `[attack]` selects.
+    attacks: "attack", Attack => dyn Attack;
 }

@@ -46,6 +46,12 @@ pub trait Selector: Send + Sync {
         None
     }
 
+    /// Whether it takes a fixed number of clients, all alike, as the seats of an asynchronous server are given.
+    #[doc(hidden)]
+    fn is_uniform(&self) -> bool {
+        false
+    }
+
     /// Takes the contribution scores of the round's clients that replied.
     fn learn(&self, _state: &mut Self::State, _scores: &[(ClientId, f64)]) {}
 }

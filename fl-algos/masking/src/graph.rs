@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fl_core::ClientId;
-use rand::seq::SliceRandom;
+use fl_core::{ClientId, Stream};
 
 /// A Harary graph: the clients stand in a ring in a random order, and each is joined to those nearest.
 pub struct Graph {
@@ -14,8 +13,8 @@ pub struct Graph {
 }
 
 impl Graph {
-    pub fn new(mut ring: Vec<ClientId>, degree: usize) -> Self {
-        ring.shuffle(&mut rand::rng());
+    pub fn new(mut ring: Vec<ClientId>, degree: usize, stream: &mut Stream) -> Self {
+        stream.shuffle(&mut ring);
         Self {
             places: ring.iter().copied().zip(0..).collect(),
             reach: degree.div_ceil(2),

@@ -33,7 +33,7 @@ pub fn sum(
     let left = |parties: &dyn Parties| Clients::from_iter(parties.clients());
     let degree = masking.degree(left(parties).len());
     let (graph, threshold) = (
-        Graph::new(parties.clients(), degree),
+        Graph::new(parties.clients(), degree, &mut parties.stream()),
         masking.threshold(degree),
     );
     // Each of `owners` must have that many `holders` of its shares, itself among them.

@@ -58,6 +58,10 @@ impl Parties for Here {
         self.parties.keys().copied().collect()
     }
 
+    fn stream(&self) -> Stream {
+        Stream::new(self.leaving.keys().sum::<usize>() as u64)
+    }
+
     fn exchange(&mut self, phase: &'static str, ask: Ask, take: Take) -> Result<()> {
         self.parties
             .retain(|it, _| self.leaving.get(&it.index()) != Some(&phase));
@@ -203,7 +207,7 @@ fn the_graph_is_regular_and_connected_exactly_when_a_search_says_so() {
         .into_iter()
         .flat_map(|degree| (1..=14).map(move |left| (degree, left)))
     {
-        let graph = Graph::new(all.iter().copied().collect(), degree);
+        let graph = Graph::new(all.iter().copied().collect(), degree, &mut stream);
         for &client in &all {
             let own = graph.neighbours(client, &all);
             assert!(

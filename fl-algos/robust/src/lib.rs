@@ -1,17 +1,44 @@
-//! The coordinate-wise median and trimmed mean (Yin et al., 2018), which a minority of clients
-//! cannot move beyond the range of the others.
+//! Aggregation that a minority of clients cannot steer: medians, the trimmed mean and Krum.
 
-use fl_core::burn::tensor::Tensor;
+mod by_distance;
+mod coordinatewise;
+
+pub use by_distance::{geometric_median, krum};
+pub use coordinatewise::trimmed_mean;
+use fl_core::config::Settings;
 use fl_core::prelude::*;
 use fl_fedavg::FedAvgClient;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// Registers `median` and `trimmed-mean`.
+/// Registers `median`, `trimmed-mean`, `krum` and `geometric-median`.
 pub fn register(registry: &mut Registry) {
     let about = "Each value's median over the clients (Yin et al., 2018).";
     // The median is what is left when all that can be is trimmed.
-    (registry.algorithms).add_with("median", about, |_: Median| TrimmedMean { trim: 0.5 });
-    registry.algorithms.add::<TrimmedMean>("trimmed-mean");
+    (registry.algorithms).add_with("median", about, |_: Median| {
+        Robust(TrimmedMean { trim: 0.5 })
+    });
+    registry
+        .algorithms
+        .add_with("trimmed-mean", TrimmedMean::ABOUT, Robust::<TrimmedMean>);
+    registry
+        .algorithms
+        .add_with("krum", Krum::ABOUT, Robust::<Krum>);
+    registry.algorithms.add_with(
+        "geometric-median",
+        GeometricMedian::ABOUT,
+        Robust::<GeometricMedian>,
+    );
+}
+
+/// A way to make one update of a round's.
+trait Rule: Clone + Send + Sync + Serialize + DeserializeOwned + 'static {
+    fn aggregate(&self, deltas: &[Params], samples: &[f64]) -> Result<Option<Params>>;
+
+    /// The fewest replies that it has a meaning for.
+    fn least_replies(&self) -> usize {
+        1
+    }
 }
 
 settings! {
@@ -27,12 +54,54 @@ settings! {
     }
 }
 
-impl Algorithm for TrimmedMean {
-    type Server = RobustServer;
+impl Rule for TrimmedMean {
+    fn aggregate(&self, deltas: &[Params], _: &[f64]) -> Result<Option<Params>> {
+        Ok(trimmed_mean(deltas, self.trim))
+    }
+}
 
-    fn server(&self, setup: &Setup) -> Result<RobustServer> {
-        let (x, trim) = (setup.initial().clone(), self.trim);
-        Ok(RobustServer { x, trim })
+settings! {
+    /// The update that is closest to its nearest others, or the mean of several such (Blanchard et al., 2017).
+    struct Krum {
+        /// f, the attackers that it allows for. A round needs 2f + 3 replies.
+        attackers: usize = 1, at_least(0).at_most(1e6);
+        /// How many of the best updates are averaged; more than 1 is Multi-Krum.
+        keep: usize = 1, at_least(1);
+    }
+}
+
+impl Rule for Krum {
+    fn aggregate(&self, deltas: &[Params], _: &[f64]) -> Result<Option<Params>> {
+        krum(deltas, self.attackers, self.keep)
+    }
+
+    fn least_replies(&self) -> usize {
+        (2 * self.attackers + 3).max(self.keep)
+    }
+}
+
+settings! {
+    /// The point with the least sum of distances to the updates, weighted by samples (Pillutla et al., 2022).
+    struct GeometricMedian {
+        /// Steps of Weiszfeld's algorithm, from the mean.
+        iterations: usize = 3, at_least(1).at_most(10_000);
+    }
+}
+
+impl Rule for GeometricMedian {
+    fn aggregate(&self, deltas: &[Params], samples: &[f64]) -> Result<Option<Params>> {
+        geometric_median(deltas, samples, self.iterations)
+    }
+}
+
+struct Robust<R>(R);
+
+impl<R: Rule> Algorithm for Robust<R> {
+    type Server = RobustServer<R>;
+
+    fn server(&self, setup: &Setup) -> Result<RobustServer<R>> {
+        let (x, rule) = (setup.initial().clone(), self.0.clone());
+        Ok(RobustServer { x, rule })
     }
 
     fn client(&self, _: &Setup) -> Result<FedAvgClient> {
@@ -41,29 +110,41 @@ impl Algorithm for TrimmedMean {
 
     // No groups: the mean of the groups' models would not be robust.
     fn capabilities(&self) -> Capabilities {
-        Capabilities::default()
-            .with_contributions()
-            .with_compression()
-            .keeping_replies()
+        let can = Capabilities::default().with_compression().keeping_replies();
+        match self.0.least_replies() {
+            1 => can.with_contributions(),
+            least => can.needing_cohort_of(least),
+        }
     }
 }
 
+/// Format 1 has the trimmed mean's `trim` where the rule stands, and stored by position the two are the same.
 #[derive(Clone, Serialize, Deserialize)]
-struct RobustServer {
+struct RobustServer<R> {
     x: Params,
-    trim: f64,
+    rule: R,
 }
 
-impl Server for RobustServer {
+impl<R: Rule> Server for RobustServer<R> {
     type Client = FedAvgClient;
 
     fn round(&mut self, cohort: &mut Cohort<FedAvgClient>) -> Result<()> {
-        let mut deltas = Vec::new();
+        let (mut deltas, mut samples) = (Vec::new(), Vec::new());
         cohort.train(
             |_| self.x.clone(),
-            |_, update| (self.x.fits(update.delta())).map(|()| deltas.push(update.delta().clone())),
+            |client, update| {
+                samples.push(client.samples() as f64);
+                self.x
+                    .fits(update.delta())
+                    .map(|()| deltas.push(update.delta().clone()))
+            },
         )?;
-        if let Some(delta) = trimmed_mean(&deltas, self.trim) {
+        let (replies, least) = (deltas.len(), self.rule.least_replies());
+        if (1..least).contains(&replies) {
+            cohort.warn(format!(
+                "the model stays as it was: {least} replies are needed, and {replies} came"
+            ));
+        } else if let Some(delta) = self.rule.aggregate(&deltas, &samples)? {
             self.x += delta;
         }
         Ok(())
@@ -72,33 +153,4 @@ impl Server for RobustServer {
     fn model(&self) -> &Params {
         &self.x
     }
-}
-
-/// Each value's mean over `terms`, which have the same tensors, without the ⌊`trim` · n⌋ smallest
-/// and largest. At least one is always left.
-pub fn trimmed_mean(terms: &[Params], trim: f64) -> Option<Params> {
-    let (first, n) = (terms.first()?, terms.len());
-    // 0.29 × 100 is just under 29 in floating point.
-    let cut = ((trim * n as f64 + 1e-9) as usize).min((n - 1) / 2);
-    if first.is_on_device() {
-        return Some(first.map_tensors(|entry, _| {
-            let tensor = |term: &Params| Some(term.tensor(term.layout().position(entry.name())?));
-            let sorted = Tensor::stack::<2>(terms.iter().flat_map(tensor).collect(), 0).sort(0);
-            sorted.narrow(0, cut, n - 2 * cut).mean_dim(0).flatten(0, 1)
-        }));
-    }
-    let mut column = Vec::with_capacity(n);
-    Some(first.map_values(|entry, means| {
-        let tensors: Vec<_> = terms
-            .iter()
-            .flat_map(|term| term.get(entry.name()))
-            .collect();
-        for (place, mean) in means.iter_mut().enumerate() {
-            column.clear();
-            column.extend(tensors.iter().map(|values| values[place]));
-            column.sort_unstable_by(f32::total_cmp);
-            let kept = &column[cut..n - cut];
-            *mean = (kept.iter().map(|&it| f64::from(it)).sum::<f64>() / kept.len() as f64) as f32;
-        }
-    }))
 }

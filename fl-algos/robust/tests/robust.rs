@@ -1,7 +1,7 @@
-//! The median's and the trimmed mean's claims.
+//! The claims of each rule.
 
 use fl_core::Params;
-use fl_robust::trimmed_mean;
+use fl_robust::{geometric_median, krum, trimmed_mean};
 use fl_testing::{Trial, conformance};
 
 fn trial(name: &str) -> Trial {
@@ -20,6 +20,12 @@ fn of(values: &[f32], trim: f64) -> f32 {
 fn each_conforms() {
     conformance(fl_robust::register, "median", &[]);
     conformance(fl_robust::register, "trimmed-mean", &[]);
+    conformance(
+        fl_robust::register,
+        "krum",
+        &["algorithm.attackers=0", "algorithm.keep=3"],
+    );
+    conformance(fl_robust::register, "geometric-median", &[]);
 }
 
 #[test]
@@ -55,4 +61,57 @@ fn it_is_uniform_fedavg_only_when_nothing_is_trimmed() {
 fn trimming_half_is_refused() {
     let trial = trial("trimmed-mean").set(&["algorithm.trim=0.5"]);
     trial.assert_refused("below 0.5");
+}
+
+fn points(values: &[f32]) -> Vec<Params> {
+    Vec::from_iter(
+        values
+            .iter()
+            .map(|&it| Params::from_named(&[("w", &[1], &[it])])),
+    )
+}
+
+#[test]
+fn krum_scores_by_the_nearest_and_no_size_of_outlier_moves_it() {
+    // With two neighbours each, the scores are 10, 5, 13, and 18 or more.
+    for far in [6.0, 1e3, 3e38] {
+        let terms = points(&[far, 0.0, 1.0, 3.0, -far.max(100.0)]);
+        let of = |keep| krum(&terms, 1, keep).unwrap().unwrap().values(0)[0];
+        assert_eq!([of(1), of(2)], [1.0, 0.5]);
+    }
+}
+
+#[test]
+fn the_geometric_median_of_a_line_is_its_weighted_median() {
+    let of = |weights: &[f64]| {
+        geometric_median(&points(&[0.0, 1.0, 1e4]), weights, 200)
+            .unwrap()
+            .unwrap()
+            .values(0)[0]
+    };
+    assert!((of(&[1.0, 1.0, 1.0]) - 1.0).abs() < 1e-4 && of(&[3.0, 1.0, 1.0]).abs() < 1e-4);
+}
+
+#[test]
+fn krum_is_refused_a_cohort_that_is_too_small_and_skips_a_round_that_is() {
+    trial("krum")
+        .set(&["algorithm.attackers=2"])
+        .assert_refused("needs 7 replies in a round, and a cohort has at most 6");
+    trial("krum")
+        .set(&["algorithm.keep=7"])
+        .assert_refused("needs 7 replies");
+    trial("krum")
+        .set(&["contribution.name=shapley"])
+        .assert_refused("cannot be combined");
+    let scheduled = trial("krum").set(&[
+        "selection.name=schedule",
+        "selection.cohorts=[[0, 1, 2, 3, 4], [0, 1, 2, 3]]",
+    ]);
+    assert_eq!(
+        scheduled
+            .set(&["rounds=1"])
+            .run()
+            .distance(&scheduled.set(&["rounds=2"]).run()),
+        0.0
+    );
 }

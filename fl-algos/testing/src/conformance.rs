@@ -33,7 +33,7 @@ pub fn conformance(register: impl FnOnce(&mut Registry), name: &str, keys: &[&st
     let base = Trial::new(register)
         .register(|registry| registry.partitions.add::<Awkward>("awkward"))
         .set(&[&format!("algorithm.name={name}"), "partition.holdout=0.2"]);
-    let base = match base.set(keys).needs_server_data() {
+    let base = match base.set(keys).capabilities().server_data {
         true => base.set(&["data.server=0.2"]),
         false => base,
     };
@@ -128,18 +128,25 @@ pub fn conformance_on_graphs(register: impl FnOnce(&mut Registry), name: &str, k
 
 /// Checks, among awkward clients and cohorts, all that must leave the bytes as they are.
 fn is_reproducible(trial: &Trial) {
-    let trial = trial.set(&[
-        "rounds=5",
-        "partition.name=awkward",
-        "selection.name=schedule",
-        "selection.cohorts=[[0, 1, 2, 3, 4, 5], [0], [1, 4, 5], [], [2, 3, 4]]",
-    ]);
+    let is_asynchronous = trial.capabilities().asynchronous;
+    let trial = trial
+        .set(&["rounds=5", "partition.name=awkward"])
+        .set(match is_asynchronous {
+            true => &["network.speeds=[1, 7, 3]"],
+            false => &[
+                "selection.name=schedule",
+                "selection.cohorts=[[0, 1, 2, 3, 4, 5], [0], [1, 4, 5], [], [2, 3, 4]]",
+            ],
+        });
     let reference = trial.workers(1).run();
     let cohorts: Vec<usize> = reference.rounds.iter().map(|it| it.clients).collect();
-    assert_eq!(
-        cohorts[..5],
-        [5, 0, 3, 0, 3],
+    assert!(
+        reference.clients.iter().all(|it| it.client > 0),
         "a client with no rows sits out"
+    );
+    assert!(
+        is_asynchronous || cohorts[..5] == [5, 0, 3, 0, 3],
+        "the cohorts are {cohorts:?}"
     );
     let same = |trial: Trial, claim| {
         let other = trial.run();
@@ -157,6 +164,9 @@ fn is_reproducible(trial: &Trial) {
     assert!(first.summary.dropped > 0, "no client was dropped");
     first.assert_same(&second, "dropped clients leave no trace in the state");
 
+    if is_asynchronous {
+        return;
+    }
     let silent = trial.set(&["network.dropout=1"]).run();
     let idle = trial.set(&["selection.cohorts=[[]]", "rounds=1"]).run();
     if trial.trains(&reference) == Trains::Personal {
@@ -169,7 +179,11 @@ fn is_reproducible(trial: &Trial) {
 
 fn trains_a_transformer(base: &Trial, name: &str) {
     let folder = tempfile::tempdir().expect("a temporary folder");
-    for (file, line) in [("a.txt", "the cat sat. "), ("b.txt", "the rat ran. ")] {
+    for (file, line) in [
+        ("a.txt", "the cat sat. "),
+        ("b.txt", "the rat ran. "),
+        ("c.txt", "the cat ran. "),
+    ] {
         std::fs::write(folder.path().join(file), line.repeat(60)).expect("a text file");
     }
     let path = format!("data.path={}", folder.path().display());

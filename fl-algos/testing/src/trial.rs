@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fl_core::config::Config;
-use fl_core::{Device, Error, ErrorKind, Registry, Result, Setup, Stream, Trains};
+use fl_core::{Capabilities, Device, Error, ErrorKind, Registry, Result, Setup, Stream, Trains};
 use fl_engine::SavedRun;
 use fl_engine::{Experiment, Observer, Options, RoundRecord, Run, RunFolder};
 use tempfile::TempDir;
@@ -128,10 +128,10 @@ impl Trial {
         self.set(&[&format!("data.server={}", fixture("server.npz").display())])
     }
 
-    /// Whether its algorithm needs `data.server`.
-    pub(crate) fn needs_server_data(&self) -> bool {
+    /// What its algorithm declares.
+    pub(crate) fn capabilities(&self) -> Capabilities {
         let (algorithm, NoKeys {}, _) = ok(self.registry.algorithms.select(&self.config));
-        algorithm.declared().server_data
+        algorithm.declared()
     }
 
     /// The models that its `run` is judged by: as the algorithm declares, or else as it behaved.

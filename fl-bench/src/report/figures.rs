@@ -221,6 +221,9 @@ impl Gallery<'_> {
             self.add(&stem, caption, &lines)?.leads = match key {
                 "rounds" => is_personal == is_by_personal || has_room && !is_personal,
                 "epsilon" => true,
+                "simulated_seconds" => {
+                    !is_by_personal && runs().any(|it| it.summary.staleness.is_some())
+                }
                 _ => has_room && key == "bytes" && !is_by_personal,
             };
         }

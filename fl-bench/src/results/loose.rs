@@ -12,7 +12,7 @@ use crate::index::{Cell, Column, Entry, Index};
 use crate::text::describe;
 
 /// Runs that differ in these sections solve different problems, so they do not compete.
-const PROBLEM: [&str; 4] = ["data", "partition", "tasks", "corruption"];
+const PROBLEM: [&str; 5] = ["data", "partition", "tasks", "corruption", "attack"];
 /// These sections change no result.
 const NEUTRAL: [&str; 2] = ["checkpoint", "log"];
 const ALGORITHM: &str = "algorithm.name";

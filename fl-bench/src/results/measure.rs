@@ -116,6 +116,7 @@ pub(super) fn all(run: &Trace, target: Option<f64>) -> Vec<(Measure, f64)> {
         Taker(&mut values, Group::Other, Unit::Plain, None),
     );
     other.take("epsilon", "", summary.epsilon);
+    other.take("staleness", "", summary.staleness);
     other.take("test_loss", "", summary.test_loss);
     other.take("test_perplexity", "", summary.test_perplexity);
     other.take("validation_accuracy", "", summary.validation_accuracy);
@@ -202,6 +203,11 @@ fn metrics(run: &Trace, values: &mut Vec<(Measure, f64)>) {
             );
         }
     }
+    Taker(values, Group::Metrics, Unit::Percent, LOWER).take(
+        "attack_success_rate",
+        &Unit::Percent.label("Attack success"),
+        summary.attack_success_rate,
+    );
     let mut taker = Taker(values, Group::Sites, score.unit, Some(score.better));
     for (name, measures) in summary
         .sites

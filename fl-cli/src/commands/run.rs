@@ -21,6 +21,9 @@ pub struct Start {
     /// The run's folder [default: runs/ALGORITHM-DATA-N]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Take replies in the order that this asynchronous run did. By default, with its config
+    #[arg(long, value_name = "DIR")]
+    replay: Option<PathBuf>,
     #[command(flatten)]
     overrides: Overrides,
     #[command(flatten)]
@@ -30,7 +33,16 @@ pub struct Start {
 impl Start {
     pub fn execute(self, registry: &Registry) -> Result<()> {
         launch(&self.hardware, registry, |options, interrupt, spread| {
-            let config = self.overrides.config(self.config.as_deref())?;
+            let replayed = self.replay.as_ref().map(|it| it.join("config.toml"));
+            let mut config = self.overrides.config(self.config.or(replayed).as_deref())?;
+            if let Some(folder) = &self.replay {
+                config.set(
+                    "network.replay",
+                    folder.to_string_lossy().as_ref().into(),
+                    "--replay",
+                    Path::new(""),
+                );
+            }
             let experiment = Experiment::new(&config, registry)?;
             let out = self.out.unwrap_or_else(|| fresh_folder(&experiment));
             let run = Run::create(experiment, &out, options)?;

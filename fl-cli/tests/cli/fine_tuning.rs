@@ -206,6 +206,7 @@ fn each_algorithm_trains_adapters_or_says_why_not_before_round_one() {
         let name = &*listing.name;
         let more = match name {
             "feddf" => "--set data.server=lines.jsonl --set algorithm.steps=2",
+            "krum" => "--set algorithm.attackers=0",
             _ => "",
         };
         let ended = desk.fl(&format!("run lora.toml --rounds 2 --algorithm {name} --set partition.holdout=0.2 {more} --out {name}"));

@@ -1,6 +1,8 @@
 //! The `fl` binary, run as a user would run it.
 
 mod architecture;
+mod asynchrony;
+mod attacks;
 mod cases;
 mod crashes;
 mod damage;

@@ -49,6 +49,16 @@ fn the_page_on_the_pieces_quotes_the_code_that_is_tested() {
 }
 
 #[test]
+fn the_page_on_asynchrony_quotes_fedasync() {
+    let code = read("fl-algos/fedasync/src/lib.rs");
+    assert!(
+        blocks("docs/asynchrony.md", "rust")
+            .iter()
+            .all(|it| code.contains(it))
+    );
+}
+
+#[test]
 fn the_config_reference_is_what_fl_list_prints() {
     let printed = Desk::new().fl("list --reference").ok().stdout;
     assert!(
@@ -59,9 +69,14 @@ fn the_config_reference_is_what_fl_list_prints() {
 
 #[test]
 fn the_example_config_is_valid() {
-    for block in ["docs/running.md", "docs/objectives.md"]
-        .iter()
-        .flat_map(|page| blocks(page, "toml"))
+    for block in [
+        "docs/running.md",
+        "docs/objectives.md",
+        "docs/asynchrony.md",
+        "docs/attacks.md",
+    ]
+    .iter()
+    .flat_map(|page| blocks(page, "toml"))
     {
         let config = Config::parse(&block, Path::new("running.md")).unwrap();
         Experiment::new(&config, &fl_cli::registry()).unwrap();

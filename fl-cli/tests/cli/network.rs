@@ -26,9 +26,17 @@ fn every_algorithm_gives_the_same_bytes_over_grpc_as_on_threads() {
         let (serve, url) =
             Process::listening(&desk, &format!("serve small.toml {flags} --out {name}"));
         let nodes = ["0,3", "1-2,4"].map(|clients| Process::join(&desk, &url, clients));
-        desk.fl(&format!("run small.toml {flags} --out {name}-threads"))
-            .ok();
         all_succeed([serve].into_iter().chain(nodes));
+        let is_asynchronous = desk.json(&format!("{name}/summary.json"))["staleness"].is_number();
+        let order = if is_asynchronous {
+            format!("--replay {name}")
+        } else {
+            String::new()
+        };
+        desk.fl(&format!(
+            "run small.toml {flags} {order} --out {name}-threads"
+        ))
+        .ok();
         assert_same_training(&desk, &name, &format!("{name}-threads"));
     }
 }

@@ -145,3 +145,28 @@ fn a_nodes_token_shows_no_other_nodes_address() {
         assert_eq!(shown, expected, "{token}: {status}");
     }
 }
+
+#[test]
+fn a_site_sends_no_mean_that_nothing_is_fitted_from() {
+    let desk = hospitals();
+    for (run, missing, is_sent) in [("mean", "mean", true), ("zero", "zero", false)] {
+        let (serve, url) = serve(
+            &desk,
+            run,
+            &format!(
+                "ignore = ['surname', 'case_number']\nscale = 'none'\ntest = 0\nmissing = '{missing}'"
+            ),
+        );
+        let node = Process::join(&desk, &url, "0-1 --file 0.csv --file 1.csv")
+            .wait()
+            .ok();
+        serve.wait().ok();
+        assert_eq!(
+            [
+                holds(&desk, run, r#""mean":33.75"#),
+                node.stderr.contains("mean and variance")
+            ],
+            [is_sent; 2]
+        );
+    }
+}

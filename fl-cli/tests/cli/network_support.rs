@@ -144,6 +144,8 @@ pub fn every_algorithm() -> Vec<(String, String)> {
             "fedavg" => "--set compression.name=top-k",
             "feddf" => "--set data.server=0.1 --set algorithm.steps=3",
             "fedproto" | "ifca" => "--set partition.holdout=0.2",
+            "krum" => "--set algorithm.attackers=0",
+            "fedbuff" => "--set algorithm.buffer=3 --set compression.name=top-k",
             "fed-gnn" => GRAPH,
             _ => "",
         };

@@ -210,7 +210,7 @@ fn each_algorithm_is_protected_or_refused_before_round_one() {
     let means =
         "fedavg fedprox fedavgm fedadam fedyogi fedadagrad moon ditto fedper fedsam feddyn fedrep";
     let by_row = "fedavg scaffold fedprox fednova fedavgm fedadam fedyogi fedadagrad ditto fedper local \
-                  median trimmed-mean feddyn fedrep feddf";
+                  median trimmed-mean krum geometric-median feddyn fedrep feddf fedbuff fedasync";
     for (kind, (flags, works)) in [
         (CENTRAL, means),
         (DP_SGD, by_row),

@@ -172,3 +172,23 @@ fn a_coordinator_that_is_killed_and_resumed_opens_the_same_sum_or_none() {
         }
     }
 }
+
+#[test]
+fn clients_that_are_away_count_for_no_threshold_and_too_few_for_one_are_waited_for() {
+    let desk = desk();
+    let (serve, url) = Process::listening(
+        &desk,
+        &format!("serve run.toml {MASKING} --set network.timeout_s=0.5 --out two"),
+    );
+    all_succeed([Process::join(&desk, &url, "0-1"), serve]);
+    assert_is_of(&desk, "two", "0,1");
+
+    let (serve, url) = Process::listening(
+        &desk,
+        "serve run.toml --set secure_aggregation.threshold=3 --out three",
+    );
+    let first = Process::join(&desk, &url, "0-1");
+    serve.wait_for("the quorum is 3");
+    all_succeed([Process::join(&desk, &url, "2-4"), first, serve]);
+    assert_is_of(&desk, "three", "0,1,2,3,4");
+}

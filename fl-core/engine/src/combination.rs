@@ -1,6 +1,7 @@
 //! Refusing settings that cannot go together, before round 1 and with the reason.
 
 use fl_core::data::Input;
+use fl_core::privacy::Unit;
 use fl_core::{Result, Setup, Trains};
 
 use crate::Experiment;
@@ -60,6 +61,96 @@ impl Experiment {
             return Err(self.error("selection.name", cause));
         }
         Ok(())
+    }
+
+    /// Refuses what has no meaning while clients stay at work from round to round, or has none otherwise.
+    pub(crate) fn check_asynchrony(&self) -> Result<()> {
+        let name = self.name_of("algorithm");
+        if !self.is_asynchronous() {
+            let cause = format!(
+                "only an asynchronous run has an order of arrival, and {name:?} waits for its whole cohort"
+            );
+            return self
+                .network
+                .replay
+                .as_ref()
+                .map_or(Ok(()), |_| Err(self.error("network.replay", cause)));
+        }
+        let refusals = [
+            (
+                "privacy",
+                self.privacy_of(Unit::Client).is_some(),
+                "central privacy accounts for cohorts that are drawn afresh for each sum, and here the quickest clients are in the most",
+            ),
+            (
+                "privacy.epsilon",
+                self.privacy
+                    .as_ref()
+                    .is_some_and(|it| it.0.budget().is_some()),
+                "how often each client will train is not known beforehand; give noise_multiplier",
+            ),
+            (
+                "secure_aggregation",
+                self.secure.is_some(),
+                "masks cancel only in the sum of a cohort that starts together, and it reads each reply as it arrives",
+            ),
+            (
+                "groups",
+                self.groups.is_some(),
+                "a group's rounds end together",
+            ),
+            (
+                "contribution",
+                self.contribution.is_some(),
+                "a score compares replies that started from one model",
+            ),
+            (
+                "attack",
+                self.attack
+                    .as_ref()
+                    .is_some_and(|it| it.0.sees_honest_updates()),
+                "this attack waits for a round's honest updates, and here nobody waits",
+            ),
+            (
+                "selection.name",
+                !self.selector.draws_uniformly(),
+                r#"a free seat goes to an idle client at random; use "all" or "uniform""#,
+            ),
+        ];
+        match refusals.iter().find(|(_, refused, _)| *refused) {
+            Some((key, _, reason)) => Err(self.error(
+                key,
+                format!("cannot be combined with the asynchronous algorithm {name:?}: {reason}"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Refuses what only a simulation can do.
+    pub(crate) fn check_served(&self) -> Result<()> {
+        let (key, cause) = if self
+            .attack
+            .as_ref()
+            .is_some_and(|it| it.0.sees_honest_updates())
+        {
+            (
+                "attack",
+                "this attack sees the honest clients' updates, which no node does; use `fl run`",
+            )
+        } else if self.network.replay.is_some() {
+            (
+                "network.replay",
+                "under `fl serve` replies arrive when they do; use `fl run`",
+            )
+        } else if self.is_asynchronous() && self.privacy.is_some() {
+            (
+                "privacy",
+                "after a crash, an asynchronous run under `fl serve` would ask clients for other updates than before, which its ε would leave out",
+            )
+        } else {
+            return Ok(());
+        };
+        Err(self.error(key, cause))
     }
 
     /// The checks that need the data's shape and the model.

@@ -9,7 +9,8 @@ use fl_core::data::{Labels, Partitioner, Source, TaskStream, Tokenizer};
 use fl_core::privacy::{Privacy, SecureAggregation};
 use fl_core::runtime::{AnyAlgorithm, AnySelector};
 use fl_core::{
-    Architecture, Catalog, Compressor, Error, Model, Objective, Registry, Result, Spec, Stream,
+    Architecture, Attack, Catalog, Compressor, Error, Model, Objective, Registry, Result, Spec,
+    Stream,
 };
 use toml::Table;
 
@@ -46,6 +47,7 @@ pub struct Experiment {
     pub(crate) groups: Option<Groups>,
     pub(crate) contribution: Option<Contribution>,
     pub(crate) corruption: Option<Corruption>,
+    pub(crate) attack: Option<(Arc<dyn Attack>, Attacking)>,
     pub(crate) network: Network,
     pub(crate) checkpoints: Checkpoints,
     pub(crate) log: Log,
@@ -131,6 +133,7 @@ impl Experiment {
             groups: read.optional("groups", Reader::plain)?,
             contribution: read.optional("contribution", Reader::plain)?,
             corruption: read.optional("corruption", Reader::plain)?,
+            attack: read.optional("attack", |read, _| read.named(&registry.attacks))?,
             network: read.plain("network")?,
             checkpoints: read.plain("checkpoint")?,
             log: read.plain("log")?,
@@ -165,6 +168,8 @@ impl Experiment {
             experiment.measures.by.objective = experiment.to_table()["objective"].to_string();
         }
         experiment.check_objective()?;
+        experiment.check_asynchrony()?;
+        experiment.check_attack()?;
         experiment.check_protection()?;
         experiment.check_combination()?;
         Ok(experiment)
@@ -214,6 +219,22 @@ impl Experiment {
         &self.network
     }
 
+    /// Whether clients stay at work from round to round.
+    #[doc(hidden)]
+    pub fn is_asynchronous(&self) -> bool {
+        self.algorithm.declared().asynchronous
+    }
+
+    /// Under `fl serve`, `network.deadline_s` if it is in real time.
+    #[doc(hidden)]
+    pub fn real_deadline(&self) -> Option<std::time::Duration> {
+        let is_real = self.is_asynchronous() || !self.network.is_simulated();
+        self.network
+            .deadline_s
+            .filter(|_| is_real)
+            .map(std::time::Duration::from_secs_f64)
+    }
+
     /// The keys of `[groups]`.
     #[doc(hidden)]
     pub fn groups(&self) -> Option<&Groups> {
@@ -250,7 +271,7 @@ impl Experiment {
 
     /// Reads the data and divides it.
     pub fn federation(&self) -> Result<Federation> {
-        self.federation_of_clients()?.with_server_file(self)
+        self.federation_of_clients()?.with_server_files(self)
     }
 
     /// As [`federation`](Self::federation), for a node, which has no file of the server's.

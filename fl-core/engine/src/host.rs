@@ -14,6 +14,7 @@ use fl_core::runtime::{AnyClient, ClientEnv, ErasedMessage, Scratch, TRAIN, deco
 use fl_core::{ClientId, Device, Error, Local, Model, Params, Result, Round, Score, Setup};
 use fl_core::{Compressor, Member, Predictions, Stream, Trains, Update};
 
+use crate::attack::Attackers;
 use crate::pool::guarded;
 use crate::protection::{Key, update_layout};
 use crate::round::keep::{self, KEEP, KeepRequest};
@@ -42,6 +43,7 @@ pub struct Host {
     /// On a node, where its clients' models go when the run ends.
     kept_in: Option<PathBuf>,
     pub(crate) key: Option<Key>,
+    pub(crate) attackers: Option<Attackers>,
 }
 
 impl Host {
@@ -61,6 +63,7 @@ impl Host {
         experiment.check_set_up(&setup)?;
         let clients = experiment.algorithm.clients(&setup);
         Ok(Self {
+            attackers: Attackers::new(&experiment, &federation)?,
             models: Models::of(&experiment, &setup),
             stages: experiment.algorithm.stage_count(&setup),
             clients: clients
@@ -374,7 +377,12 @@ impl Host {
         env.resident = resident.as_ref().map(|it| it.client.clone());
         let before = Stored::split(stored.as_ref().map(|bytes| &bytes[..]))?;
 
-        env.scratch = self.with_scratch(round, |all| all.remove(&client).unwrap_or_default());
+        // Asynchronous work belongs to no one round.
+        let is_train = job.call.name == TRAIN && job.call.is_training();
+        let keeps = !(is_train && self.experiment.is_asynchronous());
+        if keeps {
+            env.scratch = self.with_scratch(round, |all| all.remove(&client).unwrap_or_default());
+        }
         let name = answered_as(&job.call.name);
         let answered = (self.clients).answer(name, before.client, job.request, &mut env);
         let spent = env.local.spent();
@@ -382,10 +390,13 @@ impl Host {
             return Err(self.experiment.refusal(cause));
         }
         let (mut reply, changed) = answered?;
-        if !env.scratch.is_empty() && !stop.load(Relaxed) {
+        if keeps && !env.scratch.is_empty() && !stop.load(Relaxed) {
             self.with_scratch(round, |all| all.insert(client, env.scratch));
         }
 
+        if let Some(attackers) = self.attackers.as_ref().filter(|_| is_train) {
+            attackers.tamper(&job.call, client, &mut reply)?;
+        }
         let mut residuals = None;
         if let (Some(compressor), TRAIN) = (&self.experiment.compressor, &*job.call.name) {
             let (stream, resident) = (
@@ -445,7 +456,11 @@ impl Host {
         let Some(task) = task.filter(|task| client.index() < task.clients.len()) else {
             return Err(Error::failed(format!("there is no {client} in {round}")));
         };
-        let rows = &task.clients[client.index()];
+        let poisoned = self
+            .attackers
+            .as_ref()
+            .and_then(|it| it.rows(round.task(), client));
+        let rows = poisoned.unwrap_or(&task.clients[client.index()]);
         let apart = scored.or_else(|| match validated(&call.name) {
             Some(_) => task.own_validation.get(client.index()),
             None => task.holdouts.get(client.index()),

@@ -4,7 +4,9 @@
 //! reads that back. The engine names no algorithm, model or data set.
 
 mod admission;
+mod attack;
 mod by_client;
+mod clock;
 mod combination;
 mod corruption;
 mod experiment;
@@ -35,7 +37,9 @@ pub use folder::RunFolder;
 pub use folder::format::FORMAT;
 pub use folder::manifest::{Holdings, Keeper, Manifest};
 pub use folder::metrics::Metrics;
-pub use folder::records::{Bytes, ClientRecord, Personal, RoundRecord, Scores, Seconds};
+pub use folder::records::{
+    Bytes, ClientRecord, Event, EventKind, Personal, RoundRecord, Scores, Seconds,
+};
 pub use folder::summary::{Best, Continual, Summary};
 pub use machine::{Load, Machine, build_id};
 pub use measure::{Confusion, Criterion, Measured};

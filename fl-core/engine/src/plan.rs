@@ -2,8 +2,9 @@
 
 use fl_core::{Model, Result};
 
+use crate::clock::Clock;
 use crate::federation::EvalSet;
-use crate::round::{Clock, EXACT_LIMIT, Grouping};
+use crate::round::{EXACT_LIMIT, Grouping, Replay};
 use crate::settings::Index;
 use crate::store::states;
 use crate::{Experiment, Federation, Machine, Pool};
@@ -12,6 +13,9 @@ use crate::{Experiment, Federation, Machine, Pool};
 pub(crate) struct Plan {
     pub grouping: Option<Grouping>,
     pub clock: Clock,
+    /// For an asynchronous server, how many clients are at work at once.
+    pub concurrency: Option<usize>,
+    pub replay: Option<Replay>,
 }
 
 impl Plan {
@@ -20,16 +24,20 @@ impl Plan {
         federation: &Federation,
         model: &Model,
         pool: &Pool,
+        is_served: bool,
     ) -> Result<Self> {
         let mut seats = 0;
         for task in &federation.tasks {
             let largest = experiment.selector.largest_cohort(task.clients.len());
             seats = seats.max(largest.map_err(|cause| cause.at(experiment.place("selection")))?);
         }
+        let concurrency = concurrency(experiment, federation.population(), seats)?;
+        let seats = concurrency.unwrap_or(seats);
         let grouping = Grouping::new(experiment, federation.population())?;
         let together = grouping
             .as_ref()
             .map_or(seats, |it| it.largest().min(seats));
+        check_least_cohort(experiment, federation, together)?;
         check_contribution(experiment, federation, together)?;
         let stack = check_memory(experiment, federation, model, pool, together)?;
         if stack > 1 && model.propagation().is_none() && !model.is_stackable(0) {
@@ -38,11 +46,54 @@ impl Plan {
                  by itself, can be stacked"
             );
         }
-        let clock = Clock::new(experiment)?;
+        let clock = Clock::new(experiment, federation, is_served)?;
         if clock.start().is_some() {
             warn_of_uncounted_work(model);
         }
-        Ok(Self { grouping, clock })
+        Ok(Self {
+            grouping,
+            clock,
+            concurrency,
+            replay: None,
+        })
+    }
+}
+
+/// How many of an asynchronous server's `clients` are at work at once, where the selector would choose `seats`.
+fn concurrency(experiment: &Experiment, clients: usize, seats: usize) -> Result<Option<usize>> {
+    let can = experiment.algorithm.declared();
+    match can.concurrency.unwrap_or(seats) {
+        _ if !can.asynchronous => Ok(None),
+        given if !(1..=clients).contains(&given) => Err(experiment.error(
+            "algorithm.concurrency",
+            format!("must be from 1 to the {clients} clients, found {given}"),
+        )),
+        given => {
+            if seats != given && seats != clients {
+                tracing::warn!(
+                    "{}: the algorithm keeps {given} clients at work, in place of these {seats}",
+                    experiment.place("selection")
+                );
+            }
+            Ok(Some(given))
+        }
+    }
+}
+
+fn check_least_cohort(
+    experiment: &Experiment,
+    federation: &Federation,
+    seats: usize,
+) -> Result<()> {
+    let most = federation
+        .tasks
+        .iter()
+        .map(|it| it.members.len().min(seats))
+        .max()
+        .unwrap_or(0);
+    match experiment.algorithm.declared().least_cohort {
+        least if least > most => Err(experiment.error("algorithm", format!("with these keys it needs {least} replies in a round, and a cohort has at most {most}"))),
+        _ => Ok(()),
     }
 }
 
@@ -163,8 +214,15 @@ fn check_memory(
     let batch = experiment.training.config.batch_rows(largest);
     let stack = model.stack_size(batch, pool.workers()).min(cohort.max(1));
     let busy = (pool.workers().div_ceil(device.gpus().max(1)) * stack).min(cohort.max(1));
-    let keeps = experiment.algorithm.declared().keeps_replies || experiment.contribution.is_some();
+    let keeps = experiment.algorithm.declared().keeps_replies
+        || experiment.contribution.is_some()
+        || experiment
+            .attack
+            .as_ref()
+            .is_some_and(|it| it.0.sees_honest_updates());
     let replies = match keeps {
+        // Each seat has a request too.
+        _ if experiment.is_asynchronous() => 2 * cohort,
         true => cohort,
         false => cohort.min(pool.window(bytes as usize).max(busy)),
     };

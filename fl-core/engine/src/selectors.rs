@@ -37,6 +37,10 @@ impl Selector for All {
     fn rate(&self) -> Option<f64> {
         Some(1.0)
     }
+
+    fn is_uniform(&self) -> bool {
+        true
+    }
 }
 
 settings! {
@@ -85,6 +89,10 @@ impl Selector for Uniform {
 
     fn select(&self, (): &mut (), draw: &mut Draw) -> Vec<ClientId> {
         ids(draw.stream.sample(draw.clients, self.per_round))
+    }
+
+    fn is_uniform(&self) -> bool {
+        true
     }
 }
 

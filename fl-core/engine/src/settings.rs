@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use fl_core::config::{FileOrShare, Key, Settings};
 use fl_core::{LocalConfig, choice, settings};
 
+use crate::clock::PerClient;
+
 /// Every section that a config can have.
 pub const SECTIONS: &[&str] = &[
     "data",
@@ -23,6 +25,7 @@ pub const SECTIONS: &[&str] = &[
     "groups",
     "contribution",
     "corruption",
+    "attack",
     "network",
     "checkpoint",
     "log",
@@ -180,15 +183,24 @@ settings! {
 }
 
 settings! {
-    /// The network between server and clients. Any of `bandwidth`, `latency` and `speeds` starts a
-    /// simulated clock.
+    /// The network between server and clients. Any of `bandwidth`, `latency`, `speeds`, `availability` and
+    /// `trace` starts a simulated clock. A list is repeated over the clients, and a distribution gives each one draw.
     pub struct Network {
         /// Each client's link, in Mbit/s each way; unlimited by default.
-        bandwidth: Option<f64> = None, at_least(1e-6);
+        bandwidth: Option<PerClient> = None, at_least(1e-6);
         /// Seconds that a message takes each way, whatever its size.
-        latency: Option<f64> = None, at_least(0).at_most(1e6);
-        /// The clients' speeds in GFLOP/s, repeated over the clients; 10 by default.
-        speeds: Option<Vec<f64>> = None, at_least(1e-6);
+        latency: Option<PerClient> = None, at_least(0).at_most(1e6);
+        /// The clients' speeds in GFLOP/s; 10 by default.
+        speeds: Option<PerClient> = None, at_least(1e-6);
+        /// The share of each `period_s` for which a client is online, in one stretch at a random place.
+        availability: Option<PerClient> = None, at_least(0).at_most(1);
+        /// A CSV file with the column `client`, and any of `speed`, `bandwidth`, `latency`, `online_from` and
+        /// `online_until`. What it gives takes the place of the keys above.
+        trace: Option<PathBuf> = None;
+        /// Seconds after which `availability` or the trace repeats.
+        period_s: Option<f64> = None, at_least(1e-9).at_most(1e12);
+        /// The folder of an asynchronous run, whose order of arrival takes the place of the clock.
+        replay: Option<PathBuf> = None;
         /// Seconds after which an exchange closes without the clients that have not replied: on
         /// the simulated clock if there is one, or else under `fl serve`, once it has a quorum.
         deadline_s: Option<f64> = None, above(0).at_most(1e9);
@@ -220,7 +232,15 @@ impl Network {
 
     /// Whether there is a simulated clock.
     pub fn is_simulated(&self) -> bool {
-        self.bandwidth.or(self.latency).is_some() || self.speeds.is_some()
+        [
+            &self.bandwidth,
+            &self.latency,
+            &self.speeds,
+            &self.availability,
+        ]
+        .iter()
+        .any(|it| it.is_some())
+            || self.trace.is_some()
     }
 
     /// How many of `clients` make a quorum.
@@ -298,6 +318,16 @@ settings! {
     }
 }
 
+settings! {
+    /// Keys of every attack.
+    pub struct Attacking {
+        /// The attacking clients, by number from 0.
+        clients: Option<Vec<usize>> = None;
+        /// In place of `clients`, their share of all, chosen by the seed; 0.2 by default.
+        share: Option<f64> = None, at_least(0).at_most(1);
+    }
+}
+
 choice! {
     /// Where the noise and the samples of `[privacy]` come from.
     pub enum Randomness {
@@ -335,6 +365,7 @@ pub fn sections() -> Vec<(&'static str, &'static str, Vec<Key>)> {
         of::<Groups>("groups"),
         of::<Contribution>("contribution"),
         of::<Corruption>("corruption"),
+        of::<Attacking>("attack"),
         of::<Network>("network"),
         of::<Checkpoints>("checkpoint"),
         of::<Log>("log"),

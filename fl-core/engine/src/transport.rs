@@ -33,6 +33,11 @@ pub struct Call {
 }
 
 impl Call {
+    /// Whether it is part of a round's training, and not of the evaluation after it.
+    pub fn is_training(&self) -> bool {
+        self.number < crate::round::EVALUATION
+    }
+
     pub(crate) fn new(round: Round, name: &str, number: usize) -> Self {
         Self {
             round,
@@ -48,9 +53,11 @@ impl Call {
 pub(crate) struct Terms {
     /// Under DP-SGD: z, and with a budget the most that it may release.
     pub noise: Option<(f64, Option<Releases>)>,
-    /// Under secure aggregation: its share of the cohort's weight, and the protocol's request.
-    pub masking: Option<(f64, Vec<u8>)>,
+    pub masking: Option<Masking>,
 }
+
+/// Under secure aggregation: a client's share of the weight, and the protocol's request.
+pub(crate) type Masking = (f64, Vec<u8>);
 
 /// One client's part of an exchange.
 pub struct Job {
@@ -104,6 +111,7 @@ pub struct Received {
 
 /// How one client's part of an exchange ended.
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "nearly all are replies")]
 pub enum Outcome {
     /// It replied.
     Replied(Received),
@@ -154,10 +162,33 @@ pub trait Transport {
         Ok(None)
     }
 
+    /// Itself, if its clients can work in real time. Otherwise an asynchronous run is simulated, through exchanges.
+    fn live(&mut self) -> Option<&mut dyn Live> {
+        None
+    }
+
     /// The bytes that have gone down and come up the wire since the last call, if there is one.
     fn wire_bytes(&mut self) -> Option<(u64, u64)> {
         None
     }
+}
+
+/// Clients that work in real time, each at one job, which goes on while exchanges do.
+pub trait Live {
+    /// Tells which clients can be given a job now.
+    fn presence(&self) -> Box<dyn Fn(ClientId) -> bool>;
+
+    /// Sends `job`. If its client cannot be reached, it ends as lost.
+    fn start(&mut self, job: Job) -> Result<()>;
+
+    /// Whether `client` has a job whose outcome has not been taken.
+    fn has(&self, client: ClientId) -> bool;
+
+    /// Stops the jobs that `keep` does not accept.
+    fn retain(&mut self, keep: &dyn Fn(ClientId, &Call) -> bool);
+
+    /// The outcome of any job that has ended; or, after a short wait, none.
+    fn next(&mut self) -> Result<Option<(ClientId, Outcome)>>;
 }
 
 /// Clients that take turns on the worker threads of this process.

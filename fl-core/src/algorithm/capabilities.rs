@@ -20,6 +20,12 @@ pub struct Capabilities {
     pub server_data: bool,
     /// See [`needing_classes`](Self::needing_classes).
     pub classes: bool,
+    /// See [`asynchronous`](Self::asynchronous).
+    pub asynchronous: bool,
+    /// See [`asynchronous`](Self::asynchronous).
+    pub concurrency: Option<usize>,
+    /// See [`needing_cohort_of`](Self::needing_cohort_of).
+    pub least_cohort: usize,
 }
 
 impl Capabilities {
@@ -71,6 +77,21 @@ impl Capabilities {
     #[must_use]
     pub fn needing_classes(mut self) -> Self {
         self.classes = true;
+        self
+    }
+
+    /// The server takes [replies as they arrive](crate::Cohort::next_reply), while `concurrency` clients
+    /// are always at work. With `None` those are as many as `[selection]` would choose for a round.
+    #[must_use]
+    pub fn asynchronous(mut self, concurrency: Option<usize>) -> Self {
+        (self.asynchronous, self.concurrency) = (true, concurrency);
+        self
+    }
+
+    /// It has no meaning for a cohort of fewer than `clients`, so a run that never has so many is refused.
+    #[must_use]
+    pub fn needing_cohort_of(mut self, clients: usize) -> Self {
+        self.least_cohort = clients;
         self
     }
 

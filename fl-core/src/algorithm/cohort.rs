@@ -41,6 +41,19 @@ impl Member {
     }
 }
 
+/// A reply that an asynchronous server [has taken](Cohort::next_reply).
+#[non_exhaustive]
+pub struct Arrival<C: Client> {
+    /// Whose it is.
+    pub client: Member,
+    /// What that client was sent.
+    pub request: C::Request,
+    /// What it sent back.
+    pub reply: C::Reply,
+    /// τ, the rounds that have closed since it was sent the request.
+    pub staleness: usize,
+}
+
 /// A round's clients. Requests go out and replies are folded in one order, whatever the number of
 /// workers or the transport. A client whose reply is lost or rejected is never folded, and leaves
 /// the cohort.
@@ -77,6 +90,35 @@ impl<'a, C: Client> Cohort<'a, C> {
         C: Client<Reply = Update>,
     {
         (self.backend).mean_update(&mut |member| ErasedMessage::new(request(member)), &weight)
+    }
+
+    /// For an [asynchronous](super::Capabilities::asynchronous) server: gives each free seat to an idle
+    /// client, with a `request` for [`Client::train`], and waits for the next reply from anyone.
+    ///
+    /// The others stay at work, also when the round closes. So a round is one step of the server.
+    ///
+    /// ```
+    /// # use fl_core::prelude::*;
+    /// /// Asynchronous SGD, in which a stale update counts for less.
+    /// fn step<C: Client<Request = Params, Reply = Update>>(x: &mut Params, cohort: &mut Cohort<C>) -> Result<()> {
+    ///     let arrival = cohort.next_reply(|_| x.clone())?;
+    ///     x.add_scaled(1.0 / (1 + arrival.staleness) as f64, arrival.reply.delta());
+    ///     Ok(())
+    /// }
+    /// ```
+    pub fn next_reply(
+        &mut self,
+        mut request: impl FnMut(&Member) -> C::Request,
+    ) -> Result<Arrival<C>> {
+        let (client, [request, reply], staleness) = self
+            .backend
+            .next_reply(&mut |member| ErasedMessage::new(request(member)))?;
+        Ok(Arrival {
+            client,
+            request: request.open()?,
+            reply: reply.open()?,
+            staleness,
+        })
     }
 
     /// Like [`train`](Self::train), for any other request that the client [answers](Answer).
@@ -127,7 +169,8 @@ impl<'a, C: Client> Cohort<'a, C> {
         )
     }
 
-    /// The clients still in the round, in order. Each has at least one sample.
+    /// The clients still in the round, in order. Each has at least one sample. An asynchronous server has
+    /// all clients here, and its other exchanges reach those that are idle.
     pub fn members(&self) -> &[Member] {
         self.backend.members()
     }

@@ -56,6 +56,13 @@ pub trait Message: Clone + Send + Sync + Serialize + DeserializeOwned + 'static 
     /// Shows each [`Update`] to `visitor`, which may compress or expand it.
     fn updates(&mut self, _visitor: &mut dyn FnMut(&mut Update)) {}
 
+    /// Whether one of this type may hold an [`Update`] within `depth` fields of fields, which bounds the search
+    /// in a type that holds itself.
+    #[doc(hidden)]
+    fn may_hold_updates(_depth: usize) -> bool {
+        true
+    }
+
     /// Visits a list. Numbers override this, since a list of them is a buffer.
     #[doc(hidden)]
     fn visit_all(items: &[Self], kind: &'static str, visitor: &mut Visitor) {
@@ -85,29 +92,49 @@ macro_rules! message {
             fn updates(&mut self, visitor: &mut dyn FnMut(&mut $crate::Update)) {
                 $($crate::Message::updates(&mut self.$field, visitor);)*
             }
+
+            fn may_hold_updates(depth: usize) -> bool {
+                depth == 0 $(|| <$type as $crate::Message>::may_hold_updates(depth - 1))*
+            }
         }
     )+};
 }
 
+macro_rules! holds_no_updates {
+    () => {
+        fn may_hold_updates(_: usize) -> bool {
+            false
+        }
+    };
+}
+
 impl Message for Params {
+    holds_no_updates!();
+
     fn visit(&self, kind: &'static str, visitor: &mut Visitor) {
         visitor(kind, Payload::Params(self));
     }
 }
 
 impl Message for NormStatistics {
+    holds_no_updates!();
+
     fn visit(&self, kind: &'static str, visitor: &mut Visitor) {
         self.sums().visit(kind, visitor);
     }
 }
 
 impl Message for Score {
+    holds_no_updates!();
+
     fn visit(&self, kind: &'static str, visitor: &mut Visitor) {
         visitor(kind, Payload::Number(self.loss_sum));
     }
 }
 
 impl Message for () {
+    holds_no_updates!();
+
     fn visit(&self, _: &'static str, _: &mut Visitor) {}
 }
 
@@ -119,6 +146,10 @@ impl<M: Message> Message for Option<M> {
     fn updates(&mut self, visitor: &mut dyn FnMut(&mut Update)) {
         self.iter_mut().for_each(|item| item.updates(visitor));
     }
+
+    fn may_hold_updates(depth: usize) -> bool {
+        M::may_hold_updates(depth)
+    }
 }
 
 impl<M: Message> Message for Vec<M> {
@@ -129,9 +160,15 @@ impl<M: Message> Message for Vec<M> {
     fn updates(&mut self, visitor: &mut dyn FnMut(&mut Update)) {
         self.iter_mut().for_each(|item| item.updates(visitor));
     }
+
+    fn may_hold_updates(depth: usize) -> bool {
+        M::may_hold_updates(depth)
+    }
 }
 
 impl Message for f32 {
+    holds_no_updates!();
+
     fn visit(&self, kind: &'static str, visitor: &mut Visitor) {
         visitor(kind, Payload::Number(f64::from(*self)));
     }
@@ -143,6 +180,8 @@ impl Message for f32 {
 }
 
 impl Message for f64 {
+    holds_no_updates!();
+
     fn visit(&self, kind: &'static str, visitor: &mut Visitor) {
         visitor(kind, Payload::Number(*self));
     }
@@ -156,6 +195,8 @@ impl Message for f64 {
 macro_rules! integers {
     ($($type:ty),*) => {$(
         impl Message for $type {
+            holds_no_updates!();
+
             fn visit(&self, _: &'static str, _: &mut Visitor) {}
 
             fn visit_all(items: &[Self], kind: &'static str, visitor: &mut Visitor) {

@@ -13,7 +13,7 @@ mod update;
 pub use capabilities::Capabilities;
 pub(crate) use client::has_personal_models;
 pub use client::{Answer, Client, Context};
-pub use cohort::{Cohort, Member};
+pub use cohort::{Arrival, Cohort, Member};
 pub use exchanges::Exchanges;
 pub use message::{Message, Payload, Visitor};
 pub use server::{Evaluation, Scoring, Server};

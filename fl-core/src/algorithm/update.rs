@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Message, Payload, Visitor};
 use crate::{Layout, Params, Result, Stream};
 
-/// y − x: what a client changed. Send it as this type, and `[compression]` can wrap it.
+/// y − x: what a client changed. Send it as this type, and `[compression]` and `[attack]` can act on it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Update {
     /// All of it; or, while it is packed, the statistics alone.

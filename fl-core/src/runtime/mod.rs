@@ -9,5 +9,5 @@ mod selector;
 pub use clients::{AnyClient, ClientEnv, EVALUATE, Scratch, TRAIN};
 pub use fl_nn::{Budget, lockstep};
 pub use message::{ErasedMessage, decode, encode};
-pub use program::{AnyAlgorithm, AnyServer, CohortBackend};
+pub use program::{AnyAlgorithm, AnyServer, CohortBackend, NOT_ASYNCHRONOUS, Taken};
 pub use selector::AnySelector;

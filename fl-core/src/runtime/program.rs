@@ -5,7 +5,13 @@ use super::{AnyClient, ErasedMessage};
 use crate::algorithm::has_personal_models;
 use crate::state::{decode, encode};
 use crate::{Algorithm, Capabilities, Cohort, Evaluation, Local, Member, Model, Params};
-use crate::{Result, Round, Server, Setup, Stream, Trains};
+use crate::{Message, Result, Round, Server, Setup, Stream, Trains};
+
+/// An [`Arrival`](crate::Arrival): the client, its request and its reply, and the staleness.
+pub type Taken = (Member, [ErasedMessage; 2], usize);
+
+/// Why a server cannot have the next reply.
+pub const NOT_ASYNCHRONOUS: &str = "`Cohort::next_reply` is for the `round` of an algorithm that declares `Capabilities::asynchronous`";
 
 /// The engine's side of a [`Cohort`], which documents these methods.
 #[allow(missing_docs)]
@@ -21,6 +27,9 @@ pub trait CohortBackend {
         request: &mut dyn FnMut(&Member) -> ErasedMessage,
         weight: &dyn Fn(&Member) -> f64,
     ) -> Result<Option<Params>>;
+    fn next_reply(&mut self, _request: &mut dyn FnMut(&Member) -> ErasedMessage) -> Result<Taken> {
+        Err(crate::Error::failed(NOT_ASYNCHRONOUS))
+    }
     fn local(&self) -> Result<Local>;
     fn members(&self) -> &[Member];
     fn retain(&mut self, keep: &mut dyn FnMut(&Member) -> bool);
@@ -100,6 +109,8 @@ pub trait AnyAlgorithm: Send + Sync {
     fn declared_models(&self, setup: &Setup) -> Option<Trains>;
     /// Whether its client overrides [`Client::personal_model`](crate::Client::personal_model).
     fn has_personal_models(&self, setup: &Setup) -> bool;
+    /// Whether its client's replies to [`Client::train`](crate::Client::train) may hold an [`Update`](crate::Update).
+    fn sends_updates(&self) -> bool;
     /// See [`Algorithm::narrow_in`].
     fn narrowed(&self, model: &Model, global: &Params, width: f64) -> Result<Params>;
     /// See [`Algorithm::corrected_since`].
@@ -133,6 +144,10 @@ impl<A: Algorithm> AnyAlgorithm for A {
 
     fn has_personal_models(&self, setup: &Setup) -> bool {
         (self.client(setup)).is_ok_and(|client| has_personal_models(&client, setup.initial()))
+    }
+
+    fn sends_updates(&self) -> bool {
+        <<A::Server as Server>::Client as crate::Client>::Reply::may_hold_updates(8)
     }
 
     fn narrowed(&self, model: &Model, global: &Params, width: f64) -> Result<Params> {

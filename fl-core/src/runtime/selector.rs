@@ -11,6 +11,8 @@ pub trait AnySelector: Send + Sync {
     fn largest_cohort(&self, clients: usize) -> Result<usize>;
     /// See [`Selector::rate`].
     fn poisson_rate(&self) -> Option<f64>;
+    /// See [`Selector::is_uniform`].
+    fn draws_uniformly(&self) -> bool;
     /// See [`Selector::select`].
     fn choose(&self, state: &mut Vec<u8>, draw: &mut Draw) -> Result<Vec<ClientId>>;
     /// See [`Selector::learn`].
@@ -41,6 +43,10 @@ impl<S: Selector> AnySelector for S {
 
     fn poisson_rate(&self) -> Option<f64> {
         self.rate()
+    }
+
+    fn draws_uniformly(&self) -> bool {
+        self.is_uniform()
     }
 
     fn choose(&self, state: &mut Vec<u8>, draw: &mut Draw) -> Result<Vec<ClientId>> {

@@ -97,9 +97,17 @@ impl Summary {
                 true => ", and the least and greatest value,",
                 false => "",
             };
-            let count = numeric().count();
+            let (count, has_moments) = (
+                numeric().count(),
+                numeric().any(|it| it.mean != 0.0 || it.squares != 0.0),
+            );
+            let moments = if has_moments {
+                ", mean and variance"
+            } else {
+                ""
+            };
             lines.push(format!(
-                "The count, mean and variance{range} of each of {count} numeric inputs, the \
+                "The count{moments}{range} of each of {count} numeric inputs, the \
                  emptiest of which has {fewest} value(s)."
             ));
         }

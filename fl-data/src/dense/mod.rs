@@ -348,17 +348,28 @@ impl Dense {
         Ok((rows, !plan.files.test.is_empty()))
     }
 
-    /// See [`Sites::summarise`](fl_core::data::Sites::summarise).
+    /// See [`Sites::summarise`](fl_core::data::Sites::summarise). A run that the first release began knows its
+    /// clients by the bytes of their summaries, so there nothing can be left out.
     pub fn summarise(
         &self,
         reader: &mut impl Reader,
         site: (&Path, ClientId),
         stream: &Stream,
+        revision: &crate::revision::Revision,
     ) -> Result<Summary> {
         let mut samples = self.no_samples();
         let (rows, _) = self.read_site(reader, site, &mut samples, stream)?;
         let mut summary = Summary::new(&samples, &rows.train, self.scale(&samples));
         summary.add_labels(&samples);
+        if self.scale == Some(Scale::None)
+            && reader.missing() != Missing::Mean
+            && !revision.is_first()
+        {
+            summary
+                .features
+                .iter_mut()
+                .for_each(|it| (it.mean, it.squares) = (0.0, 0.0));
+        }
         summary.doubts.features = disclosure::identifying_features(&samples);
         Ok(summary)
     }

@@ -104,7 +104,11 @@ impl Source for Npz {
 
 impl Sites for Npz {
     fn summarise(&self, path: &Path, client: ClientId, stream: &Stream) -> Result<Vec<u8>> {
-        json::encode(&self.dense.summarise(&mut &*self, (path, client), stream)?)
+        json::encode(
+            &self
+                .dense
+                .summarise(&mut &*self, (path, client), stream, &self.revision)?,
+        )
     }
 
     fn disclosure(&self, summary: &[u8]) -> Result<Disclosure> {

@@ -44,7 +44,9 @@ impl Csv {
 impl Sites for Csv {
     fn summarise(&self, path: &Path, client: ClientId, stream: &Stream) -> Result<Vec<u8>> {
         let mut tables = self.reader(None);
-        let mut summary = self.dense.summarise(&mut tables, (path, client), stream)?;
+        let mut summary =
+            self.dense
+                .summarise(&mut tables, (path, client), stream, &self.table.revision)?;
         // A run that the first release began knows its clients by the bytes of their summaries.
         if self.table.revision.is_first() {
             summary.doubts = Doubts::default();

@@ -24,7 +24,7 @@ const GRAPH: &str = "algorithm.name=fed-gnn data.name=graph data.path=nodes.csv 
 const CONVNET: &str = "model.name=convnet model.channels=[2,2]";
 const SCORED: &str = "contribution.metric=loss data.validation=0.1";
 
-/// A run for each kind of state: every algorithm's, each learning selector's, and residuals.
+/// A run for each kind of state: every algorithm's, each learning selector's, residuals, the privacy spent and the best model.
 fn runs() -> Vec<(String, String)> {
     let of_algorithm = |name: &String| {
         let more = match &**name {
@@ -33,6 +33,8 @@ fn runs() -> Vec<(String, String)> {
             "fedbn" => CONVNET.into(),
             "heterofl" => format!("{CONVNET} model.norm=static"),
             "feddf" => "data.server=0.1".into(),
+            "krum" => "algorithm.attackers=0 selection.per_round=3".into(),
+            "fedbuff" => "algorithm.buffer=2 compression.name=top-k".into(),
             "fed-gnn" => GRAPH.into(),
             _ => String::new(),
         };
@@ -42,6 +44,11 @@ fn runs() -> Vec<(String, String)> {
         ("lazy", format!("{GRAPH} algorithm.exchange=lazy rounds=2")),
         ("bandit", format!("{SCORED} selection.name=bandit")),
         ("ucb", format!("{SCORED} selection.name=ucb")),
+        (
+            "dp-sgd",
+            "privacy.name=dp-sgd privacy.noise_multiplier=1".into(),
+        ),
+        ("best", "data.validation=0.1 eval.patience=5".into()),
     ];
     let registry = fl_cli::registry();
     let names = registry.algorithms.listings().map(|it| &it.name);

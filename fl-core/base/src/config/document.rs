@@ -49,7 +49,7 @@ impl Config {
             .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
             .map_err(|cause| Error::reading(path, cause))?;
         if bytes.len() as u64 > MAX_BYTES {
-            return Err(Error::reading(path, "a config is at most 16 MiB"));
+            return Err(Error::reading(path, "a file of settings is at most 16 MiB"));
         }
         let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
             let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();

@@ -68,9 +68,9 @@ pub struct Federation {
     /// The split of all the rows, or else that of the first task.
     shares: Arc<Vec<Share>>,
     corrupted: Vec<ClientId>,
-    /// Of all but `server_file`, which nodes lack.
+    /// Of all but `server_files`, which nodes lack.
     fingerprint: String,
-    server_file: Option<[u8; 32]>,
+    server_files: Vec<[u8; 32]>,
     /// See [`Experiment::weights_fingerprint`].
     pub(crate) weights: Option<String>,
     /// Who holds what, where `data` is not the whole.
@@ -115,7 +115,7 @@ impl Federation {
         }
         let mut all = Self {
             fingerprint: fingerprint(experiment, &data, &tasks)?,
-            server_file: None,
+            server_files: Vec::new(),
             weights: experiment.weights_fingerprint()?,
             corrupted: corrupter.clients(),
             counted: None,
@@ -209,12 +209,12 @@ impl Federation {
 
     /// A hash of the rows, their split and any file of starting weights.
     pub fn fingerprint(&self) -> String {
-        match &self.server_file {
-            Some(file) => {
-                blake3::keyed_hash(file, self.fingerprint.as_bytes()).to_hex()[..32].into()
-            }
-            None => self.fingerprint.clone(),
-        }
+        let with = |others: String, file| {
+            blake3::keyed_hash(file, others.as_bytes()).to_hex()[..32].into()
+        };
+        self.server_files
+            .iter()
+            .fold(self.fingerprint.clone(), with)
     }
 
     /// Who holds how much of each class in [`split`](Self::split).

@@ -91,7 +91,7 @@ impl Federation {
         let tasks: Vec<_> = rows.collect();
         Ok(Self {
             fingerprint: fingerprint(experiment, &data, &tasks)?,
-            server_file: None,
+            server_files: Vec::new(),
             weights: experiment.weights_fingerprint()?,
             corrupted: corrupter.clients(),
             shares: shares.into(),
@@ -152,7 +152,7 @@ impl Federation {
             false => common.fingerprint.clone(),
         };
         (all.counted, all.has_sites) = (Some(holdings), has_sites);
-        all.with_server_file(experiment)
+        all.with_server_files(experiment)
     }
 
     /// The federation of a node whose clients, of `population` in all, read `files` of their own

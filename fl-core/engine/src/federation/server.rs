@@ -45,8 +45,11 @@ impl Federation {
         }
     }
 
-    /// Reads the server's file, if it has one.
-    pub(crate) fn with_server_file(mut self, experiment: &Experiment) -> Result<Self> {
+    /// Reads the files that no node has: the server's rows, and the network's trace.
+    pub(crate) fn with_server_files(mut self, experiment: &Experiment) -> Result<Self> {
+        let trace = crate::clock::trace_text(experiment)?;
+        self.server_files
+            .extend(trace.map(|text| *blake3::hash(text.as_bytes()).as_bytes()));
         let Some(FileOrShare::File(path)) = &experiment.server_data else {
             return Ok(self);
         };
@@ -58,8 +61,12 @@ impl Federation {
         let data = data.map_err(|cause| cause.at(experiment.place("data.server")))?;
         let rows: Vec<u32> = (0..data.len() as u32).collect();
         self.give_server(&tasks(experiment, schema)?, &data, &rows);
-        self.server_file = Some(data.fingerprint());
+        self.server_files.push(data.fingerprint());
         Ok(self)
+    }
+
+    pub(crate) fn has_server_files(&self) -> bool {
+        !self.server_files.is_empty() || self.server_rows(0).is_some()
     }
 
     /// The server's own rows in a task, if `data.server` is given.

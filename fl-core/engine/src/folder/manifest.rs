@@ -132,8 +132,8 @@ impl Manifest {
                 "its data, split or starting weights have changed since the run began, or \
                      its clients brought files of their own"
             }
-            false if federation.server_rows(0).is_some() => {
-                "its data, split, starting weights or data.server have changed since the run began"
+            false if federation.has_server_files() => {
+                "its data, split, starting weights, network.trace or data.server have changed since the run began"
             }
             false => "its data, split or starting weights have changed since the run began",
         };

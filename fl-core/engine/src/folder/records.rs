@@ -99,6 +99,46 @@ impl Personal {
     }
 }
 
+/// What an [`Event`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// A client was given a seat, and its request.
+    Start,
+    /// The server took its reply.
+    Reply,
+    /// It lost its seat with no reply.
+    Drop,
+}
+
+/// What became of one of an asynchronous server's seats.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// What it was.
+    pub event: EventKind,
+    /// The client's number.
+    pub client: usize,
+    /// For a reply, the rounds that closed since its start.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub staleness: Option<usize>,
+    /// For a drop, why.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: Option<String>,
+}
+
+impl Event {
+    pub(crate) fn new(event: EventKind, client: fl_core::ClientId) -> Self {
+        Self {
+            event,
+            client: client.index(),
+            staleness: None,
+            reason: None,
+        }
+    }
+}
+
 /// One line of `rounds.jsonl`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -109,7 +149,7 @@ pub struct RoundRecord {
     /// From 0, when there are tasks.
     #[serde(skip_serializing_if = "is_default")]
     pub task: Option<usize>,
-    /// The number of clients whose replies were used.
+    /// The number of clients whose replies were used; in an asynchronous round, of the replies.
     pub clients: usize,
     /// The number of clients that were dropped.
     #[serde(skip_serializing_if = "is_default")]
@@ -117,6 +157,12 @@ pub struct RoundRecord {
     /// Why none of the replies was used, if a secure or private sum could not be opened.
     #[serde(skip_serializing_if = "is_default")]
     pub abandoned: Option<String>,
+    /// In an asynchronous round, all that happened, in order.
+    #[serde(skip_serializing_if = "is_default")]
+    pub events: Vec<Event>,
+    /// The mean staleness of its replies.
+    #[serde(skip_serializing_if = "is_default")]
+    pub staleness: Option<f64>,
     /// Under `[privacy]` with noise, the ε of all the rounds so far; of the clients', the largest.
     #[serde(skip_serializing_if = "is_default")]
     pub epsilon: Option<f64>,
@@ -131,6 +177,9 @@ pub struct RoundRecord {
     /// For text, e to the power of `test_loss`.
     #[serde(skip_serializing_if = "is_default")]
     pub test_perplexity: Option<f64>,
+    /// Under an `[attack]` with an aim, the share of its triggered test rows on which the global model does its bidding.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attack_success_rate: Option<f64>,
     /// The mean loss on the validation data.
     #[serde(skip_serializing_if = "is_default")]
     pub validation_loss: Option<f64>,

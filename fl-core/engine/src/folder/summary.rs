@@ -101,6 +101,15 @@ pub struct Summary {
     /// See [`RoundRecord::test_perplexity`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub test_perplexity: Option<f64>,
+    /// The clients that `[attack]` chose.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attackers: Vec<usize>,
+    /// See [`RoundRecord::attack_success_rate`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attack_success_rate: Option<f64>,
+    /// In an asynchronous run, the mean staleness of all replies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub staleness: Option<f64>,
     /// See [`RoundRecord::validation_loss`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub validation_loss: Option<f64>,
@@ -163,6 +172,9 @@ pub struct Summary {
     pub contributions: BTreeMap<usize, f64>,
     /// Replies that were dropped.
     pub dropped: usize,
+    /// Rounds that were [abandoned](RoundRecord::abandoned).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub abandoned_rounds: Option<usize>,
     /// Payload sent to clients.
     pub bytes_down: u64,
     /// Payload sent by clients.
@@ -223,7 +235,7 @@ impl Summary {
     /// Fills in all that the logs in `folder` say.
     pub(crate) fn with_logs(mut self, folder: &RunFolder, is_personal: bool) -> Result<Self> {
         let (mut rounds, mut clients) = (Samples::default(), Samples::default());
-        let (mut matrix, mut tasks) = (Vec::new(), 0);
+        let (mut matrix, mut tasks, mut stale) = (Vec::new(), 0, (0, 0));
         folder.each_line(ROUNDS, |round: RoundRecord| {
             rounds.note("seconds", round.seconds);
             rounds.line(round.bytes_down, round.bytes_up, &round.server_seconds);
@@ -234,8 +246,12 @@ impl Summary {
             if let Some(best) = self.best.as_mut().filter(|it| it.round == round.round) {
                 best.measures = round.measures();
             }
+            for staleness in round.events.iter().filter_map(|it| it.staleness) {
+                stale = (stale.0 + staleness, stale.1 + 1);
+            }
             self.add(round);
         })?;
+        self.staleness = (stale.1 > 0).then(|| stale.0 as f64 / stale.1 as f64);
         let mut trained = HashSet::new();
         folder.each_line(CLIENTS, |client: ClientRecord| {
             if is_personal && !client.evaluation_only && client.dropped.is_none() {
@@ -268,6 +284,7 @@ impl Summary {
         self.test_loss = round.test_loss;
         self.test_accuracy = round.test_accuracy;
         self.test_perplexity = round.test_perplexity;
+        self.attack_success_rate = round.attack_success_rate;
         self.validation_loss = round.validation_loss;
         self.validation_accuracy = round.validation_accuracy;
         (self.metrics, self.notes) = (round.metrics, round.notes);
@@ -280,6 +297,7 @@ impl Summary {
         self.global_untrained = Some(round.global_untrained);
         self.figures.extend(round.figures);
         self.dropped += round.dropped;
+        add_some(&mut self.abandoned_rounds, round.abandoned.map(|_| 1));
         self.bytes_down += round.bytes_down;
         self.bytes_up += round.bytes_up;
         self.seconds += round.seconds;

@@ -180,26 +180,38 @@ impl Host {
         request: ErasedMessage,
     ) -> Result<Releases> {
         let (call, stream) = (Call::new(round, name, 0), Stream::new(0));
-        let counting = Some(RowPrivacy {
-            clip: 1.0,
-            noise: None,
-            most: (name != TRAIN).then(Releases::default),
-        });
-        let mut env = self.env(
-            &call,
-            (member.id(), &self.model),
-            (None, counting),
-            &stream,
-            &Arc::default(),
-        )?;
-        // Any other failure may be for want of rows, so it is left to the real round.
-        let _ = guarded(|| self.clients.answer(name, None, request, &mut env));
-        let spent = env
-            .local
-            .spent()
-            .transpose()
-            .map_err(|cause| self.experiment.refusal(cause))?;
-        Ok(spent.unwrap_or_default().0)
+        let (mut state, mut most) = (None, Releases::default());
+        // A client may act otherwise once it has a state.
+        for _ in 0..2 {
+            let counting = Some(RowPrivacy {
+                clip: 1.0,
+                noise: None,
+                most: (name != TRAIN).then(Releases::default),
+            });
+            let mut env = self.env(
+                &call,
+                (member.id(), &self.model),
+                (None, counting),
+                &stream,
+                &Arc::default(),
+            )?;
+            // Any other failure may be for want of rows, so it is left to the real round.
+            let answered = guarded(|| {
+                self.clients
+                    .answer(name, state.as_deref(), request.clone(), &mut env)
+            });
+            let spent = env
+                .local
+                .spent()
+                .transpose()
+                .map_err(|cause| self.experiment.refusal(cause))?;
+            most = most.or(spent.unwrap_or_default().0);
+            state = answered.ok().and_then(|it| it.1);
+            if state.is_none() {
+                break;
+            }
+        }
+        Ok(most)
     }
 
     /// Leaves of a client's `answer` to `call` only what may go. `layout` is what an update must have.
@@ -236,10 +248,8 @@ impl Host {
             .privacy_of(Unit::Client)
             .map(|it| clipping(&**it, update.delta()));
         let loss = loss.map(|(sum, count)| sum / count as f64);
-        let vector = FixedPoint {
-            range: secure.range(),
-        }
-        .encode((update.delta(), loss), *share, factor);
+        let vector =
+            FixedPoint::of(experiment, &**secure).encode((update.delta(), loss), *share, factor);
         let bytes = self.with_party((call.round, client), None, stop, |it| {
             it.hide(request, vector)
         })?;

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use fl_core::{Layout, Params};
+use fl_core::privacy::{SecureAggregation, Unit};
+use fl_core::{Layout, Params, Round};
+
+use crate::{Experiment, Host};
 
 /// What the ends of a range are. The clients' shares sum to 1, so this leaves a bit for their rounding.
 const FULL: f64 = (1 << 30) as f64;
@@ -11,7 +14,7 @@ const LOSS: f64 = 1024.0;
 
 /// After the values come three numbers: the loss, 1 if there is none, and 1 if any value was clamped.
 pub(crate) struct FixedPoint {
-    pub range: f64,
+    range: f64,
 }
 
 /// Sums over some clients, each with its share.
@@ -22,7 +25,27 @@ pub(crate) struct Sums {
     pub clamped: u32,
 }
 
+impl Host {
+    /// Under central privacy, what each client's share is one over. With the size of the cohort there, one more
+    /// client would change how all the others' updates are rounded, and so move the sum by more than the clip.
+    /// A sum wraps only with twice as many clients, which has a chance below e⁻¹⁰⁰.
+    pub(crate) fn cohort_bound(&self, round: Round) -> Option<f64> {
+        let clients = self.federation.tasks[round.task()].clients.len() as f64;
+        Some(clients.min((2.0 * self.experiment.client_rate()? * clients).ceil() + 100.0))
+    }
+}
+
 impl FixedPoint {
+    /// No value of a clipped update is beyond the clip, so the steps can be finer.
+    pub fn of(experiment: &Experiment, protocol: &dyn SecureAggregation) -> Self {
+        let clip = experiment
+            .privacy_of(Unit::Client)
+            .map_or(f64::INFINITY, |it| it.clip());
+        Self {
+            range: protocol.range().min(clip),
+        }
+    }
+
     pub fn len(layout: &Layout) -> usize {
         layout.len() + 3
     }

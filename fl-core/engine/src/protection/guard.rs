@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use fl_core::runtime::{CohortBackend, ErasedMessage, TRAIN};
+use fl_core::runtime::{CohortBackend, ErasedMessage, TRAIN, Taken};
 use fl_core::{Error, Layout, Local, Member, Model, Params, Result, Round, Stream};
 
 use super::update_layout;
@@ -43,7 +43,7 @@ impl<'a> Guard<'a> {
         let mut guard = Self {
             cohort,
             host,
-            is_open: is_training,
+            is_open: is_training && !host.experiment.is_asynchronous(),
             refusal: None,
         };
         let result = work(&mut guard);
@@ -124,6 +124,11 @@ impl CohortBackend for Guard<'_> {
                 .clone());
         }
         self.cohort.protected_mean(&layout, request, weight)
+    }
+
+    /// Only DP-SGD gets this far, and each turn is charged.
+    fn next_reply(&mut self, request: &mut dyn FnMut(&Member) -> ErasedMessage) -> Result<Taken> {
+        self.cohort.next_reply(request)
     }
 
     /// Under central privacy, who was drawn and who replied is part of what the noise hides. So the

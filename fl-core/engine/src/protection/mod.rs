@@ -72,6 +72,26 @@ impl Experiment {
         self.secure.is_some() || self.privacy_of(Unit::Client).is_some()
     }
 
+    /// How many of all `clients` must be connected for a round to start.
+    #[doc(hidden)]
+    pub fn quorum_of(&self, clients: usize) -> usize {
+        let for_a_sum = self.secure.as_ref().and_then(|it| it.least_cohort().ok());
+        self.network
+            .quorum_of(clients)
+            .max(for_a_sum.unwrap_or(0).min(clients))
+    }
+
+    /// For a site's operator: how its updates will be protected.
+    #[doc(hidden)]
+    pub fn protection_terms(&self) -> Vec<String> {
+        let table = self.to_table();
+        let terms = |section: &str| Some(format!("[{section}] is {}", table.get(section)?));
+        ["privacy", "secure_aggregation"]
+            .into_iter()
+            .filter_map(terms)
+            .collect()
+    }
+
     /// Under central privacy, q.
     pub(crate) fn client_rate(&self) -> Option<f64> {
         self.privacy_of(Unit::Client)
@@ -182,7 +202,7 @@ impl Protection {
         Ok(protection)
     }
 
-    fn planned(&self, round: Round, member: &Member) -> Releases {
+    pub fn planned(&self, round: Round, member: &Member) -> Releases {
         let own = self
             .planned
             .get(round.task())
@@ -208,6 +228,15 @@ impl Protection {
 fn check_set_up(host: &Host) -> Result<()> {
     let (experiment, model) = (&host.experiment, &host.model);
     if let Some(secure) = &experiment.secure {
+        if experiment
+            .privacy_of(Unit::Client)
+            .is_some_and(|it| it.clip() > secure.range())
+        {
+            let place = experiment.place("secure_aggregation.range");
+            tracing::warn!(
+                "{place}: it is below privacy.clip, so values may be clamped, and under central privacy nothing tells of that"
+            );
+        }
         let least = secure.least_cohort()?;
         for task in &host.federation.tasks {
             let most = experiment

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fl_core::local::Releases;
 use fl_core::privacy::Unit;
-use fl_core::runtime::{AnyServer, CohortBackend, ErasedMessage, TRAIN};
+use fl_core::runtime::{AnyServer, CohortBackend, ErasedMessage, TRAIN, Taken};
 use fl_core::{ClientId, Error, Layout, Local, Member, Model, Params, Result, Round, Stream};
 
 use super::{Guard, ProtectedMean};
@@ -81,7 +81,7 @@ impl Stage<'_> {
                 .clone()
                 .inspect_err(|cause| self.refusal = Some(cause.clone()))?;
             let most = self.planned.entry(member.id()).or_default();
-            *most = Releases::new(most.rate.max(own.rate), most.steps.max(own.steps));
+            *most = most.or(own);
         }
         Ok(())
     }
@@ -115,6 +115,11 @@ impl CohortBackend for Stage<'_> {
         weight: &dyn Fn(&Member) -> f64,
     ) -> Result<Option<Params>> {
         crate::round::mean_update(self, request, weight)
+    }
+
+    fn next_reply(&mut self, request: &mut dyn FnMut(&Member) -> ErasedMessage) -> Result<Taken> {
+        self.count_steps(request)
+            .and(Err(Error::failed("a rehearsal has no replies")))
     }
 
     fn local(&self) -> Result<Local> {

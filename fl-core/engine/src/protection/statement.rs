@@ -75,6 +75,11 @@ impl Statement {
                     no.push(format!(
                         "Anything from the server, which sees {seen} before it adds the noise."
                     ));
+                    no.extend(is_masked.then(|| {
+                        "A round in which dropouts leave so few clients that one of them decides whether the sum is opened. δ does not \
+                         cover that, so with dropouts ε and δ may not hold."
+                            .into()
+                    }));
                     no.extend(
                         host.has_personal_models()
                             .then(|| "The clients' personal models, which get no noise.".into()),
@@ -99,6 +104,9 @@ impl Statement {
                 fitted.join(", ")
             ));
         }
+        no.extend(host.federation.has_sites.then(|| {
+            "Each site's summary of its rows, which the coordinator has in census.bin. `fl join --dry-run` lists what that holds.".into()
+        }));
         no.extend(
             experiment
                 .server_data

@@ -54,6 +54,8 @@ pub(super) struct ClientEntry {
     pub dropped: Option<Box<str>>,
     /// It was dropped from training for a loss or a reply that is not finite.
     pub diverged: bool,
+    /// In an asynchronous round, one of its replies was taken.
+    pub has_replied: bool,
     /// It was dropped from the evaluation.
     pub unscored: bool,
     /// The place of the last of its numbers.

@@ -3,15 +3,16 @@
 use std::borrow::Cow;
 use std::time::Instant;
 
-use fl_core::runtime::{AnyServer, CohortBackend, ErasedMessage, TRAIN};
+use fl_core::runtime::{AnyServer, CohortBackend, ErasedMessage, TRAIN, Taken};
 use fl_core::{Local, Member, Model, Params, Result, Round, Stream};
 
 use super::RoundRunner;
 use super::contribution::Game;
 use super::driver::{Exchange, Purpose};
 use super::recorder::Recorder;
+use crate::attack::Collusion;
 use crate::protection::Guard;
-use crate::transport::{Call, Terms};
+use crate::transport::{Call, Masking, Terms};
 
 /// The number of the first exchange of an evaluation, so that its streams are apart from
 /// training's.
@@ -23,7 +24,7 @@ pub(super) struct EngineCohort<'a> {
     pub recorder: &'a mut Recorder,
     members: Cow<'a, [Member]>,
     /// The number of the next exchange.
-    number: usize,
+    pub number: usize,
     stream: Stream,
     /// The replies so far, when they are to be scored.
     kept: Option<Vec<(Member, ErasedMessage)>>,
@@ -41,7 +42,7 @@ impl<'a> EngineCohort<'a> {
     pub fn training(
         runner: &'a mut RoundRunner,
         recorder: &'a mut Recorder,
-        cohort: Vec<Member>,
+        cohort: impl Into<Cow<'a, [Member]>>,
     ) -> Self {
         Self::new(runner, recorder, cohort.into(), 0)
     }
@@ -98,6 +99,7 @@ impl<'a> EngineCohort<'a> {
         let started = Instant::now();
         self.exchanging = 0.0;
         Guard::over(self, &host, true, |cohort| server.play(cohort))??;
+        self.runner.participation.blame(None);
         let own = started.elapsed().as_secs_f64() - self.exchanging;
         self.recorder.server_time("aggregate", own);
 
@@ -130,17 +132,33 @@ impl EngineCohort<'_> {
         self.members = members.into();
     }
 
+    /// If this is the training of an asynchronous run, how many clients are at work at once.
+    pub fn concurrency(&self) -> Option<usize> {
+        self.runner
+            .plan
+            .concurrency
+            .filter(|_| self.number < EVALUATION)
+    }
+
     /// An exchange in which clients may be told how to mask their updates.
     pub fn exchange_for(
         &mut self,
         (name, purpose): (&str, Purpose),
-        masking: &mut dyn FnMut(&Member) -> Option<(f64, Vec<u8>)>,
+        masking: &mut dyn FnMut(&Member) -> Option<Masking>,
         request: &mut dyn FnMut(&Member) -> ErasedMessage,
         fold: &mut dyn FnMut(&Member, ErasedMessage) -> Result<()>,
     ) -> Result<()> {
-        let started = Instant::now();
+        let (started, is_asynchronous) = (Instant::now(), self.concurrency().is_some());
         let runner = &mut *self.runner;
-        let (round, is_train) = (self.recorder.round, name == TRAIN);
+        let (round, is_train, training) =
+            (self.recorder.round, name == TRAIN, self.number < EVALUATION);
+        let collusion = Collusion::of(&runner.host).filter(|_| is_train && training);
+        let mut members = Cow::Borrowed(&*self.members);
+        if let Some(collusion) = &collusion {
+            members.to_mut().sort_by_key(|it| collusion.has(it.id()));
+        } else if is_asynchronous {
+            members.to_mut().retain(|it| !runner.timeline.has(it.id()));
+        }
         let mut terms = |member: &Member| Terms {
             noise: runner
                 .protection
@@ -152,7 +170,9 @@ impl EngineCohort<'_> {
             call: Call::new(round, name, self.number),
             purpose,
             terms: &mut terms,
-            training: self.number < EVALUATION,
+            training,
+            collusion,
+            now: runner.timeline.now,
             measuring: self.measuring,
             on_non_finite: runner.host.experiment.training.on_non_finite,
             clock: &runner.plan.clock,
@@ -169,7 +189,7 @@ impl EngineCohort<'_> {
             thinnest: None,
             longest: 0.0,
         };
-        runner.transport.exchange(&self.members, &mut driver)?;
+        runner.transport.exchange(&members, &mut driver)?;
         let Exchange {
             accepted, longest, ..
         } = driver;
@@ -179,7 +199,13 @@ impl EngineCohort<'_> {
             self.recorder
                 .wait(member, self.waiting, (seconds - busy).max(0.0));
         }
-        self.members = accepted.into_iter().map(|(member, _)| member).collect();
+        if !is_asynchronous {
+            self.members = accepted.into_iter().map(|(member, _)| member).collect();
+            Member::sort(self.members.to_mut());
+        }
+        if training {
+            self.runner.timeline.now += longest;
+        }
         // So that clients draw what they would with no masking.
         self.number += usize::from(purpose == Purpose::Work);
         self.exchanging += seconds;
@@ -204,6 +230,10 @@ impl CohortBackend for EngineCohort<'_> {
         weight: &dyn Fn(&Member) -> f64,
     ) -> Result<Option<Params>> {
         super::mean::mean_update(self, request, weight)
+    }
+
+    fn next_reply(&mut self, request: &mut dyn FnMut(&Member) -> ErasedMessage) -> Result<Taken> {
+        self.take_reply(request)
     }
 
     fn local(&self) -> Result<Local> {

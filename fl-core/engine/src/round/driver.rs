@@ -8,7 +8,9 @@ use fl_core::runtime::ErasedMessage;
 use fl_core::{ClientId, ErrorKind, Member, Result};
 
 use super::recorder::Recorder;
-use super::{Clock, Participation, check_stop};
+use super::{Participation, check_stop};
+use crate::attack::Collusion;
+use crate::clock::{Clock, DROPPED_OUT};
 use crate::pool::guarded;
 use crate::protection::MASKED;
 use crate::settings::OnNonFinite;
@@ -35,6 +37,9 @@ pub(super) struct Exchange<'a> {
     pub measuring: bool,
     pub on_non_finite: OnNonFinite,
     pub clock: &'a Clock,
+    /// When it begins on that clock.
+    pub now: f64,
+    pub collusion: Option<Collusion<'a>>,
     pub federation: &'a crate::Federation,
     pub stop: &'a AtomicBool,
     pub states: &'a mut States,
@@ -58,10 +63,13 @@ impl Exchange<'_> {
     fn cut_off(&mut self, member: &Member, down: u64, reply: &Received) -> Option<&'static str> {
         let up: u64 = reply.sizes.iter().map(|(_, bytes)| bytes).sum();
         let seconds = (self.clock).seconds(member.id(), down + up, reply.answer.report.work);
-        let cut = (self.training && self.purpose == Purpose::Work)
-            .then(|| self.clock.cut(&self.call, member.id(), seconds));
-        let (reason, waited) = match cut.flatten() {
-            Some((reason, waited)) => (Some(reason), waited),
+        let cut = seconds.and_then(|it| self.clock.cut(member.id(), self.now, it));
+        let (reason, waited) = match cut {
+            _ if !self.training || self.purpose != Purpose::Work => (None, seconds),
+            _ if self.clock.drops_out(&self.call, member.id()) => {
+                (Some(DROPPED_OUT), self.clock.deadline())
+            }
+            Some((reason, waited)) => (Some(reason), Some(waited)),
             None => (None, seconds),
         };
         if let Some(waited) = waited {
@@ -88,6 +96,9 @@ impl Exchange<'_> {
         if let Some(state) = state {
             self.states.stage(member.id(), state)?;
         }
+        if let Some(collusion) = &mut self.collusion {
+            collusion.meet(&self.call, member.id(), &mut answer.reply)?;
+        }
         if let Some(kept) = &mut self.kept {
             kept.push((*member, answer.reply.clone()));
         }
@@ -108,7 +119,8 @@ impl Exchange<'_> {
         let own = (crate::admission::tensors(&reply), member.id());
         let thinnest = self.thinnest.filter(|it| it.0 < own.0).unwrap_or(own);
         self.thinnest = Some(thinnest);
-        guarded(|| (self.fold)(member, reply)).inspect_err(|_| self.participation.blame(thinnest.1))
+        guarded(|| (self.fold)(member, reply))
+            .inspect_err(|_| self.participation.blame(Some(thinnest.1)))
     }
 
     fn drop_out(&mut self, member: &Member, reason: String) {

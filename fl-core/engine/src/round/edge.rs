@@ -170,7 +170,7 @@ impl Edge {
     ) -> Result<Self> {
         // What stands for the clients' states is small, so none of it is ever written.
         let states = States::open(StateFiles::new(Path::new("")), &[]);
-        let mut runner = RoundRunner::new(experiment, federation, states, None, options)?;
+        let mut runner = RoundRunner::new(experiment, federation, states, (None, true), options)?;
         runner.transport = make(runner.host.clone());
         Ok(Self(runner))
     }

@@ -1,6 +1,6 @@
 //! Scoring the global model, its variants and earlier tasks.
 
-use fl_core::data::{Input, Labels};
+use fl_core::data::{Input, Labels, Rows};
 use fl_core::runtime::{AnyServer, CohortBackend, ErasedMessage};
 use fl_core::{ClientId, Error, Params, Result, Score, message};
 
@@ -17,7 +17,7 @@ pub(crate) const SCORE: &str = "fl/score";
 
 message! {
     /// A model to score on a task's test or validation rows.
-    pub(crate) struct ScoreRequest { model: Params, task: usize, validation: bool }
+    pub(crate) struct ScoreRequest { model: Params, task: usize, validation: bool, triggered: bool }
 }
 
 /// A client's reply to that.
@@ -44,12 +44,23 @@ pub(crate) fn score_alone(
         host.federation.tasks.get(request.task),
         &host.experiment.measures,
     );
+    let rows = task.and_then(|task| task.share_of(set, client));
     Ok(ScoreReply(
-        match task.and_then(|task| task.share_of(set, client)) {
+        match rows.and_then(|it| host.rows_to_score(it, request.triggered)) {
             Some(rows) => measures.tally(&host.model, &request.model, &rows, request.task)?,
             None => Tally::default(),
         },
     ))
+}
+
+impl Host {
+    /// `rows`; or if `triggered`, what the attack makes of them.
+    fn rows_to_score(&self, rows: Rows, triggered: bool) -> Option<Rows> {
+        match triggered {
+            true => self.attackers.as_ref()?.attack.triggered(&rows),
+            false => Some(rows),
+        }
+    }
 }
 
 /// Measures `params` on a task's rows of `set`: here, or else wherever they are.
@@ -57,7 +68,7 @@ fn measure(
     runner: &mut RoundRunner,
     recorder: &mut Recorder,
     params: &Params,
-    set: EvalSet,
+    (set, triggered): (EvalSet, bool),
     task: usize,
 ) -> Result<Option<Measured>> {
     let host = runner.host.clone();
@@ -66,11 +77,18 @@ fn measure(
     let measured = if params.is_empty() || !rows.has(set) {
         return Ok(None);
     } else if let Some(rows) = rows.apart(set) {
-        measures.measure(&runner.pool, &host.model, params, rows, task)?
+        let Some(rows) = host
+            .rows_to_score(rows.clone(), triggered)
+            .filter(|it| !it.is_empty())
+        else {
+            return Ok(None);
+        };
+        measures.measure(&runner.pool, &host.model, params, &rows, task)?
     } else {
         let request = ScoreRequest {
             model: params.clone(),
             validation: matches!(set, EvalSet::Validation),
+            triggered,
             task,
         };
         let mut tallies = Vec::new();
@@ -104,7 +122,7 @@ pub(super) fn evaluate(
     recorder.pass(elapsed);
 
     let global = server.global();
-    let mut on = |params: &Params, set, task| measure(runner, recorder, params, set, task);
+    let mut on = |params: &Params, set, task| measure(runner, recorder, params, (set, false), task);
     let mut unless = |own: Option<Score>, set| match own {
         Some(score) => Ok(Some(host.experiment.measures.of(score, None))),
         None => on(global, set, now),
@@ -132,6 +150,16 @@ pub(super) fn evaluate(
         so_far(EvalSet::Test, test)?,
         so_far(EvalSet::Validation, validation)?,
     );
+
+    let has_aim = tasks[now]
+        .clients
+        .first()
+        .and_then(|it| host.rows_to_score(it.slice(0..0), true))
+        .is_some();
+    if has_aim && !host.leaves_untrained(global, now) {
+        let triggered = measure(runner, recorder, global, (EvalSet::Test, true), now)?;
+        recorder.record.attack_success_rate = triggered.map(|it| it.score.accuracy());
+    }
 
     let record = &mut recorder.record;
     record.test_loss = test.map(|score| score.loss());

@@ -114,7 +114,6 @@ impl Grouping {
             groups.entry(group).or_default().push(*member);
         }
         let bytes = top.global().bytes();
-        let uplink = runner.plan.clock.transfer(2 * bytes);
         let (mut down, mut up, mut longest) = (0, 0, runner.plan.clock.start());
         let mut mean = WeightedMean::new();
         let afar = groups.values().map(Vec::as_slice);
@@ -122,7 +121,14 @@ impl Grouping {
             .filter(|members| runner.participation.is_behind_edge(members[0].id()))
             .collect();
         let mut delegated = delegate(runner, top.global(), &afar, recorder)?;
-        for members in groups.into_values() {
+        for (group, members) in groups {
+            // An edge has the link of its group's first client.
+            let first = self
+                .of_client
+                .iter()
+                .position(|it| *it == group)
+                .unwrap_or(0);
+            let uplink = runner.plan.clock.transfer(ClientId::new(first), 2 * bytes);
             let played = match delegated.remove(&members[0].id()) {
                 Some(played) => played,
                 None => {

@@ -1,6 +1,6 @@
 //! The one place where the clients' updates are summed.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use fl_core::privacy::{Privacy, Unit};
@@ -37,6 +37,9 @@ impl ProtectedMean for EngineCohort<'_> {
             self.round(),
         );
         let central = host.experiment.privacy_of(Unit::Client);
+        if host.experiment.secure.is_some() {
+            self.leave_out_absent()?;
+        }
         // The noise is sized for terms of one weight.
         let weights = self
             .members()
@@ -107,6 +110,20 @@ impl EngineCohort<'_> {
             self.recorder.dropped(member, reason.into(), true);
         }
         self.retain(keep);
+    }
+
+    /// Clients that are known to be away would count towards a threshold that they cannot help to meet.
+    fn leave_out_absent(&mut self) -> Result<()> {
+        let absent = BTreeSet::from_iter(
+            self.members()
+                .iter()
+                .map(Member::id)
+                .filter(|it| self.runner.participation.is_absent(*it)),
+        );
+        self.leave_out(&mut |it| !absent.contains(&it.id()), "no node hosts it");
+        absent
+            .into_iter()
+            .try_for_each(|it| self.runner.participation.lose(it, true))
     }
 
     /// Ends the round's exchange as if nobody had replied.

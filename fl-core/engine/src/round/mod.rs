@@ -1,7 +1,6 @@
 //! One round: selection, the server's exchanges, scores and evaluation.
 
 mod client_stats;
-mod clock;
 mod cohort;
 mod contribution;
 mod divergence;
@@ -14,6 +13,7 @@ mod mean;
 mod participation;
 mod personal;
 mod recorder;
+mod seats;
 mod secure;
 mod standing;
 
@@ -22,7 +22,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use client_stats::ClientStats;
-pub(crate) use clock::Clock;
 pub(crate) use cohort::EVALUATION;
 use cohort::EngineCohort;
 pub(crate) use contribution::EXACT_LIMIT;
@@ -37,6 +36,7 @@ pub(crate) use mean::mean_update;
 use participation::Participation;
 pub(crate) use personal::{client_scoring, validated};
 use recorder::Recorder;
+pub(crate) use seats::{Replay, StoredTimeline, Timeline};
 pub(crate) use standing::{Standing, check_patience};
 
 use crate::plan::Plan;
@@ -56,6 +56,7 @@ pub(crate) struct Progress {
     pub standing: Option<Standing>,
     /// With `[privacy]`, after the first round.
     pub ledger: Option<Ledger>,
+    pub timeline: Timeline,
 }
 
 impl Progress {
@@ -78,6 +79,8 @@ pub(crate) struct RoundRunner {
     pub plan: Arc<Plan>,
     pub protection: Arc<Protection>,
     pub stop: Arc<AtomicBool>,
+    /// That of the round under way.
+    timeline: Timeline,
     participation: Participation,
     divergence: Divergence,
 }
@@ -96,17 +99,19 @@ impl RoundRunner {
         experiment: Experiment,
         federation: Federation,
         states: States,
-        key: Option<Key>,
+        (key, is_served): (Option<Key>, bool),
         options: &Options,
     ) -> Result<Self> {
         let pool = Arc::new(Pool::new(options.workers, &options.device)?);
         let model = federation.model(&experiment, &options.device)?;
-        let plan = Plan::new(&experiment, &federation, &model, &pool)?;
+        let mut plan = Plan::new(&experiment, &federation, &model, &pool, is_served)?;
         let stop = options.stop.clone();
         let host = Host::new(experiment, federation, model, &options.device, stop.clone())?;
         let host = Arc::new(host.with_key(key));
+        plan.replay = Replay::read(&host.experiment, host.rounds())?;
         Ok(Self {
             transport: Box::new(Threads::new(host.clone(), pool.clone())),
+            timeline: Timeline::default(),
             participation: Participation::default(),
             divergence: Divergence::default(),
             plan: Arc::new(plan),
@@ -137,21 +142,33 @@ impl RoundRunner {
         let experiment = &host.experiment;
         let mut recorder = Recorder::new(round, experiment.tasks.is_some());
         let mut selector = before.selector.clone();
-        let cohort = self.choose(round, &mut selector)?;
-        let population = host.federation.population();
-        (self.participation).expect(&experiment.network, &cohort, population);
+        let (plan, timeline) = (self.plan.clone(), before.timeline.going_on(&host, round));
+        self.recall_all_but(&timeline);
+        self.timeline = timeline;
+        let chosen;
+        let cohort = if plan.concurrency.is_some() {
+            &host.federation.tasks[round.task()].members
+        } else {
+            let all = self.choose(round, &mut selector)?;
+            chosen = self.those_online(all, &mut recorder)?;
+            &chosen
+        };
+        (self.participation).expect(&experiment.network, cohort, host.federation.population());
 
-        let mut server = match &self.plan.clone().grouping {
-            Some(grouping) => grouping.play(self, &*before.server, &cohort, &mut recorder)?,
+        let mut server = match &plan.grouping {
+            Some(grouping) => grouping.play(self, &*before.server, cohort, &mut recorder)?,
             None => {
                 let mut server = before.server.duplicate();
-                let mut cohort = EngineCohort::training(self, &mut recorder, cohort.clone());
+                let mut cohort = EngineCohort::training(self, &mut recorder, cohort);
                 cohort.play(&mut *server)?;
                 let elapsed = cohort.elapsed;
                 recorder.pass(elapsed);
                 server
             }
         };
+        plan.replay
+            .as_ref()
+            .map_or(Ok(()), |it| it.check_end(round, &recorder.record.events))?;
         if !server.global().is_finite() {
             return Err(Error::diverged("the global model is not finite"));
         }
@@ -159,10 +176,13 @@ impl RoundRunner {
         let mut ledger =
             (experiment.privacy.as_ref()).map(|_| before.ledger.clone().unwrap_or_default());
         if let Some(ledger) = &mut ledger {
+            let is_charged = |it: &&Member| {
+                plan.concurrency.is_none() || recorder.releases.contains_key(&it.id())
+            };
             ledger.charge(
                 (&host, &self.protection),
                 round,
-                &cohort,
+                &Vec::from_iter(cohort.iter().filter(is_charged).copied()),
                 &recorder.releases,
             );
             recorder.record.epsilon = ledger.epsilon();
@@ -172,6 +192,9 @@ impl RoundRunner {
 
         let mut standing = before.standing.as_ref().map(Standing::going_on);
         let last = round.number().is_multiple_of(experiment.top.rounds);
+        if last {
+            self.recall_all_but(&Timeline::default());
+        }
         if last || round.number().is_multiple_of(experiment.eval.every) {
             let started = Instant::now();
             evaluation::evaluate(self, &mut *server, &mut recorder)?;
@@ -191,11 +214,43 @@ impl RoundRunner {
             selector,
             standing,
             ledger,
+            timeline: std::mem::take(&mut self.timeline),
         };
         if after.is_over(&host) && self.participation.is_remote() {
             keep::ask(self, &after, round)?;
         }
         Ok((after, record, clients))
+    }
+
+    /// Waits on the simulated clock until any of `cohort` is online, and drops the others.
+    fn those_online(
+        &mut self,
+        mut cohort: Vec<Member>,
+        recorder: &mut Recorder,
+    ) -> Result<Vec<Member>> {
+        let (clock, before) = (&self.plan.clock, self.timeline.now);
+        let now = clock.first_online(cohort.iter().map(Member::id), before);
+        let everyone = self.host.federation.tasks[recorder.round.task()]
+            .members
+            .iter()
+            .map(Member::id);
+        if now.is_none() && !cohort.is_empty() && clock.first_online(everyone, before).is_none() {
+            return Err(self.nobody_is_online());
+        }
+        self.timeline.now = now.unwrap_or(before);
+        recorder.pass(clock.start().map(|_| self.timeline.now - before));
+        for member in cohort.extract_if(.., |it| !clock.is_online(it.id(), self.timeline.now)) {
+            recorder.dropped(&member, "it is offline".into(), true);
+        }
+        Ok(cohort)
+    }
+
+    fn nobody_is_online(&self) -> Error {
+        let cause = format!(
+            "no client is online after {} simulated seconds; a trace repeats only with period_s",
+            self.timeline.now
+        );
+        self.host.experiment.error("network", cause)
     }
 
     /// The chosen clients that have samples, in order.

@@ -100,9 +100,9 @@ impl Participation {
         self.barred.get(&client).cloned()
     }
 
-    /// Lays the error that is about to end the attempt on `client`'s reply.
-    pub fn blame(&mut self, client: ClientId) {
-        self.suspect = Some(client);
+    /// Lays any error that now ends the attempt on `client`'s reply, if that came from elsewhere.
+    pub fn blame(&mut self, client: Option<ClientId>) {
+        self.suspect = client.filter(|_| self.is_remote());
     }
 }
 

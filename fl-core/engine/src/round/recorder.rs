@@ -10,7 +10,7 @@ use super::client_stats::{ClientStats, Field, mean};
 use super::contribution::Estimate;
 use crate::folder::records::{add, add_all};
 use crate::transport::{OwnMetrics, Report};
-use crate::{Confusion, RoundRecord, Seconds};
+use crate::{Confusion, Event, EventKind, RoundRecord, Seconds};
 
 pub(super) struct Recorder {
     pub round: Round,
@@ -63,10 +63,10 @@ impl Recorder {
 
     pub fn report(&mut self, member: &Member, report: Report) {
         self.told.extend(report.metrics.map(|it| (member.id(), it)));
-        if let Some(releases) = report.releases {
-            let total = self.releases.entry(member.id()).or_default();
-            *total = total.and(releases);
-        }
+        report
+            .releases
+            .into_iter()
+            .for_each(|it| self.release(member, it));
         let entry = self.client_stats.of(member);
         entry.loss.0 += report.loss.0;
         entry.loss.1 += report.loss.1;
@@ -78,6 +78,23 @@ impl Recorder {
         for (name, value) in report.figures.iter().filter(|it| it.1.is_finite()) {
             *self.client_stats.number(member, Field::Figure(name)) = *value;
         }
+    }
+
+    pub fn release(&mut self, member: &Member, releases: Releases) {
+        let total = self.releases.entry(member.id()).or_default();
+        *total = total.and(releases);
+    }
+
+    /// Notes how a client's turn in an asynchronous round ended. It counts as dropped if none of its turns had a reply.
+    pub fn end_turn(&mut self, member: &Member, event: Event) {
+        let entry = self.client_stats.of(member);
+        entry.has_replied |= event.event == EventKind::Reply;
+        entry.dropped = event
+            .reason
+            .as_deref()
+            .filter(|_| !entry.has_replied)
+            .map(Into::into);
+        self.record.events.push(event);
     }
 
     pub fn wait(&mut self, member: &Member, name: &str, seconds: f64) {
@@ -203,6 +220,12 @@ impl Recorder {
                     _ => {}
                 }
             }
+        }
+        if !round.events.is_empty() {
+            let count = |kind| round.events.iter().filter(|it| it.event == kind).count();
+            (round.clients, round.dropped) = (count(EventKind::Reply), count(EventKind::Drop));
+            let stale: usize = round.events.iter().filter_map(|it| it.staleness).sum();
+            round.staleness = mean((stale as f64, round.clients as u64));
         }
         round.bytes_down = round.bytes_down_by_kind.values().sum();
         round.bytes_up = round.bytes_up_by_kind.values().sum();

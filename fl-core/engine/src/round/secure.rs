@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use fl_core::privacy::{Ask, Parties, SecureAggregation, Take};
 use fl_core::runtime::{CohortBackend, ErasedMessage, TRAIN};
-use fl_core::{ClientId, Error, Layout, Member, Params, Result};
+use fl_core::{ClientId, Error, Layout, Member, Params, Result, Stream};
 
 use super::cohort::EngineCohort;
 use super::driver::Purpose;
@@ -22,7 +22,10 @@ pub(super) fn sum(
 ) -> Result<Result<Option<(Params, f64)>, String>> {
     let mut all = Vec::from_iter(weights.values().copied());
     all.sort_by(f64::total_cmp);
-    let total: f64 = all.iter().sum();
+    let host = cohort.runner.host.clone();
+    let total = host
+        .cohort_bound(cohort.round())
+        .unwrap_or_else(|| all.iter().sum());
     if !total.is_finite() || all.iter().any(|it| *it < 0.0) {
         return Err(Error::input(
             "a weight in a mean must be finite and not negative",
@@ -45,10 +48,7 @@ pub(super) fn sum(
     parties.note_time();
     let summed = parties.summed.unwrap_or_default();
     Ok(words.map(|words| {
-        let sums = FixedPoint {
-            range: protocol.range(),
-        }
-        .decode(layout, &words);
+        let sums = FixedPoint::of(&host.experiment, protocol).decode(layout, &words);
         let share: f64 = summed.iter().map(share).sum();
         cohort.recorder.record.train_loss = sums.loss.map(|it| it / share);
         if sums.clamped > 0 {
@@ -84,6 +84,10 @@ impl Remote<'_, '_> {
 impl Parties for Remote<'_, '_> {
     fn clients(&self) -> Vec<ClientId> {
         self.cohort.members().iter().map(Member::id).collect()
+    }
+
+    fn stream(&self) -> Stream {
+        self.cohort.stream().purpose(PHASE)
     }
 
     fn exchange(&mut self, kind: &'static str, ask: Ask, take: Take) -> Result<()> {

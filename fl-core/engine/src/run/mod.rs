@@ -158,6 +158,7 @@ impl Run {
             states: Vec::new(),
             standing: self.progress.standing.clone(),
             ledger: self.progress.ledger.clone(),
+            timeline: Some(self.progress.timeline.store(&self.runner.states)?),
         };
         let sidecar = Sidecar {
             checkpoint: String::new(),
@@ -208,6 +209,12 @@ impl Run {
             stopped_early: self.progress.has_stopped_early(host),
             confusion_matrix: standing.confusion,
             privacy: Statement::of(host, &self.runner.protection),
+            attackers: host
+                .attackers
+                .iter()
+                .flat_map(|it| &it.clients)
+                .map(|it| it.index())
+                .collect(),
             format: FORMAT,
             version: VERSION.into(),
             device: self.manifest.device.clone(),
@@ -240,6 +247,15 @@ impl Run {
                 r#"; see eval.metrics, such as ["auc", "recall"], and objective.class_weights"#
             };
             tracing::warn!("{doubt}{advice}");
+        }
+        if summary.dropped > 0
+            && summary.epsilon.is_some()
+            && host.experiment.client_rate().is_some()
+            && host.experiment.secure.is_some()
+        {
+            tracing::warn!(
+                "clients dropped out of masked sums, so ε and δ hold only if no round was within one client of its threshold"
+            );
         }
         summary
             .notes

@@ -11,7 +11,7 @@ use crate::folder::manifest::{REVISION, as_begun, reads_as_first};
 use crate::folder::{CONFIG, MANIFEST, damage};
 use crate::pool::guarded;
 use crate::protection::{Key, Pledges, Protection};
-use crate::round::{Progress, RoundRunner, check_patience};
+use crate::round::{Progress, RoundRunner, Timeline, check_patience};
 use crate::store::checkpoint::CheckpointDir;
 use crate::{Experiment, FORMAT, Federation, Host, Manifest, Pool, RunFolder, Summary, build_id};
 
@@ -29,15 +29,11 @@ fn set_up(
     (is_new, manifest): (bool, Option<&Manifest>),
 ) -> Result<(RoundRunner, Progress)> {
     Pool::check_workers(options.workers)?;
-    let network = &experiment.network;
-    if network.deadline_s.is_some() && !network.is_simulated() && gather.is_none() {
-        tracing::warn!(
-            "network.deadline_s does nothing here: it needs `fl serve`, or the simulated clock \
-             that bandwidth, latency or speeds start"
-        );
+    let is_served = gather.is_some();
+    if is_served {
+        experiment.check_served()?;
     }
     // Nodes have keys of their own.
-    let is_served = gather.is_some();
     let needs_key = experiment.is_secret() && !(is_served && experiment.has_secret_clients());
     let name = manifest.map(|it| it.key.as_deref().unwrap_or("unknown"));
     let key = needs_key
@@ -46,7 +42,7 @@ fn set_up(
     let federation = gather.map_or_else(|| experiment.federation(), |it| it(&experiment))?;
     crate::plan::check_tasks(&experiment, &federation, is_new)?;
     let states = CheckpointDir::new(folder).states(&[]);
-    let mut runner = RoundRunner::new(experiment, federation, states, key, options)?;
+    let mut runner = RoundRunner::new(experiment, federation, states, (key, is_served), options)?;
     let host = &runner.host.clone();
     let (experiment, setup) = (&host.experiment, host.setup(host.initial()));
     let server = experiment.algorithm.start(&setup);
@@ -74,6 +70,7 @@ fn set_up(
     }
     let progress = Progress {
         ledger: None,
+        timeline: Timeline::default(),
         rounds: 0,
         server,
         selector: Vec::new(),
@@ -298,6 +295,8 @@ impl Run {
         let checkpoint = checkpoints.load(|checkpoint| Logs::check(&folder, checkpoint))?;
         if let Some(checkpoint) = &checkpoint {
             let server = host.experiment.algorithm.restore(&checkpoint.server);
+            let stored = checkpoint.header.timeline.clone().unwrap_or_default();
+            let timeline = Timeline::restore(&stored, &checkpoint.states, &host);
             let changed = "the algorithm's state has changed since the checkpoint was written";
             progress = Progress {
                 rounds: checkpoint.header.rounds,
@@ -305,6 +304,7 @@ impl Run {
                 selector: checkpoint.header.selector.clone(),
                 standing: checkpoint.header.standing.clone(),
                 ledger: checkpoint.header.ledger.clone(),
+                timeline: timeline.map_err(|cause| Error::input(cause).at(changed))?,
             };
         }
         let total = host.rounds();

@@ -12,7 +12,7 @@ use super::{atomic, checksummed};
 use crate::folder::lock::FolderLock;
 use crate::folder::{CHECKPOINTS, format};
 use crate::protection::Ledger;
-use crate::round::Standing;
+use crate::round::{Standing, StoredTimeline};
 use crate::{FORMAT, Manifest, RunFolder};
 
 const MAGIC: &[u8; 8] = b"fl-ckpt\n";
@@ -30,6 +30,15 @@ pub(crate) struct Header {
     pub standing: Option<Standing>,
     #[serde(default, deserialize_with = "fl_core::state::added")]
     pub ledger: Option<Ledger>,
+    #[serde(default, deserialize_with = "fl_core::state::added")]
+    pub timeline: Option<StoredTimeline>,
+}
+
+impl Header {
+    /// The files of the work in flight.
+    fn seats(&self) -> impl Iterator<Item = Version> {
+        self.timeline.iter().flat_map(|it| it.seats.iter().copied())
+    }
 }
 
 /// `round-N.json`, beside a checkpoint: what the run's other files are checked and restored by. A
@@ -127,7 +136,11 @@ impl CheckpointDir {
                 self.lock.remove(&file)?;
             }
         }
-        states.keep_only(retained.iter().flat_map(|it| it.states.iter().copied()))?;
+        states.keep_only(
+            retained
+                .iter()
+                .flat_map(|it| it.states.iter().copied().chain(it.seats())),
+        )?;
         self.latest = Some(header);
         Ok(())
     }
@@ -211,6 +224,9 @@ impl CheckpointDir {
         let header: Header = decode(head)?;
         let states = self.states(&header.states);
         states.verify()?;
+        header
+            .seats()
+            .try_for_each(|it| states.read_apart(it).map(drop))?;
         Ok(Checkpoint {
             header,
             sidecar,

@@ -148,6 +148,16 @@ impl States {
         Ok(version)
     }
 
+    /// Stores other bytes of `client`'s among the states, for a checkpoint that will list them.
+    pub fn write_apart(&self, client: ClientId, bytes: &[u8]) -> Result<Version> {
+        let version = Version::of(client, bytes);
+        self.files.write(version, bytes, true).map(|()| version)
+    }
+
+    pub fn read_apart(&self, version: Version) -> Result<Vec<u8>> {
+        self.files.read(version)
+    }
+
     /// Puts the committed states on the disk, writing only those that changed since the last
     /// checkpoint, and lists them.
     pub fn flush(&mut self) -> Result<Vec<Version>> {

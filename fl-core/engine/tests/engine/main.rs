@@ -1,10 +1,12 @@
 //! The engine's claims, on FedAvg, SCAFFOLD and a probe.
 
 mod accounting;
+mod asynchrony;
 mod checkpoints;
 mod contribution;
 mod groups;
 mod measuring;
+mod network;
 mod probe;
 mod protection;
 mod selection;

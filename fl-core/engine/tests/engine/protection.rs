@@ -168,6 +168,47 @@ fn one_more_client_or_row_moves_the_sum_by_at_most_the_clip() {
 }
 
 #[test]
+fn under_masking_one_more_client_leaves_the_others_rounding_as_it_was() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("split.json");
+    let keys = [
+        "partition.name=file",
+        &format!("partition.path={}", path.display()),
+        "rounds=1",
+        "local.shuffle=false",
+        "privacy.noise_multiplier=0",
+    ];
+    let trial = trial().set(&keys).set(&[
+        "privacy.clip=0.01",
+        "secure_aggregation.neighbours=2",
+        "secure_aggregation.range=1e4",
+    ]);
+    let sum = |last: &[usize]| {
+        let split = Vec::from_iter((0..40).map(|it| vec![it]).chain([last.into()]));
+        std::fs::write(&path, format!("{split:?}")).unwrap();
+        trial.run().model() * 41.0
+    };
+    let moved = (sum(&[40]) - &sum(&[])).norm();
+    assert!((0.0099..0.01001).contains(&moved), "{moved}");
+}
+
+#[test]
+fn the_seed_decides_which_masked_rounds_are_abandoned() {
+    let keys = [
+        "partition.name=iid",
+        "partition.clients=12",
+        "rounds=12",
+        "local.steps=1",
+        "network.dropout=0.2",
+        "secure_aggregation.neighbours=4",
+    ];
+    let trial = trial().set(&keys);
+    let run = trial.run();
+    assert!((1..12).contains(&run.summary.abandoned_rounds.unwrap()));
+    run.assert_same(&trial.run(), "the graph is the same");
+}
+
+#[test]
 fn workers_resume_and_encoding_change_no_byte_and_no_epsilon() {
     for keys in [
         &CENTRAL[..],
@@ -391,7 +432,10 @@ impl Server for SlyServer {
         if sly.trick == "one-by-one" {
             return cohort.train(
                 |_| x.clone(),
-                |_, update| Ok(self.1.add_scaled(0.1, update.delta())),
+                |_, update| {
+                    self.1.add_scaled(0.1, update.delta());
+                    Ok(())
+                },
             );
         }
         self.1 += &cohort

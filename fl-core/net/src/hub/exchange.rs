@@ -6,13 +6,13 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use fl_core::{ErrorKind, Member, Result};
+use fl_core::{Member, Result};
 use fl_engine::runtime::{ExchangeDriver, ExpectedReply, GROUP, Outcome};
-use prost::bytes::Bytes;
 
-use super::hub_state::{HubState, JobStage, NodeId, OpenJob};
+use super::hub_state::{HubState, JobStage};
+use super::jobs::{ABSENT, LATE, Request};
 use super::{Nodes, TICK};
-use crate::protocol::{Assignment, Down, JobId, message_limit, too_large};
+use crate::protocol::JobId;
 
 /// The bytes of replies that may be on their way or waiting to be folded, beside the next two.
 const WINDOW: u64 = 16 << 20;
@@ -20,9 +20,6 @@ const WINDOW: u64 = 16 << 20;
 const HORIZON: usize = 256;
 /// The bytes of distinct requests that may wait to be sent, beside the latest.
 const UNSENT: usize = 64 << 20;
-
-const ABSENT: &str = "no node hosts it";
-const LATE: &str = "it missed the deadline";
 
 /// A member that has been dispatched and not yet settled.
 enum Slot {
@@ -45,7 +42,7 @@ pub struct Exchange<'a> {
     slots: VecDeque<Slot>,
     reserved: u64,
     /// Distinct requests that some connection may still hold, with their numbers; the latest last.
-    requests: Vec<(u64, Bytes)>,
+    requests: Vec<Request>,
     started: Instant,
     deadline: Option<Duration>,
     /// The deadline has passed with a quorum, so only replies that are ready still count.
@@ -55,14 +52,12 @@ pub struct Exchange<'a> {
 impl<'a> Exchange<'a> {
     pub fn new(nodes: &'a mut Nodes, members: &'a [Member], training: bool) -> Self {
         let present = nodes.hub.shared.hub_state().present();
-        let network = nodes.host.experiment().network();
-        let deadline = network.deadline_s.filter(|_| !network.is_simulated());
         Self {
             reachable: members
                 .iter()
                 .filter(|it| present.contains(it.id()))
                 .count(),
-            deadline: deadline.map(Duration::from_secs_f64),
+            deadline: nodes.host.experiment().real_deadline(),
             started: Instant::now(),
             settled: 0,
             accepted: 0,
@@ -98,7 +93,7 @@ impl<'a> Exchange<'a> {
                 continue;
             };
             drop(hub_state);
-            let outcome = self.judge(stage, expected_reply);
+            let outcome = self.nodes.judge(stage, expected_reply);
             self.accepted += usize::from(!matches!(outcome, Outcome::Lost(_)));
             driver.settle(&self.members[self.settled], outcome)?;
             self.settled += 1;
@@ -118,32 +113,25 @@ impl<'a> Exchange<'a> {
         self.closed || unsent <= UNSENT
     }
 
-    fn host_of(&self, member: &Member) -> Option<NodeId> {
-        let hub_state = self.nodes.hub.shared.hub_state();
-        let mut nodes = hub_state.nodes.iter();
-        let (id, node) = nodes.find(|(_, node)| node.hello.clients.contains(member.id()))?;
-        (node.seated || node.ready && !self.training).then_some(*id)
+    /// Its jobs that are away.
+    fn jobs(&self) -> impl Iterator<Item = JobId> {
+        self.slots.iter().filter_map(|slot| match slot {
+            Slot::Away { job, .. } => Some(*job),
+            Slot::Lost(_) => None,
+        })
     }
 
     fn dispatch(&mut self, member: &Member, driver: &mut dyn ExchangeDriver) -> Result<Slot> {
         if self.closed {
             return Ok(Slot::Lost(LATE));
         }
-        let Some(id) = self.host_of(member) else {
+        let Some(id) = self.nodes.host_of(member.id(), self.training) else {
             return Ok(Slot::Lost(ABSENT));
         };
         let (job, host) = (driver.job(member)?, self.nodes.host.clone());
-        let (bytes, limit) = (job.request.encode()?, message_limit(&host));
-        if bytes.len() as u64 > limit {
-            return Err(fl_core::Error::input(too_large(bytes.len() as u64, limit)));
-        }
-        self.nodes.serial += 1;
-        let serial = self.nodes.serial;
-        // Most algorithms send every client the same, which is then held and sent to a node once.
-        if self.requests.last().is_none_or(|(_, last)| *last != bytes) {
-            self.requests.push((serial, bytes.into()));
-        }
-        let (request, bytes) = self.requests[self.requests.len() - 1].clone();
+        self.requests
+            .extend(self.nodes.encode(&job, self.requests.last())?);
+        let request = self.requests[self.requests.len() - 1].clone();
         if let (GROUP, Some(groups)) = (&*job.call.name, host.experiment().groups()) {
             // An edge holds each of its own rounds to the deadline.
             let each = host.experiment().network().deadline_s.unwrap_or(0.0);
@@ -151,38 +139,18 @@ impl<'a> Exchange<'a> {
             self.deadline = self.deadline.map(|_| all);
         }
 
-        let likely = (2 * host.initial().bytes() + (64 << 10)).min(limit);
+        let likely = self.nodes.likely_reply();
         let credit = if self.reserved + likely <= WINDOW {
             likely
         } else {
             0
         };
-        let (expected_reply, state) = (
-            job.expected_reply(),
-            job.state.map(|it| it.read()).transpose()?,
-        );
-        let mut hub_state = self.nodes.hub.shared.hub_state();
-        let Some(node) = hub_state.nodes.get_mut(&id) else {
+        let Some((job, expected_reply)) = self.nodes.send(id, job, request, credit)? else {
             return Ok(Slot::Lost(ABSENT));
         };
-        let assignment = Assignment {
-            job: serial,
-            call: job.call,
-            client: job.client,
-            state: state.map(|bytes| bytes.to_vec()),
-            credit,
-        };
-        node.assign(assignment, request, bytes);
-        let open = OpenJob {
-            node: id,
-            client: job.client,
-            stage: JobStage::Working,
-            credit,
-        };
-        hub_state.jobs.insert(serial, open);
         self.reserved += credit;
         Ok(Slot::Away {
-            job: serial,
+            job,
             expected_reply,
             reserved: credit,
         })
@@ -200,50 +168,45 @@ impl<'a> Exchange<'a> {
         if self.closed && !hopeless {
             return;
         }
-        let stages = hub_state.jobs.values().map(|job| &job.stage);
-        let answered = stages.filter(|it| !matches!(it, JobStage::Working | JobStage::Lost(_)));
+        let stages = self
+            .jobs()
+            .filter_map(|id| Some(&hub_state.jobs.get(&id)?.stage));
+        let answered = stages
+            .filter(|it| !matches!(it, JobStage::Working | JobStage::Lost(_)))
+            .count();
         let quorum = self
             .nodes
             .host
             .experiment()
             .network()
             .quorum_of(self.members.len());
-        if hopeless || self.accepted + answered.count() >= quorum.min(self.reachable) {
+        if hopeless || self.accepted + answered >= quorum.min(self.reachable) {
             self.closed = true;
-            let jobs = hub_state.jobs.iter();
-            let late = jobs.filter(|(_, job)| hopeless || matches!(job.stage, JobStage::Working));
-            let late: Vec<_> = late.map(|(id, _)| *id).collect();
+            let is_working = |id: &JobId| {
+                hub_state
+                    .jobs
+                    .get(id)
+                    .is_some_and(|it| matches!(it.stage, JobStage::Working))
+            };
+            let late: Vec<_> = self
+                .jobs()
+                .filter(|id| hopeless || is_working(id))
+                .collect();
             hub_state.cancel(late, LATE);
         }
     }
 
     /// Asks for the replies that are ready and fit the window.
     fn pull(&mut self, hub_state: &mut HubState) {
-        let limit = message_limit(&self.nodes.host);
         for (place, slot) in self.slots.iter_mut().enumerate().take(HORIZON) {
-            let Slot::Away {
-                job: id, reserved, ..
-            } = slot
-            else {
+            let Slot::Away { job, reserved, .. } = slot else {
                 continue;
             };
-            let Some(job) = hub_state.jobs.get_mut(id) else {
-                continue;
-            };
-            match job.stage {
-                JobStage::Ready(bytes) if bytes > limit => {
-                    hub_state.cancel([*id], &too_large(bytes, limit))
-                }
-                JobStage::Ready(bytes)
-                    if place < 2 || self.reserved - *reserved + bytes <= WINDOW =>
-                {
-                    self.reserved = self.reserved - *reserved + bytes;
-                    (*reserved, job.credit, job.stage) = (bytes, bytes, JobStage::Pulled);
-                    if let Some(node) = hub_state.nodes.get(&job.node) {
-                        node.outbox.send(Down::Pull(*id));
-                    }
-                }
-                _ => {}
+            let others = self.reserved - *reserved;
+            if let Some(bytes) = self.nodes.pull(hub_state, *job, |bytes| {
+                place < 2 || others + bytes <= WINDOW
+            }) {
+                (self.reserved, *reserved) = (others + bytes, bytes);
             }
         }
     }
@@ -266,38 +229,10 @@ impl<'a> Exchange<'a> {
             }
         }
     }
-
-    /// A node's fault costs its reply and never the run, unless training has diverged and
-    /// `on_non_finite` says to stop.
-    fn judge(&self, stage: JobStage, expected_reply: Option<ExpectedReply>) -> Outcome {
-        let (cause, what) = match (stage, expected_reply) {
-            (JobStage::Replied(reply), Some(expected_reply)) => {
-                match (self.nodes.host).admit(
-                    &expected_reply,
-                    &reply.bytes,
-                    reply.state,
-                    reply.report,
-                ) {
-                    Ok(received) => return Outcome::Replied(received),
-                    Err(cause) => (cause, "its reply is malformed"),
-                }
-            }
-            (JobStage::Failed(cause), _) => (cause, "its node failed"),
-            (JobStage::Lost(reason), _) => return Outcome::Lost(reason),
-            _ => return Outcome::Lost(ABSENT.into()),
-        };
-        match cause.kind() {
-            ErrorKind::Diverged => Outcome::Failed(cause),
-            _ => Outcome::Lost(format!("{what}: {cause}")),
-        }
-    }
 }
 
 impl Drop for Exchange<'_> {
     fn drop(&mut self) {
-        let mut hub_state = self.nodes.hub.shared.hub_state();
-        let open: Vec<_> = hub_state.jobs.keys().copied().collect();
-        hub_state.cancel(open, "");
-        hub_state.jobs.clear();
+        self.nodes.withdraw(self.jobs().collect());
     }
 }

@@ -2,6 +2,8 @@
 
 mod exchange;
 mod hub_state;
+mod jobs;
+mod live;
 mod session;
 mod transport;
 

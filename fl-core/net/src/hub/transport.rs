@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use fl_core::{Member, Result, Round};
-use fl_engine::runtime::{Availability, ExchangeDriver, Host, Transport};
+use fl_engine::runtime::{Availability, ExchangeDriver, Host, Live, Transport};
 
 use super::Hub;
 use super::exchange::Exchange;
+use super::live::AtWork;
 use crate::Clients;
 
 /// The clients on a hub's nodes.
@@ -16,6 +17,7 @@ pub struct Nodes {
     pub(super) host: Arc<Host>,
     /// The number of the last job or request.
     pub(super) serial: u64,
+    pub(super) at_work: AtWork,
     /// When the round under way first fell short of its quorum.
     short_since: Option<Instant>,
     started: bool,
@@ -30,6 +32,7 @@ impl Nodes {
             hub,
             host,
             serial: 0,
+            at_work: AtWork::default(),
             short_since: None,
             started: false,
         }
@@ -42,7 +45,7 @@ impl Nodes {
         self.short_since = again.then(|| self.short_since.unwrap_or(now));
         let since = self.short_since.unwrap_or(now);
         let everyone = Clients::first(self.host.federation().population());
-        let needed = shared.experiment.network().quorum_of(everyone.len());
+        let needed = shared.experiment.quorum_of(everyone.len());
         let started = std::mem::replace(&mut self.started, true);
         self.hub.wait_for(since, |hub_state| {
             let missing = everyone.without(&hub_state.present());
@@ -91,6 +94,10 @@ impl Transport for Nodes {
             }
         }
         Ok(Some(availability))
+    }
+
+    fn live(&mut self) -> Option<&mut dyn Live> {
+        Some(self)
     }
 
     fn wire_bytes(&mut self) -> Option<(u64, u64)> {

@@ -143,7 +143,12 @@ impl Role for Node<'_> {
         let ready = self.ready.clone();
         let (host, store) = ready.ok_or_else(|| Error::failed("a job came before the set-up"))?;
         let (client, round) = (assigned.assignment.client, assigned.assignment.call.round);
-        let reference = store.resolve(client, round, assigned.assignment.state.as_deref())?;
+        let reference = store.resolve(client, assigned.assignment.state.as_deref())?;
+        if !host.experiment().is_asynchronous() {
+            store.prune(client, round, reference);
+        } else if assigned.assignment.call.is_training() {
+            store.prune_at_turn(client, round, reference);
+        }
         self.pool.spawn(move || {
             if assigned.is_cancelled() {
                 return;

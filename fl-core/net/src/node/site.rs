@@ -13,7 +13,7 @@ use crate::wire::Outbox;
 
 const RECIPIENTS: &str = "The coordinator and any edge get each summary, and every site gets what \
                           they are merged into. Then come each client's name (that of its file, \
-                          or in its client column), its counts of rows and classes, \
+                          or in its client column), its count of rows and, unless the noise is secret, of classes, \
                           a hash of its rows, its updates, and its scores, with a confusion matrix and \
                           the sums or histograms that the metrics need.";
 
@@ -38,6 +38,10 @@ pub fn summaries(
     info: &RunInfo,
     show: &mut dyn FnMut(&str),
 ) -> Result<Vec<Vec<u8>>> {
+    experiment
+        .protection_terms()
+        .iter()
+        .for_each(|line| show(line));
     match (info.sites, join.files.is_empty()) {
         (None, true) => return Ok(Vec::new()),
         (Some(_), false) => {}

@@ -3,7 +3,7 @@
 //! In place of a state, the coordinator stores a [`StateRef`] for it, and so decides by its own
 //! commits and checkpoints which version holds. A reply that was dropped leaves no trace.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Mutex;
 
@@ -26,6 +26,8 @@ pub struct NodeStates {
     /// What is on the disk. The lock is held while writing, since a job that was given up may still
     /// be doing so when the next one starts.
     versions: Mutex<BTreeSet<Version>>,
+    /// In an asynchronous run, the round in which each version was found to have been replaced.
+    replaced: Mutex<BTreeMap<Version, usize>>,
 }
 
 impl NodeStates {
@@ -33,17 +35,15 @@ impl NodeStates {
         let files = StateFiles::new(folder);
         // A folder that cannot be used matters only once a client has a state.
         let versions = Mutex::new(files.list().into_iter().flatten().collect());
-        Self { files, versions }
+        Self {
+            files,
+            versions,
+            replaced: Mutex::default(),
+        }
     }
 
-    /// Checks that the state of a job in `round` is here. If the job is the client's first in that
-    /// round, removes the versions that neither of the coordinator's two checkpoints can name.
-    pub fn resolve(
-        &self,
-        client: ClientId,
-        round: Round,
-        reference: Option<&[u8]>,
-    ) -> Result<Option<StateRef>> {
+    /// Checks that the state of a job is here.
+    pub fn resolve(&self, client: ClientId, reference: Option<&[u8]>) -> Result<Option<StateRef>> {
         let (reference, folder) = (
             reference.map(decode::<StateRef>).transpose()?,
             self.files.folder(),
@@ -69,14 +69,38 @@ impl NodeStates {
                 folder.display()
             )));
         }
-        if reference.is_none_or(|it| it.round < round.index()) {
-            let is_unneeded = |it: &Version| !needed.contains(&Some(it.hash()));
-            for old in versions.extract_if(version(0)..=version(u128::MAX), is_unneeded) {
-                // What cannot be removed only takes room.
-                let _ = self.files.remove(old);
-            }
-        }
         Ok(reference)
+    }
+
+    fn remove_all_but(&self, client: ClientId, mut is_needed: impl FnMut(&Version) -> bool) {
+        let all = Version::new(client, 0)..=Version::new(client, u128::MAX);
+        for old in crate::lock(&self.versions).extract_if(all, |it| !is_needed(it)) {
+            // What cannot be removed only takes room.
+            let _ = self.files.remove(old);
+        }
+    }
+
+    /// At a client's first job in `round`, removes the versions that neither of the coordinator's two checkpoints can name.
+    pub fn prune(&self, client: ClientId, round: Round, reference: Option<StateRef>) {
+        if reference.is_none_or(|it| it.round < round.index()) {
+            self.remove_all_but(client, |version| {
+                reference
+                    .is_some_and(|it| [Some(it.hash), it.earlier].contains(&Some(version.hash())))
+            });
+        }
+    }
+
+    /// The same for a turn of an asynchronous run. A state comes to hold in a later round than its job's, so a
+    /// version stays for two rounds after a turn has shown that it no longer holds.
+    pub fn prune_at_turn(&self, client: ClientId, round: Round, reference: Option<StateRef>) {
+        let mut replaced = crate::lock(&self.replaced);
+        self.remove_all_but(client, |version| {
+            let since = replaced.remove(version).unwrap_or(round.index());
+            let holds = reference.is_some_and(|it| it.hash == version.hash());
+            let is_recent = !holds && round.index() < since + 2;
+            replaced.extend(is_recent.then_some((*version, since)));
+            holds || is_recent
+        });
     }
 
     pub fn read(&self, client: ClientId, reference: StateRef) -> Result<Vec<u8>> {
@@ -116,7 +140,8 @@ mod tests {
         let (store, client) = (NodeStates::new(folder.path()), ClientId::new(3));
         let job = |index, reference: Option<&Vec<u8>>, state: &str| {
             let round = Round::new(index, None);
-            let before = store.resolve(client, round, reference.map(|it| &it[..]))?;
+            let before = store.resolve(client, reference.map(|it| &it[..]))?;
+            store.prune(client, round, before);
             store.write(client, round, before, state.as_bytes())
         };
         let kept = || {
@@ -138,6 +163,24 @@ mod tests {
         assert_eq!(kept(), "b d e");
         let missing = job(5, Some(&a), "f").unwrap_err();
         assert!(missing.to_string().contains("--state"), "{missing}");
+        Ok(())
+    }
+
+    #[test]
+    fn in_an_asynchronous_run_a_version_outlives_the_checkpoints_that_may_name_it() -> Result<()> {
+        let folder = tempfile::tempdir().unwrap();
+        let (store, client) = (NodeStates::new(folder.path()), ClientId::new(3));
+        let (mut references, mut kept) = (Vec::<Vec<u8>>::new(), Vec::new());
+        for (turn, index) in [0, 5, 5, 5, 6, 7, 8].into_iter().enumerate() {
+            let (round, before) = (
+                Round::new(index, None),
+                store.resolve(client, references.last().map(|it| &it[..]))?,
+            );
+            store.prune_at_turn(client, round, before);
+            kept.push(std::fs::read_dir(folder.path()).unwrap().count());
+            references.push(store.write(client, round, before, &[turn as u8])?);
+        }
+        assert_eq!(kept, [0, 1, 2, 3, 4, 3, 3]);
         Ok(())
     }
 }

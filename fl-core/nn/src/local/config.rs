@@ -79,6 +79,14 @@ impl LocalConfig {
         }
     }
 
+    /// The rows in all the batches of a client with `samples` rows.
+    #[doc(hidden)]
+    pub fn rows_for(&self, samples: usize) -> u64 {
+        let (batch, steps) = (self.batch_rows(samples).max(1), self.steps_for(samples));
+        let each = samples.div_ceil(batch).max(1);
+        (steps / each) as u64 * samples as u64 + (steps % each * batch) as u64
+    }
+
     /// K, the steps that a client with `samples` rows takes.
     pub fn steps_for(&self, samples: usize) -> usize {
         if samples == 0 {

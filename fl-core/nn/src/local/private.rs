@@ -40,6 +40,12 @@ impl Releases {
         )
     }
 
+    /// The least that covers either.
+    #[must_use]
+    pub fn or(self, other: Self) -> Self {
+        Self::new(self.rate.max(other.rate), self.steps.max(other.steps))
+    }
+
     /// Whether these have at least the rate and the steps of `other`.
     pub fn covers(self, other: Self) -> bool {
         other.steps == 0 || self.rate >= other.rate && self.steps >= other.steps

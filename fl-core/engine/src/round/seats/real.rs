@@ -1,0 +1,48 @@
+//! Replies as a real network brings them.
+
+use fl_core::Result;
+
+use super::{Ending, EngineCohort, Request, RoundRunner, Seat, Timeline, check_stop};
+
+impl RoundRunner {
+    /// Has the nodes stop all work but that of `timeline`. Whatever is stopped starts again if it is still needed.
+    pub(in crate::round) fn recall_all_but(&mut self, timeline: &Timeline) {
+        if let Some(live) = self.transport.live() {
+            live.retain(&|client, call| {
+                timeline
+                    .seats
+                    .get(&client)
+                    .is_some_and(|it| (it.round, it.number) == (call.round, call.number))
+            });
+        }
+    }
+}
+
+impl EngineCohort<'_> {
+    pub(super) fn next_real(&mut self, seats: usize, request: Request) -> Result<Seat> {
+        loop {
+            check_stop(&self.runner.stop)?;
+            let is_present = self.runner.transport.live().map(|it| it.presence());
+            while self.runner.timeline.seats.len() < seats
+                && let Some(member) = is_present.as_ref().and_then(|it| self.draw_idle(it))
+            {
+                let seat = self.seat(member, request);
+                self.hold(seat);
+            }
+            let runner = &mut *self.runner;
+            for (client, seat) in runner.timeline.seats.clone() {
+                if seat.ending.is_some() {
+                    return runner.timeline.take(client);
+                } else if runner.transport.live().is_some_and(|it| !it.has(client)) {
+                    let job = runner.job_of(&seat);
+                    runner.transport.live().map_or(Ok(()), |it| it.start(job))?;
+                }
+            }
+            if let Some((client, outcome)) =
+                runner.transport.live().map_or(Ok(None), |it| it.next())?
+            {
+                return Ok(runner.timeline.take(client)?.ended(Ending::of(outcome)?));
+            }
+        }
+    }
+}
