@@ -53,7 +53,12 @@ fn on_each_executor(check: impl Fn(Device)) {
 fn conforms(base: &Trial, name: &str, keys: &[&str]) {
     let with = |ours: &[&str]| base.set(ours).set(keys);
 
-    let trial = with(&["rounds=20", "eval.every=20", "local.batch_size=10"]);
+    // An asynchronous round may be a single reply.
+    let rounds = match with(&[]).capabilities().asynchronous {
+        true => ["rounds=100", "eval.every=100"],
+        false => ["rounds=20", "eval.every=20"],
+    };
+    let trial = with(&[rounds[0], rounds[1], "local.batch_size=10"]);
     let learnt = trial.run();
     let (trains, summary) = (trial.trains(&learnt), &learnt.summary);
     let (global, personal) = (
@@ -168,7 +173,9 @@ fn is_reproducible(trial: &Trial) {
         return;
     }
     let silent = trial.set(&["network.dropout=1"]).run();
-    let idle = trial.set(&["selection.cohorts=[[]]", "rounds=1"]).run();
+    let idle = trial
+        .set(&["selection.cohorts=[[], [1, 2, 3, 4, 5]]", "rounds=1"])
+        .run();
     if trial.trains(&reference) == Trains::Personal {
         let claim = "a round with no replies changes the clients' scores";
         assert_eq!(silent.summary.personal, idle.summary.personal, "{claim}");

@@ -18,8 +18,11 @@ fn an_attack_changes_each_algorithm_that_sends_updates_and_the_others_are_refuse
             continue;
         }
         run("", "plain").ok();
-        let [plain, flipped] = ["plain", "flipped"]
-            .map(|it| desk.json(&format!("{it}-{name}/summary.json"))["train_loss"].clone());
+        // A method with personal models alone shows it in the loss, and a late reply in the model.
+        let [plain, flipped] = ["plain", "flipped"].map(|it| {
+            let summary = desk.json(&format!("{it}-{name}/summary.json"));
+            ["train_loss", "test_loss"].map(|key| summary[key].clone())
+        });
         assert_ne!(plain, flipped, "{name}");
         if desk.json(&format!("plain-{name}/summary.json"))["staleness"].is_null() {
             run(

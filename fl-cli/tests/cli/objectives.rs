@@ -77,8 +77,11 @@ fn every_algorithm_learns_every_objective_or_says_why_it_cannot() {
             // The default's narrowest network would have one unit.
             "heterofl" | "fedrolex" | "fed-dropout" => "--set algorithm.widths=[1.0,0.5]",
             "fedadam" | "fedyogi" | "fedadagrad" => "--set algorithm.server_lr=0.05",
+            "krum" => "--set algorithm.attackers=0",
             _ => "",
         };
+        // Each of FedAsync's rounds is one reply.
+        let rounds = if name == "fedasync" { 48 } else { 12 };
         for (objective, key, least) in [
             (REGRESSION, "r2", 0.3),
             (MULTI_LABEL, "auc", 0.75),
@@ -87,7 +90,7 @@ fn every_algorithm_learns_every_objective_or_says_why_it_cannot() {
             let out = format!("{name}-{}", label(objective));
             let ended = run(
                 &desk,
-                &format!("--algorithm {name} {more} {objective} --rounds 12 --out {out}"),
+                &format!("--algorithm {name} {more} {objective} --rounds {rounds} --out {out}"),
             );
             if name == "fedproto" && objective != WEIGHTED {
                 ended.ends(2, &["objective.name", "goes by class"]);

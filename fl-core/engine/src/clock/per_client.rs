@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 const DISTRIBUTIONS: [(&str, [&str; 2]); 3] = [
     ("uniform", ["min", "max"]),
     ("log-uniform", ["min", "max"]),
-    ("log-normal", ["median", "sigma"]),
+    ("log-normal", ["scale", "sigma"]),
 ];
 
 /// A number, a list that is repeated over the clients, or a distribution from which each has one draw.
@@ -67,7 +67,7 @@ impl PerClient {
             ),
             _ => (
                 (1e-12..=1e12).contains(&a) && (0.0..=10.0).contains(&b),
-                "1e-12 ≤ median ≤ 1e12, and 0 ≤ sigma ≤ 10",
+                "1e-12 ≤ scale ≤ 1e12, and 0 ≤ sigma ≤ 10",
             ),
         };
         is_sound
@@ -78,7 +78,7 @@ impl PerClient {
 
 impl Setting for PerClient {
     fn expected() -> String {
-        r#"a number, a list, { name = "uniform" or "log-uniform", min = 1, max = 10 } or { name = "log-normal", median = 1, sigma = 0.5 }"#.into()
+        r#"a number, a list, { name = "uniform" or "log-uniform", min = 1, max = 10 } or { name = "log-normal", scale = 1, sigma = 0.5 }"#.into()
     }
 
     fn parse(value: &Value, folder: &Path) -> Result<Self> {

@@ -36,7 +36,7 @@ fn each_client_keeps_one_draw_of_its_distribution() {
         ("name = 'uniform', min = 1, max = 5", [2.0, 3.0, 4.0]),
         ("name = 'log-uniform', min = 1, max = 16", [2.0, 4.0, 8.0]),
         (
-            "name = 'log-normal', median = 3, sigma = 0.5",
+            "name = 'log-normal', scale = 3, sigma = 0.5",
             [2.141, 3.0, 4.203],
         ),
     ] {
@@ -58,8 +58,8 @@ fn each_client_keeps_one_draw_of_its_distribution() {
         ("{ name = 'uniform', min = 2, max = 1 }", "min ≤ max"),
         ("{ name = 'uniform', min = 2 }", "takes `min` and `max`"),
         (
-            "{ name = 'log-normal', median = 1, sigma = 1, max = 2 }",
-            "takes `median` and `sigma`",
+            "{ name = 'log-normal', scale = 1, sigma = 1, max = 2 }",
+            "takes `scale` and `sigma`",
         ),
         ("{ name = 'normal' }", "expected a number, a list"),
         ("[]", "at least one"),

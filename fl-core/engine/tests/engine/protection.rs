@@ -21,6 +21,7 @@ const MASKING: [&str; 1] = ["secure_aggregation.name=masking"];
 fn trial() -> Trial {
     let trial = crate::fedavg()
         .register(fl_compression::register)
+        .register(fl_objectives::register)
         .register(fl_privacy::register)
         .register(fl_masking::register);
     trial.register(|registry| registry.algorithms.add::<Sly>("sly"))
