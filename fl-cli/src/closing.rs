@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fl_engine::{Confusion, Continual, Criterion, Metrics, Summary};
+use fl_engine::{Confusion, Continual, Metrics, Summary};
 use indicatif::DecimalBytes;
 
 fn percent(share: f64) -> String {
@@ -286,7 +286,7 @@ fn confusion(matrix: &Confusion) -> Vec<(String, String)> {
 fn best(summary: &Summary) -> Option<String> {
     let (best, by) = (
         summary.best.as_ref()?,
-        summary.by.clone().unwrap_or_else(Criterion::default),
+        summary.by.clone().unwrap_or_default(),
     );
     let test = format!(
         "{}_{}",

@@ -173,9 +173,9 @@ fn is_reproducible(trial: &Trial) {
         return;
     }
     let silent = trial.set(&["network.dropout=1"]).run();
-    let idle = trial
-        .set(&["selection.cohorts=[[], [1, 2, 3, 4, 5]]", "rounds=1"])
-        .run();
+    // No stage reaches the last cohort. It is for algorithms that refuse a run of small ones.
+    let cohorts = "selection.cohorts=[[], [], [], [], [], [1, 2, 3, 4, 5]]";
+    let idle = trial.set(&[cohorts, "rounds=1"]).run();
     if trial.trains(&reference) == Trains::Personal {
         let claim = "a round with no replies changes the clients' scores";
         assert_eq!(silent.summary.personal, idle.summary.personal, "{claim}");

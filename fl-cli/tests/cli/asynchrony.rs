@@ -92,6 +92,33 @@ fn under_a_deadline_a_straggler_loses_its_seat() {
 }
 
 #[test]
+fn a_node_that_misses_every_deadline_is_waited_for_as_an_absent_one_is() {
+    let desk = small();
+    let keys = "--rounds 100000 --set network.deadline_s=0.2 --set network.timeout_s=600";
+    let (serve, url) = Process::listening(&desk, &format!("serve {FEDBUFF} {keys} --out served"));
+    let node = Process::join(&desk, &url, "0-4");
+    wait_for_more(&desk, "served", 3);
+    node.signal("STOP");
+    // Longer than ten turns of each client take.
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    node.signal("CONT");
+    wait_for_more(&desk, "served", 10);
+    drop(serve);
+}
+
+#[test]
+fn a_run_that_stopped_early_replays() {
+    let desk = small();
+    let keys = "--rounds 200 --set data.validation=0.1 --set eval.patience=1 --set eval.every=1";
+    desk.fl(&format!("run {FEDBUFF} {keys} --out early")).ok();
+    assert!(desk.rounds_done("early") < 200);
+    desk.fl("run --replay early --out replayed").ok();
+    assert_same_training(&desk, "early", "replayed");
+    desk.fl("run --replay early --set eval.patience=150")
+        .ends(2, &["the log ends before this round"]);
+}
+
+#[test]
 fn a_log_that_does_not_fit_the_run_is_refused() {
     let desk = small();
     desk.fl(&format!("run {FEDBUFF} --out logged")).ok();

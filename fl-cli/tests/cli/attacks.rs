@@ -8,7 +8,7 @@ fn an_attack_changes_each_algorithm_that_sends_updates_and_the_others_are_refuse
     for (name, flags) in every_algorithm() {
         let run = |more: &str, out: &str| {
             desk.fl(&format!(
-                "run small.toml {flags} --set selection.per_round=3 {more} --out {out}-{name}"
+                "run small.toml {flags} --set selection.name=uniform --set selection.per_round=3 {more} --out {out}-{name}"
             ))
         };
         let flipped = run("--set attack.share=1", "flipped");

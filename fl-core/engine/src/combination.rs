@@ -15,7 +15,7 @@ impl Experiment {
                 "groups",
                 self.groups.is_some() && !can.groups,
                 "the top level averages the groups' models, so the model must be the server's \
-                 only state",
+                 only state, and the mean its only rule",
             ),
             (
                 "contribution",

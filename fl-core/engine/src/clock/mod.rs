@@ -17,6 +17,9 @@ use crate::{Experiment, Federation};
 /// A client's speed unless `speeds` says otherwise.
 const GFLOPS: f64 = 10.0;
 
+/// A client with a smaller share of `availability` is never online, since its stretches would be lost in rounding.
+const LEAST_SHARE: f64 = 1e-6;
+
 pub(crate) const DROPPED_OUT: &str = "it dropped out";
 
 pub(crate) struct Clock {
@@ -34,7 +37,32 @@ impl Clock {
         let (network, is_asynchronous) = (experiment.network.clone(), experiment.is_asynchronous());
         let trace = Trace::read(experiment, federation)?;
         let comes_and_goes = network.availability.is_some() || trace.has_spans();
+        let most = |key: &Option<PerClient>| key.as_ref().map(PerClient::largest);
+        let (share, too_small) = (
+            most(&network.availability),
+            "no client would have more than 0",
+        );
         let refusals = [
+            (
+                "network.availability",
+                share > Some(1.0),
+                "it is a share of `period_s`, so at most 1",
+            ),
+            (
+                "network.availability",
+                share.is_some_and(|it| it < LEAST_SHARE) && !trace.has_spans(),
+                "no client is online at any time",
+            ),
+            (
+                "network.speeds",
+                most(&network.speeds) == Some(0.0),
+                too_small,
+            ),
+            (
+                "network.bandwidth",
+                most(&network.bandwidth) == Some(0.0),
+                too_small,
+            ),
             (
                 "network.period_s",
                 network.availability.is_some() && network.period_s.is_none(),
@@ -137,7 +165,7 @@ impl Clock {
             (Some(traced), None) => next_span(&traced.spans, 0.0, now),
             (Some(traced), Some(period)) => next_repeated(&traced.spans, 0.0, period, now),
             (None, _) => match share().zip(period) {
-                Some((..=0.0, _)) => None,
+                Some((..LEAST_SHARE, _)) => None,
                 Some((share @ ..1.0, period)) => {
                     let phase =
                         period * self.draws.purpose("phase").index(client.index()).uniform();

@@ -40,6 +40,16 @@ impl PerClient {
         }
     }
 
+    /// The largest value that was given; of a log-normal distribution, its median.
+    pub(super) fn largest(&self) -> f64 {
+        match &self.0 {
+            Kind::One(value) => *value,
+            Kind::List(values) => values.iter().copied().fold(0.0, f64::max),
+            Kind::Drawn(kind, [scale, _]) if DISTRIBUTIONS[*kind].0 == "log-normal" => *scale,
+            Kind::Drawn(_, [_, max]) => *max,
+        }
+    }
+
     fn drawn(value: &Value, folder: &Path) -> Result<Kind> {
         let name = value.get("name").and_then(Value::as_str);
         let kind = DISTRIBUTIONS

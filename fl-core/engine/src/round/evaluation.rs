@@ -160,6 +160,10 @@ pub(super) fn evaluate(
         let triggered = measure(runner, recorder, global, (EvalSet::Test, true), now)?;
         recorder.record.attack_success_rate = triggered.map(|it| it.score.accuracy());
     }
+    if has_aim && recorder.record.attack_success_rate.is_none() {
+        let cause = "attack_success_rate is undefined: it needs a global model that is trained, and test rows of other classes";
+        recorder.record.notes.push(cause.into());
+    }
 
     let record = &mut recorder.record;
     record.test_loss = test.map(|score| score.loss());

@@ -276,6 +276,21 @@ fn a_server_that_could_never_have_a_reply_ends_with_the_reason() {
             &["network.availability=0", "network.period_s=1"],
             "no client is online",
         ),
+        (
+            &["network.availability=1e-18", "network.period_s=1"],
+            "no client is online",
+        ),
+        (
+            &[
+                "network.availability={ name = 'uniform', min = 10, max = 90 }",
+                "network.period_s=1",
+            ],
+            "at most 1",
+        ),
+        (
+            &["network.speeds={ name = 'uniform', min = 0, max = 0 }"],
+            "more than 0",
+        ),
         (&["algorithm.concurrency=7"], "from 1 to the 6 clients"),
         (
             &["algorithm.name=odd", "algorithm.declares=false"],
@@ -285,4 +300,24 @@ fn a_server_that_could_never_have_a_reply_ends_with_the_reason() {
         let error = fedbuff().set(keys).error().to_string();
         assert!(error.contains(reason), "{error}");
     }
+}
+
+#[test]
+fn a_client_that_fails_quickly_does_not_end_the_run_while_the_others_are_away() {
+    let folder = tempfile::tempdir().unwrap();
+    let trace = folder.path().join("trace.csv");
+    let others = String::from_iter((1..6).map(|client| format!("{client},10,60\n")));
+    std::fs::write(
+        &trace,
+        format!("client,speed,online_from\n0,0.00001,0\n{others}"),
+    )
+    .unwrap();
+    let trace = format!("network.trace={}", trace.display());
+    let run = fedbuff()
+        .set(&[&trace, "network.deadline_s=0.1", "rounds=2"])
+        .run();
+    let events = run.rounds[0].events.iter();
+    let before = events.take_while(|it| it.event != EventKind::Reply);
+    assert_eq!(before.filter(|it| it.event == EventKind::Drop).count(), 10);
+    assert_eq!(run.rounds.len(), 2);
 }

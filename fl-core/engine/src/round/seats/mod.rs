@@ -4,16 +4,16 @@
 
 mod real;
 mod replay;
+mod setbacks;
 mod simulated;
 mod timeline;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Instant;
 
 use fl_core::runtime::{CohortBackend, ErasedMessage, NOT_ASYNCHRONOUS, TRAIN, Taken};
 use fl_core::{ClientId, Error, Member, Result};
 pub(crate) use replay::Replay;
+use setbacks::Setbacks;
 use timeline::{Ending, Seat};
 pub(crate) use timeline::{StoredTimeline, Timeline};
 
@@ -59,44 +59,40 @@ impl EngineCohort<'_> {
         let Some(seats) = self.concurrency() else {
             return Err(Error::failed(NOT_ASYNCHRONOUS));
         };
-        let (started, before, plan) = (
-            Instant::now(),
-            self.runner.timeline.now,
-            self.runner.plan.clone(),
-        );
-        let (mut lost, mut diverged, clients) = (0, BTreeSet::new(), self.members().len());
+        let (before, plan) = (self.runner.timeline.now, self.runner.plan.clone());
+        let (mut setbacks, clients) = (Setbacks::new(), self.members().len());
         self.runner.participation.blame(None);
         let taken = loop {
             check_stop(&self.runner.stop)?;
             let seat = match &plan.replay {
                 Some(replay) => self.next_replayed(replay, request)?,
-                None if self.runner.transport.live().is_some() => self.next_real(seats, request)?,
-                None => self.next_simulated(seats, request)?,
+                None if self.runner.transport.live().is_some() => {
+                    self.next_real(seats, request, &mut setbacks)?
+                }
+                None => self.next_simulated(seats, request, &setbacks)?,
             };
             let client = seat.member.id();
-            diverged.extend(matches!(seat.ending, Some(Ending::Diverged(_))).then_some(client));
+            setbacks
+                .diverged
+                .extend(matches!(seat.ending, Some(Ending::Diverged(_))).then_some(client));
             let reason = match self.settle(seat)? {
                 Ok(taken) => break taken,
                 Err(reason) => reason,
             };
-            lost += usize::from(reason != DROPPED_OUT);
-            if 2 * diverged.len() > clients {
-                let count = diverged.len();
+            if reason != DROPPED_OUT {
+                setbacks.add(client, reason);
+            }
+            let count = setbacks.diverged.len();
+            if 2 * count > clients {
                 return Err(Error::diverged(format!(
                     "training has diverged: the loss or the reply of {count} of the {clients} clients was not finite, \
                      and no other reply could be used; try a lower local.lr"
-                )));
-            } else if lost > 100 + 20 * clients {
-                // If even one client could reply, it would all but surely have had a seat by now.
-                let client = self.runner.host.federation.label(client);
-                return Err(Error::failed(format!(
-                    "{lost} clients in a row were dropped, the last being {client}: {reason}"
                 )));
             }
         };
         // Should the server now fail, it is this reply that it could not use.
         self.runner.participation.blame(Some(taken.0.id()));
-        self.exchanging += started.elapsed().as_secs_f64();
+        self.exchanging += setbacks.since.elapsed().as_secs_f64();
         self.elapsed = self
             .elapsed
             .map(|it| it + (self.runner.timeline.now - before));

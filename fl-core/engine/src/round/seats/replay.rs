@@ -36,8 +36,11 @@ impl Replay {
         });
         read.map_err(|cause| Error::input(cause).at(&replay.place))?;
         let (logged, folder) = (replay.rounds.len(), folder.display());
-        let cause = if logged < rounds {
-            format!("this run has {rounds} rounds, and {folder} has logged the first {logged}")
+        // A run that stops early does so again in the same round.
+        let cause = if logged < rounds && experiment.eval.patience.is_none() {
+            format!(
+                "this run has {rounds} rounds, and {folder} has logged the first {logged}; add --rounds {logged}"
+            )
         } else if replay.rounds.iter().all(Vec::is_empty) {
             format!("{folder} is no asynchronous run, so it has no order of arrival")
         } else {
@@ -52,7 +55,7 @@ impl Replay {
 
     /// Refuses a `round` that has had fewer `events` than were logged.
     pub fn check_end(&self, round: Round, events: &[Event]) -> Result<()> {
-        match self.rounds[round.index()].len() == events.len() {
+        match self.rounds.get(round.index()).map_or(0, Vec::len) == events.len() {
             true => Ok(()),
             false => {
                 Err(self.misfit("the log has more replies in this round than the server takes"))
@@ -64,7 +67,9 @@ impl Replay {
 impl EngineCohort<'_> {
     pub(super) fn next_replayed(&mut self, replay: &Replay, request: Request) -> Result<Seat> {
         let (round, host) = (self.round(), self.runner.host.clone());
-        for event in replay.rounds[round.index()]
+        let events = replay.rounds.get(round.index());
+        for event in events
+            .ok_or_else(|| replay.misfit("the log ends before this round"))?
             .iter()
             .skip(self.recorder.record.events.len())
         {

@@ -7,7 +7,7 @@
 use fl_core::runtime::CohortBackend;
 use fl_core::{ClientId, Error, Member, Result};
 
-use super::{Ending, EngineCohort, Request, RoundRunner, Seat, check_stop};
+use super::{Ending, EngineCohort, Request, RoundRunner, Seat, Setbacks, check_stop};
 use crate::protection::update_layout;
 use crate::transport::{ExchangeDriver, Job, Outcome};
 
@@ -75,17 +75,25 @@ impl RoundRunner {
 }
 
 impl EngineCohort<'_> {
-    pub(super) fn next_simulated(&mut self, seats: usize, request: Request) -> Result<Seat> {
+    pub(super) fn next_simulated(
+        &mut self,
+        seats: usize,
+        request: Request,
+        setbacks: &Setbacks,
+    ) -> Result<Seat> {
         let plan = self.runner.plan.clone();
         loop {
+            check_stop(&self.runner.stop)?;
             let (now, mut next_online) = (self.runner.timeline.now, None);
             while self.runner.timeline.seats.len() < seats {
-                let Some(member) = self.draw_idle(|it| plan.clock.is_online(it, now)) else {
+                let Some(member) =
+                    self.draw_idle(|it| setbacks.allows(it) && plan.clock.is_online(it, now))
+                else {
                     let idle = self
                         .members()
                         .iter()
                         .map(Member::id)
-                        .filter(|it| !self.runner.timeline.has(*it));
+                        .filter(|it| setbacks.allows(*it) && !self.runner.timeline.has(*it));
                     next_online = plan.clock.first_online(idle, now);
                     break;
                 };
@@ -116,7 +124,10 @@ impl EngineCohort<'_> {
                 }
                 (Some((_, false)), _) => self.runner.train_ahead()?,
                 (None, Some(time)) => self.runner.timeline.now = time,
-                (None, None) => return Err(self.runner.nobody_is_online()),
+                (None, None) => {
+                    let error = setbacks.error(&self.runner.host);
+                    return Err(error.unwrap_or_else(|| self.runner.nobody_is_online()));
+                }
             }
         }
     }

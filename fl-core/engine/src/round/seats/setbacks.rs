@@ -1,0 +1,58 @@
+//! The turns that have come to nothing while the server waits for one reply.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use fl_core::{ClientId, Error};
+
+use crate::Host;
+
+/// After so many, a client gets no seat until the server has had a reply. Else one that fails quickly would take turns
+/// without end while the others work, or are away.
+const MOST_FAILURES: usize = 10;
+
+pub(super) struct Setbacks {
+    pub since: Instant,
+    pub diverged: BTreeSet<ClientId>,
+    failures: BTreeMap<ClientId, usize>,
+    /// The last client to reach the limit, and why it failed.
+    last_barred: Option<(ClientId, String)>,
+}
+
+impl Setbacks {
+    pub fn new() -> Self {
+        Self {
+            since: Instant::now(),
+            diverged: BTreeSet::new(),
+            failures: BTreeMap::new(),
+            last_barred: None,
+        }
+    }
+
+    pub fn add(&mut self, client: ClientId, reason: String) {
+        *self.failures.entry(client).or_default() += 1;
+        if !self.allows(client) {
+            self.last_barred = Some((client, reason));
+        }
+    }
+
+    pub fn allows(&self, client: ClientId) -> bool {
+        self.failures
+            .get(&client)
+            .is_none_or(|&it| it < MOST_FAILURES)
+    }
+
+    /// Gives every client its turns again.
+    pub fn forgive(&mut self) {
+        self.failures.clear();
+    }
+
+    /// Why nobody is at work, if that is because of these.
+    pub fn error(&self, host: &Host) -> Option<Error> {
+        let (client, reason) = self.last_barred.as_ref()?;
+        Some(Error::failed(format!(
+            "every client that could work was dropped {MOST_FAILURES} times in a row, the last being {}: {reason}",
+            host.federation.label(*client)
+        )))
+    }
+}
