@@ -1,9 +1,10 @@
 //! The cryptography, all of it from audited crates. Every secret has 256 bits.
 
-use chacha20::ChaCha20;
-use chacha20::cipher::{KeyIvInit, StreamCipher};
+use aes::Aes256;
+use aes::cipher::{KeyIvInit, StreamCipher};
 use chacha20poly1305::aead::{Aead, KeyInit};
 use chacha20poly1305::{ChaCha20Poly1305, Nonce};
+use ctr::Ctr32LE;
 use fl_core::{ClientId, Error, Result};
 use hkdf::Hkdf;
 use rand::RngExt;
@@ -64,10 +65,10 @@ pub fn combine(shares: &[Share]) -> Option<Secret> {
     Gf256::combine_bytes(shares).ok()?.try_into().ok()
 }
 
-/// Adds to `vector`, or else subtracts, the mask that `seed` expands to.
+/// Adds to `vector`, or else subtracts, the mask that `seed` expands to. The counter suffices for 2³⁴ values.
 pub fn apply_mask(vector: &mut [u32], seed: Secret, adds: bool) {
     let (mut stream, mut mask) = (
-        ChaCha20::new(&seed.into(), &Default::default()),
+        Ctr32LE::<Aes256>::new(&seed.into(), &Default::default()),
         [0u32; 1024],
     );
     for piece in vector.chunks_mut(mask.len()) {
