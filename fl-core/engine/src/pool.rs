@@ -1,12 +1,14 @@
 //! Worker threads, and a line that gives their results back in order.
 
 use std::collections::VecDeque;
+use std::ops::ControlFlow::{Break, Continue};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::mpsc::{Receiver, sync_channel};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread::JoinHandle;
+use std::sync::mpsc::{Receiver, TryRecvError, sync_channel};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{JoinHandle, Thread};
 
+use fl_core::runtime::crew::Crew;
 use fl_core::runtime::lockstep::panic_text;
 use fl_core::{Device, Error, Result};
 
@@ -21,7 +23,8 @@ struct Queue {
 #[derive(Default)]
 struct Shared {
     queue: Mutex<Queue>,
-    filled: Condvar,
+    /// A worker with no job helps with the others' kernels.
+    crew: Arc<Crew>,
 }
 
 impl Shared {
@@ -31,9 +34,16 @@ impl Shared {
 
     /// Waits for a job, unless the pool is closed.
     fn next(&self) -> Option<Job> {
-        let idle = |queue: &mut Queue| queue.jobs.is_empty() && !queue.closed;
-        let queue = self.filled.wait_while(self.queue(), idle);
-        queue.ok()?.jobs.pop_front()
+        self.crew.help_until(|| {
+            let mut queue = self.queue();
+            let job = queue.jobs.pop_front();
+            (job.is_some() || queue.closed).then_some(job)
+        })
+    }
+
+    fn push(&self, job: Job) {
+        self.queue().jobs.push_back(job);
+        self.crew.wake_any(1);
     }
 }
 
@@ -60,7 +70,9 @@ impl Pool {
     /// Starts all but one of `workers` threads, and readies the calling one for `device`.
     pub fn new(workers: usize, device: &Device) -> Result<Self> {
         Self::check_workers(workers)?;
-        Self::with_threads(workers - 1, device)
+        let pool = Self::with_threads(workers - 1, device)?;
+        pool.shared.crew.join();
+        Ok(pool)
     }
 
     /// Starts all `workers` threads, for a caller that [spawns](Self::spawn) jobs and runs none.
@@ -79,6 +91,7 @@ impl Pool {
             // As large as a main thread's, so that a job runs alike on either.
             let thread = builder.stack_size(8 << 20).spawn(move || {
                 device.enter_as(worker);
+                shared.crew.join();
                 while let Some(job) = shared.next() {
                     job();
                 }
@@ -113,15 +126,14 @@ impl Pool {
         OrderedJobs {
             shared: &self.shared,
             results: VecDeque::new(),
-            abandoned: Arc::default(),
+            line: Arc::default(),
         }
     }
 
     /// Runs `job` on one of the threads that the pool started, for a caller that does not wait.
     /// The job must catch its own panics.
     pub fn spawn(&self, job: impl FnOnce() + Send + 'static) {
-        self.shared.queue().jobs.push_back(Box::new(job));
-        self.shared.filled.notify_one();
+        self.shared.push(Box::new(job));
     }
 
     /// Runs `jobs` side by side, and gives their results in order.
@@ -138,7 +150,7 @@ impl Pool {
 impl Drop for Pool {
     fn drop(&mut self) {
         self.shared.queue().closed = true;
-        self.shared.filled.notify_all();
+        self.shared.crew.wake_any(usize::MAX);
         for thread in self.threads.drain(..) {
             // Jobs catch their own panics, so there is nothing to report.
             let _ = thread.join();
@@ -151,22 +163,35 @@ impl Drop for Pool {
 pub struct OrderedJobs<'a, T> {
     shared: &'a Shared,
     results: VecDeque<Receiver<Result<T>>>,
-    abandoned: Arc<AtomicBool>,
+    line: Arc<Line>,
+}
+
+#[derive(Default)]
+struct Line {
+    is_abandoned: AtomicBool,
+    /// The thread that takes the results.
+    waiter: Mutex<Option<Thread>>,
+}
+
+impl Line {
+    fn waiter(&self) -> MutexGuard<'_, Option<Thread>> {
+        self.waiter.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl<T: Send + 'static> OrderedJobs<'_, T> {
     /// Adds a job. A panic in it comes back as an error.
     pub fn push(&mut self, job: impl FnOnce() -> Result<T> + Send + 'static) {
         let (sender, result) = sync_channel(1);
-        let abandoned = self.abandoned.clone();
+        let (line, crew) = (self.line.clone(), self.shared.crew.clone());
         self.results.push_back(result);
-        self.shared.queue().jobs.push_back(Box::new(move || {
-            if !abandoned.load(Relaxed) {
+        self.shared.push(Box::new(move || {
+            if !line.is_abandoned.load(Relaxed) {
                 // The line may have been dropped meanwhile.
                 let _ = sender.send(guarded(job));
+                line.waiter().iter().for_each(|it| crew.wake(it));
             }
         }));
-        self.shared.filled.notify_one();
     }
 
     /// The number of results still to come.
@@ -177,24 +202,27 @@ impl<T: Send + 'static> OrderedJobs<'_, T> {
     /// The oldest job's result. Until that is ready, this thread runs jobs too.
     pub fn pop(&mut self) -> Option<Result<T>> {
         let oldest = self.results.pop_front()?;
+        *self.line.waiter() = Some(std::thread::current());
+        self.shared.crew.join();
         loop {
-            if let Ok(result) = oldest.try_recv() {
-                return Some(result);
-            }
-            let job = self.shared.queue().jobs.pop_front();
-            match job {
-                Some(job) => job(),
-                None => break,
+            let next = self.shared.crew.help_until(|| match oldest.try_recv() {
+                Ok(result) => Some(Break(result)),
+                Err(TryRecvError::Empty) => self.shared.queue().jobs.pop_front().map(Continue),
+                Err(TryRecvError::Disconnected) => {
+                    Some(Break(Err(Error::failed("a worker ended without a result"))))
+                }
+            });
+            match next {
+                Break(result) => return Some(result),
+                Continue(job) => job(),
             }
         }
-        let lost = |_| Err(Error::failed("a worker ended without a result"));
-        Some(oldest.recv().unwrap_or_else(lost))
     }
 }
 
 impl<T> Drop for OrderedJobs<'_, T> {
     fn drop(&mut self) {
-        self.abandoned.store(true, Relaxed);
+        self.line.is_abandoned.store(true, Relaxed);
     }
 }
 

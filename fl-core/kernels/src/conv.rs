@@ -1,8 +1,10 @@
-//! Convolution as matrix products over patches.
+//! Convolution as matrix products over patches. Weights are in PyTorch's order: `[outputs, inputs, side, side]`.
 
-use crate::Floats;
-use crate::pool::larger_of_four;
-use crate::simd::{LANES, Left, Offsets, Right, product, transpose, vectorized};
+use crate::Scratch;
+use crate::crew::{PASS, each, stretches};
+use crate::pool::{larger_of_four, pool};
+use crate::simd::{LANES, Left, Offsets, Right, set_product, transpose, vectorized};
+use crate::winograd::Winograd;
 
 /// How a square kernel moves over an image.
 #[derive(Clone, Copy, Debug)]
@@ -19,7 +21,7 @@ impl Window {
     }
 }
 
-/// The sizes of a convolution. Its input is padded, and both input and kernel have the channel last.
+/// The sizes of a convolution. Its input and output have the channel last.
 #[derive(Clone, Copy)]
 pub struct Geometry {
     pub rows: usize,
@@ -34,22 +36,22 @@ pub struct Geometry {
 
 impl Geometry {
     /// The values in one line of the padded input.
-    pub fn line(&self) -> usize {
+    pub(crate) fn line(&self) -> usize {
         (self.size[1] + 2 * self.window.padding) * self.inputs
     }
 
     /// The values in one padded image.
-    pub fn image(&self) -> usize {
+    pub(crate) fn image(&self) -> usize {
         (self.size[0] + 2 * self.window.padding) * self.line()
     }
 
     /// The values in one line of a patch, which lie side by side in the input.
-    pub fn run(&self) -> usize {
+    pub(crate) fn run(&self) -> usize {
         self.window.side * self.inputs
     }
 
     /// [`Self::run`] in whole vectors: what a line of the kernel is padded to, with zeros.
-    pub fn padded_run(&self) -> usize {
+    pub(crate) fn padded_run(&self) -> usize {
         self.run().next_multiple_of(LANES)
     }
 
@@ -59,7 +61,7 @@ impl Geometry {
     }
 
     /// Where the patch of each output position starts; if pooled, the first of its four patches.
-    pub fn patches(&self) -> Vec<usize> {
+    pub(crate) fn patches(&self) -> Vec<usize> {
         let ([height, width], step) = (self.output_size(), self.window.stride * self.pool);
         let mut starts = Vec::with_capacity(self.rows * height * width);
         for row in 0..self.rows {
@@ -72,7 +74,7 @@ impl Geometry {
     }
 
     /// How far the four patches of a pooled position are from the first.
-    pub fn corners(&self) -> [usize; 4] {
+    pub(crate) fn corners(&self) -> [usize; 4] {
         let (across, down) = (
             self.window.stride * self.inputs,
             self.window.stride * self.line(),
@@ -81,121 +83,138 @@ impl Geometry {
     }
 
     /// Where each value of a patch is, from its start.
-    pub fn taps(&self) -> Vec<usize> {
+    pub(crate) fn taps(&self) -> Vec<usize> {
         (0..self.window.side)
             .flat_map(|down| down * self.line()..down * self.line() + self.run())
             .collect()
     }
 
-    /// Zeros for the padded input, with a vector to spare for kernels that overshoot a run.
-    pub fn padded_zeros(&self) -> Floats {
-        Floats::zeros(self.rows * self.image() + LANES)
+    /// The multiply-adds of the plain method.
+    pub(crate) fn work(&self) -> usize {
+        let [height, width] = self.output_size();
+        self.rows * height * width * self.pool.pow(2) * self.outputs * self.window.side * self.run()
     }
 
-    /// Where each line of the input starts within the padded input.
-    fn lines(self) -> impl Iterator<Item = usize> {
-        let ([height, _], padding) = (self.size, self.window.padding);
-        (0..self.rows * height).map(move |line| {
-            line / height * self.image()
-                + (line % height + padding) * self.line()
-                + padding * self.inputs
-        })
-    }
-
-    pub fn pad(&self, x: &[f32]) -> Floats {
-        let mut padded = self.padded_zeros();
-        for (line, start) in x.chunks(self.size[1] * self.inputs).zip(self.lines()) {
-            padded[start..][..line.len()].copy_from_slice(line);
-        }
+    /// The input with its padding, and a vector to spare for kernels that overshoot a run.
+    pub(crate) fn pad(&self, x: &[f32]) -> Scratch {
+        let (mut padded, image, line) = (
+            Scratch::new(self.rows * self.image() + LANES),
+            self.image(),
+            self.size[1] * self.inputs,
+        );
+        let (images, spare) = padded.split_at_mut(self.rows * image);
+        spare.fill(0.0);
+        stretches(images, image, PASS * x.len(), |start, images| {
+            for (padded, x) in images
+                .chunks_mut(image)
+                .zip(x.chunks(self.size[0] * line).skip(start / image))
+            {
+                if self.window.padding > 0 {
+                    padded.fill(0.0);
+                }
+                for (x, start) in x.chunks(line).zip(self.lines()) {
+                    padded[start..][..line].copy_from_slice(x);
+                }
+            }
+        });
         padded
     }
 
-    /// Undoes [`Self::pad`].
-    pub fn crop(&self, x: &mut [f32], padded: &[f32]) {
-        for (line, start) in x.chunks_mut(self.size[1] * self.inputs).zip(self.lines()) {
-            line.copy_from_slice(&padded[start..][..line.len()]);
-        }
+    /// Where each line of an image starts within its padding.
+    pub(crate) fn lines(self) -> impl Iterator<Item = usize> {
+        let padding = self.window.padding;
+        (0..self.size[0]).map(move |line| (line + padding) * self.line() + padding * self.inputs)
     }
 
-    /// PyTorch's `[outputs, inputs, side, side]` as `[outputs, side, side, inputs]`.
-    pub fn channel_last(&self, weights: &[f32]) -> Floats {
-        let (taps, mut kernel) = (self.window.side.pow(2), Floats::zeros(weights.len()));
-        for (from, to) in weights
-            .chunks(taps * self.inputs)
-            .zip(kernel.chunks_mut(taps * self.inputs))
-        {
-            transpose(from, taps, [self.inputs, taps], to, self.inputs);
-        }
+    /// The weights as `[outputs, side, side, inputs]`.
+    pub(crate) fn channel_last(&self, weights: &[f32]) -> Scratch {
+        let (taps, mut kernel) = (self.window.side.pow(2), Scratch::new(weights.len()));
+        let size = taps * self.inputs;
+        stretches(&mut kernel, size, PASS * weights.len(), |start, kernel| {
+            for (from, to) in weights[start..].chunks(size).zip(kernel.chunks_mut(size)) {
+                transpose(from, taps, [self.inputs, taps], to, self.inputs);
+            }
+        });
         kernel
     }
 
-    pub fn multiply(
+    /// Sets `y`. If it is pooled, returns which of its four corners each output came from.
+    pub fn forward(&self, y: &mut [f32], x: &[f32], weights: &[f32]) -> Option<Vec<u8>> {
+        match (Winograd::new(*self), self.pool) {
+            (None, 1) => self.multiply(
+                y,
+                self.outputs,
+                &self.pad(x),
+                [&self.patches(), &self.taps()],
+                &self.channel_last(weights),
+            ),
+            (None, _) => {
+                return Some(self.multiply_and_pool(y, &self.pad(x), &self.channel_last(weights)));
+            }
+            (Some(winograd), 1) => winograd.forward(y, x, weights),
+            (Some(winograd), _) => {
+                let (mut unpooled, [height, width]) =
+                    (Scratch::new(4 * y.len()), self.output_size());
+                winograd.forward(&mut unpooled, x, weights);
+                return Some(pool(
+                    y,
+                    &unpooled,
+                    [self.rows, self.outputs, 2 * height, 2 * width],
+                ));
+            }
+        }
+        None
+    }
+
+    fn multiply(
         &self,
         y: &mut [f32],
         stride: usize,
         x: &[f32],
-        patches: &[usize],
+        [patches, taps]: [&[usize]; 2],
         kernel: &[f32],
     ) {
-        let taps = self.taps();
         let left = Left {
             values: x,
             rows: Offsets::Listed(patches),
-            depth: Offsets::Listed(&taps),
+            depth: Offsets::Listed(taps),
         };
-        product(
+        set_product(
             y,
-            Offsets::Every(patches.len(), stride),
+            stride,
             1.0,
             left,
             Right::by_columns(kernel, self.outputs, taps.len()),
         );
     }
 
-    /// Convolves and pools. Returns which of its four corners each output came from.
-    pub fn multiply_and_pool(&self, y: &mut [f32], x: &[f32], kernel: &[f32]) -> Vec<u8> {
+    fn multiply_and_pool(&self, y: &mut [f32], x: &[f32], kernel: &[f32]) -> Vec<u8> {
         // Each corner gets a plane of its own, so that pooling is one flat loop for any channels.
-        let (patches, stride) = (self.patches(), self.outputs.next_multiple_of(LANES));
-        let (mut corners, mut planes, mut starts) = (vec![0; y.len()], Vec::new(), Vec::new());
-        let block = (PLANE / stride).max(96);
-        let (mut largest, mut chosen) = (vec![0.0; block * stride], vec![0; block * stride]);
+        let (patches, taps, mut corners) = (self.patches(), self.taps(), vec![0; y.len()]);
+        let block = (PLANE / self.outputs).max(96);
         let pieces = y
             .chunks_mut(block * self.outputs)
             .zip(corners.chunks_mut(block * self.outputs));
-        for (patches, (y, corners)) in patches.chunks(block).zip(pieces) {
-            let len = patches.len() * stride;
-            starts.clear();
-            for corner in self.corners() {
-                starts.extend(patches.iter().map(|start| start + corner));
-            }
-            planes.clear();
-            planes.resize(4 * len, 0.0);
-            self.multiply(&mut planes, stride, x, &starts, kernel);
-            let planes = [0, 1, 2, 3].map(|corner| &planes[corner * len..][..len]);
-            vectorized(
-                #[inline(always)]
-                || larger_of_four(planes, &mut largest[..len], &mut chosen[..len]),
-            );
-            unpad(&largest, stride, y, self.outputs);
-            unpad(&chosen, stride, corners, self.outputs);
-        }
+        each(
+            patches.chunks(block).zip(pieces),
+            self.work(),
+            |(patches, (y, corners))| {
+                let (len, mut starts) = (y.len(), Vec::with_capacity(4 * patches.len()));
+                for corner in self.corners() {
+                    starts.extend(patches.iter().map(|start| start + corner));
+                }
+                let mut planes = Scratch::new(4 * len);
+                self.multiply(&mut planes, self.outputs, x, [&starts, &taps], kernel);
+                let planes = [0, 1, 2, 3].map(|corner| &planes[corner * len..][..len]);
+                vectorized(
+                    #[inline(always)]
+                    || larger_of_four(planes, y, corners),
+                );
+            },
+        );
         corners
     }
 }
 
 /// Pooled outputs are computed in pieces of about this many values, which stay in the cache.
 const PLANE: usize = 8 << 10;
-
-/// Keeps the first `width` of every `stride` values.
-fn unpad<T: Copy>(from: &[T], stride: usize, to: &mut [T], width: usize) {
-    if stride == width {
-        return to.copy_from_slice(&from[..to.len()]);
-    }
-    for (position, from) in from.chunks(stride).take(to.len() / width).enumerate() {
-        // A whole vector is quicker to copy, and the next position overwrites its excess.
-        match to[position * width..].first_chunk_mut::<LANES>() {
-            Some(to) if stride == LANES => to.copy_from_slice(&from[..LANES]),
-            _ => to[position * width..][..width].copy_from_slice(&from[..width]),
-        }
-    }
-}

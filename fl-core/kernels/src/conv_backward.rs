@@ -3,12 +3,17 @@
 //! Pooling passes a gradient to one position in four, and ReLU to about half of those. Where most
 //! of it is zero, only the rest is visited.
 
-use crate::Floats;
+use crate::Scratch;
 use crate::conv::Geometry;
-use crate::simd::{LANES, Left, Lists, Offsets, Right, Upcoming, combine, product, transpose};
+use crate::crew::{PASS, blocks, each, stretches};
+use crate::math::add;
+use crate::simd::{LANES, Left, Lists, Offsets, Right, Upcoming, combine, set_product, transpose};
+use crate::winograd::Winograd;
 
 /// The sparse kernel takes its input in pieces of about this many values, which stay in the cache.
 const PIECE: usize = 8 << 10;
+/// The gradient of the input is found for whole images at a time, that have about this many output positions.
+const POSITIONS: usize = 256;
 
 pub struct Backward<'a> {
     geometry: Geometry,
@@ -16,38 +21,37 @@ pub struct Backward<'a> {
     g: &'a [f32],
     /// The corner that each value came from, 0 if none was pooled. It is empty if `g` is dense.
     corners: Vec<u8>,
-    patches: Vec<usize>,
 }
 
 impl Geometry {
     pub fn backward(self, g: &[f32], corners: Option<Vec<u8>>) -> Backward<'_> {
         // A sample decides, at a stride that no usual number of channels shares a factor with.
-        let sample = g.iter().step_by(101);
-        let is_sparse = || 3 * sample.clone().filter(|&&g| g != 0.0).count() < sample.len();
+        let sample = g.iter().step_by(101 * (g.len() >> 16 | 1));
+        let is_sparse = || {
+            Winograd::new(self).is_none()
+                && 5 * sample.clone().filter(|&&g| g != 0.0).count() < sample.len()
+        };
         let corners = corners.unwrap_or_else(|| vec![0; if is_sparse() { g.len() } else { 0 }]);
         Backward {
             geometry: self,
             g,
             corners,
-            patches: self.patches(),
         }
     }
 
-    /// Adds kernels whose channel is last, and whose lines may be padded, to ones in PyTorch's layout.
-    pub fn add_kernels(&self, gradient: &mut [f32], sums: &[f32]) {
+    /// Adds kernels whose channel is last, and whose lines may be padded, to some of the weights' gradient.
+    fn add_kernels(&self, gradient: &mut [f32], sums: &mut [f32]) {
         let (side, run) = (self.window.side, self.run());
-        let line = sums.len() / (self.outputs * side);
-        let (mut close, mut turned) = (vec![0.0; side * run], vec![0.0; side * run]);
-        for (gradient, mut sums) in gradient
+        let (line, mut turned) = (
+            sums.len() / (gradient.len() / run),
+            Scratch::new(side * run),
+        );
+        for (gradient, sums) in gradient
             .chunks_mut(side * run)
-            .zip(sums.chunks(side * line))
+            .zip(sums.chunks_mut(side * line))
         {
-            if line != run {
-                close
-                    .chunks_mut(run)
-                    .zip(sums.chunks(line))
-                    .for_each(|(to, from)| to.copy_from_slice(&from[..run]));
-                sums = &close;
+            for down in (1..side).filter(|_| line > run) {
+                sums.copy_within(down * line..down * line + run, down * run);
             }
             transpose(
                 sums,
@@ -56,10 +60,7 @@ impl Geometry {
                 &mut turned,
                 side * side,
             );
-            gradient
-                .iter_mut()
-                .zip(&turned)
-                .for_each(|(gradient, sum)| *gradient += sum);
+            add(gradient, &turned);
         }
     }
 
@@ -74,154 +75,220 @@ impl Geometry {
 }
 
 impl Backward<'_> {
-    pub fn is_sparse(&self) -> bool {
+    fn is_sparse(&self) -> bool {
         !self.corners.is_empty()
     }
 
-    /// The gradient of the kernels, for [`Geometry::add_kernels`].
-    pub fn to_kernels(&self, x: &[f32]) -> Floats {
-        if self.is_sparse() {
-            self.sparse_weights(x)
-        } else {
-            self.dense_weights(x)
+    fn winograd(&self) -> Option<Winograd> {
+        Winograd::new(self.geometry).filter(|_| !self.is_sparse())
+    }
+
+    /// Adds to the gradient of the weights.
+    pub fn to_weights(&self, gradient: &mut [f32], x: &[f32]) {
+        match self.winograd() {
+            Some(winograd) => winograd.to_weights(gradient, self.g, x),
+            None if self.is_sparse() => self.sparse_weights(gradient, &self.geometry.pad(x)),
+            None => self.dense_weights(gradient, &self.geometry.pad(x)),
         }
     }
 
-    fn dense_weights(&self, x: &[f32]) -> Floats {
-        let (outputs, taps) = (self.geometry.outputs, self.geometry.taps());
+    fn dense_weights(&self, gradient: &mut [f32], x: &[f32]) {
+        let (outputs, taps, patches) = (
+            self.geometry.outputs,
+            self.geometry.taps(),
+            self.geometry.patches(),
+        );
         let left = Left {
             values: x,
             rows: Offsets::Listed(&taps),
-            depth: Offsets::Listed(&self.patches),
+            depth: Offsets::Listed(&patches),
         };
-        let (mut by_tap, mut sums) = (
-            Floats::zeros(taps.len() * outputs),
-            Floats::zeros(taps.len() * outputs),
-        );
-        product(
+        // A line further apart, so that a column's values do not all fall on the same cache sets.
+        let stride = outputs + 2 * LANES;
+        let mut by_tap = Scratch::new(taps.len() * stride);
+        set_product(
             &mut by_tap,
-            Offsets::Every(taps.len(), outputs),
+            stride,
             1.0,
             left,
             Right::by_rows(self.g, outputs, outputs),
         );
-        // In bands, so that each line that is written is filled at once.
-        for first in (0..taps.len()).step_by(16) {
-            let band = [16.min(taps.len() - first), outputs];
+        let bands = gradient.chunks_mut(2 * LANES * taps.len()).enumerate();
+        each(bands, PASS * by_tap.len(), |(band, gradient)| {
+            let mut turned = Scratch::new(gradient.len());
             transpose(
-                &by_tap[first * outputs..],
-                outputs,
-                band,
-                &mut sums[first..],
+                &by_tap[band * 2 * LANES..],
+                stride,
+                [taps.len(), gradient.len() / taps.len()],
+                &mut turned,
                 taps.len(),
             );
-        }
-        sums
+            self.geometry.add_kernels(gradient, &mut turned);
+        });
     }
 
-    fn sparse_weights(&self, x: &[f32]) -> Floats {
+    fn sparse_weights(&self, gradient: &mut [f32], x: &[f32]) {
         let geometry = &self.geometry;
-        let (outputs, size, shifts) = (
+        let (outputs, side, run, line) = (
             geometry.outputs,
-            geometry.window.side * geometry.padded_run(),
-            geometry.corners(),
+            geometry.window.side,
+            geometry.run(),
+            geometry.padded_run(),
         );
-        let (mut sums, mut lists) = (Floats::zeros(outputs * size), Lists::default());
-        let vectors: Vec<_> = geometry.vectors().collect();
-        let piece = (PIECE * self.patches.len() / x.len()).max(96);
-        for (patches, g, corners) in self.pieces(piece) {
-            lists.clear();
-            for output in 0..outputs {
-                let values = g.chunks_exact(outputs).zip(corners.chunks_exact(outputs));
-                let term = |(start, (g, corners)): (&usize, (&[f32], &[u8]))| {
-                    (start + shifts[usize::from(corners[output] & 3)], g[output])
+        let (patches, shifts, vectors) = (
+            geometry.patches(),
+            geometry.corners(),
+            Vec::from_iter(geometry.vectors()),
+        );
+        let piece = (PIECE * patches.len() / x.len()).max(96);
+        stretches(
+            gradient,
+            side * run,
+            geometry.work() / 2,
+            |start, gradient| {
+                let (first, count) = (start / (side * run), gradient.len() / (side * run));
+                let (mut sums, mut lists) = (Scratch::zeros(count * side * line), Lists::default());
+                for piece in blocks(patches.len(), piece) {
+                    lists.clear();
+                    let own = piece.start * outputs..piece.end * outputs;
+                    for output in first..first + count {
+                        let values = self.g[own.clone()]
+                            .chunks_exact(outputs)
+                            .zip(self.corners[own.clone()].chunks_exact(outputs));
+                        let term = |(start, (g, corners)): (&usize, (&[f32], &[u8]))| {
+                            (start + shifts[usize::from(corners[output] & 3)], g[output])
+                        };
+                        lists.push(
+                            (output - first) * side * line,
+                            patches[piece.clone()].iter().zip(values).map(term),
+                        );
+                    }
+                    combine(
+                        (&mut sums[..]).into(),
+                        &lists,
+                        x,
+                        &vectors,
+                        Upcoming::Nothing,
+                    );
+                }
+                geometry.add_kernels(gradient, &mut sums);
+            },
+        );
+    }
+
+    /// Sets the gradient of the input.
+    pub fn to_inputs(&self, dx: &mut [f32], weights: &[f32]) {
+        if let Some(winograd) = self.winograd() {
+            return winograd.to_inputs(dx, self.g, weights);
+        }
+        let (all, kernel) = (self.geometry, self.geometry.channel_last(weights));
+        let spaced = self.is_sparse().then(|| self.spaced(&kernel));
+        let (image, outputs) = (dx.len() / all.rows, self.g.len() / all.rows);
+        let rows = POSITIONS.div_ceil(outputs / all.outputs);
+        each(
+            dx.chunks_mut(rows * image).enumerate(),
+            all.work(),
+            |(index, dx)| {
+                let some = Geometry {
+                    rows: dx.len() / image,
+                    ..all
                 };
-                lists.push(output * size, patches.iter().zip(values).map(term));
-            }
-            combine(
-                (&mut sums[..]).into(),
-                &lists,
-                x,
-                &vectors,
-                Upcoming::Nothing,
-            );
-        }
-        sums
+                let own = index * rows * outputs..(index * rows + some.rows) * outputs;
+                let mut padded = Scratch::zeros(some.rows * some.image() + LANES);
+                match &spaced {
+                    Some(kernel) => sparse_inputs(
+                        some,
+                        &mut padded,
+                        &self.g[own.clone()],
+                        &self.corners[own],
+                        kernel,
+                    ),
+                    None => dense_inputs(some, &mut padded, &self.g[own], &kernel),
+                }
+                for (dx, padded) in dx.chunks_mut(image).zip(padded.chunks(some.image())) {
+                    for (line, start) in dx.chunks_mut(some.size[1] * some.inputs).zip(some.lines())
+                    {
+                        line.copy_from_slice(&padded[start..][..line.len()]);
+                    }
+                }
+            },
+        );
     }
 
-    /// The gradient of the padded input.
-    pub fn to_inputs(&self, kernel: &[f32]) -> Floats {
-        let geometry = &self.geometry;
-        let (outputs, side, run) = (geometry.outputs, geometry.window.side, geometry.run());
-        let mut dx = geometry.padded_zeros();
-        if self.is_sparse() {
-            self.sparse_inputs(&mut dx, kernel);
-            return dx;
-        }
-        let left = Left::new(self.g, [self.patches.len(), outputs], outputs);
-        for down in 0..side {
-            let right = Right::by_rows(&kernel[down * run..], run, side * run);
-            product(
-                &mut dx[down * geometry.line()..],
-                Offsets::Listed(&self.patches),
-                1.0,
-                left,
-                right,
-            );
-        }
-        dx
-    }
-
-    fn sparse_inputs(&self, dx: &mut [f32], kernel: &[f32]) {
-        let geometry = &self.geometry;
-        let (outputs, run, line) = (geometry.outputs, geometry.run(), geometry.padded_run());
-        // An odd number of cache lines apart, the kernels do not all fall on the same few sets.
-        let size = ((geometry.window.side * line).div_ceil(16) | 1) * 16;
-        let mut padded = Floats::zeros(outputs * size);
-        for (to, from) in padded
-            .chunks_mut(size)
-            .zip(kernel.chunks(geometry.window.side * run))
-        {
+    /// The kernels with their lines padded. An odd number of cache lines apart, they do not all fall on the same few sets.
+    fn spaced(&self, kernel: &[f32]) -> Scratch {
+        let (side, run, line) = (
+            self.geometry.window.side,
+            self.geometry.run(),
+            self.geometry.padded_run(),
+        );
+        let size = ((side * line).div_ceil(16) | 1) * 16;
+        let mut spaced = Scratch::zeros(self.geometry.outputs * size);
+        for (to, from) in spaced.chunks_mut(size).zip(kernel.chunks(side * run)) {
             to.chunks_mut(line)
                 .zip(from.chunks(run))
                 .for_each(|(to, from)| to[..run].copy_from_slice(from));
         }
-        let vectors: Vec<_> = geometry
-            .vectors()
-            .map(|[input, kernel]| [kernel, input])
-            .collect();
-        let (mut lists, mut own) = (Lists::default(), Vec::new());
-        for (patches, g, corners) in self.pieces((PIECE / outputs).max(64)) {
-            lists.clear();
-            // Corner by corner, so that one list's sum seldom lands on the last one's.
-            for (corner, shift) in (0..).zip(&geometry.corners()[..geometry.pool.pow(2)]) {
-                own.clear();
-                own.extend(
-                    g.iter()
-                        .zip(corners)
-                        .map(|(&g, &chosen)| if chosen == corner { g } else { 0.0 }),
-                );
-                for (start, own) in patches.iter().zip(own.chunks_exact(outputs)) {
-                    lists.push(
-                        start + shift,
-                        own.iter()
-                            .enumerate()
-                            .map(|(output, &g)| (output * size, g)),
-                    );
-                }
+        spaced
+    }
+}
+
+/// Adds to the gradient of the padded input, one line of the kernel at a time.
+fn dense_inputs(geometry: Geometry, dx: &mut [f32], g: &[f32], kernel: &[f32]) {
+    let (outputs, side, run, patches) = (
+        geometry.outputs,
+        geometry.window.side,
+        geometry.run(),
+        geometry.patches(),
+    );
+    let mut runs = Scratch::new(patches.len().min(2 * POSITIONS) * run);
+    for (patches, g) in patches
+        .chunks(2 * POSITIONS)
+        .zip(g.chunks(2 * POSITIONS * outputs))
+    {
+        for down in 0..side {
+            let left = Left::new(g, [patches.len(), outputs], outputs);
+            set_product(
+                &mut runs,
+                run,
+                1.0,
+                left,
+                Right::by_rows(&kernel[down * run..], run, side * run),
+            );
+            for (start, values) in patches.iter().zip(runs.chunks(run)) {
+                add(&mut dx[start + down * geometry.line()..], values);
             }
-            combine(dx.into(), &lists, &padded, &vectors, Upcoming::Nothing);
         }
     }
+}
 
-    /// The patches, gradients and corners of so many positions at a time.
-    fn pieces(&self, positions: usize) -> impl Iterator<Item = (&[usize], &[f32], &[u8])> {
-        let values = positions * self.geometry.outputs;
-        let pieces = self
-            .patches
-            .chunks(positions)
-            .zip(self.g.chunks(values))
-            .zip(self.corners.chunks(values));
-        pieces.map(|((patches, g), corners)| (patches, g, corners))
+fn sparse_inputs(geometry: Geometry, dx: &mut [f32], g: &[f32], corners: &[u8], kernel: &[f32]) {
+    let (outputs, patches) = (geometry.outputs, geometry.patches());
+    let (size, piece) = (kernel.len() / outputs, (PIECE / outputs).max(64));
+    let vectors = Vec::from_iter(geometry.vectors().map(|[input, kernel]| [kernel, input]));
+    let (mut lists, mut own) = (Lists::default(), Vec::new());
+    for (patches, (g, corners)) in patches.chunks(piece).zip(
+        g.chunks(piece * outputs)
+            .zip(corners.chunks(piece * outputs)),
+    ) {
+        lists.clear();
+        // Corner by corner, so that one list's sum seldom lands on the last one's.
+        for (corner, shift) in (0..).zip(&geometry.corners()[..geometry.pool.pow(2)]) {
+            own.clear();
+            own.extend(
+                g.iter()
+                    .zip(corners)
+                    .map(|(&g, &chosen)| if chosen == corner { g } else { 0.0 }),
+            );
+            for (start, own) in patches.iter().zip(own.chunks_exact(outputs)) {
+                lists.push(
+                    start + shift,
+                    own.iter()
+                        .enumerate()
+                        .map(|(output, &g)| (output * size, g)),
+                );
+            }
+        }
+        combine(dx.into(), &lists, kernel, &vectors, Upcoming::Nothing);
     }
 }

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use crate::simd::{LANES, Left, Lists, Offsets, Right, Sums, Upcoming, combine, dots, product};
+use crate::crew::{PASS, blocks, stretches};
+use crate::simd::{LANES, Left, Lists, Right, Sums, Upcoming, combine, dots, product, set_product};
 
 /// Up to this many rows, packing the weights would cost more than it saves.
 const FEW_ROWS: usize = 24;
 /// Up to this many, skipping zeros pays where about half are, as after ReLU.
-const SOME_ROWS: usize = 128;
+const SOME_ROWS: usize = 64;
 /// With few rows, the weights are gone through in blocks of about this many values.
 const BLOCK: usize = 16 << 10;
 
@@ -35,11 +36,13 @@ impl Shape {
         (0..self.inputs).step_by(LANES).map(|at| [at, at]).collect()
     }
 
-    fn blocks(self) -> impl DoubleEndedIterator<Item = Range<usize>> {
-        let step = (BLOCK / self.inputs).max(self.rows.clamp(16, 48));
-        (0..self.outputs)
-            .step_by(step)
-            .map(move |first| first..self.outputs.min(first + step))
+    fn work(self) -> usize {
+        self.rows * self.inputs * self.outputs
+    }
+
+    /// So many outputs in blocks.
+    fn blocks(self, outputs: usize) -> impl DoubleEndedIterator<Item = Range<usize>> {
+        blocks(outputs, (BLOCK / self.inputs).max(self.rows.clamp(16, 48)))
     }
 
     /// Weights that fit in the cache gain nothing from being fetched early.
@@ -51,6 +54,7 @@ impl Shape {
         }
     }
 
+    /// Sets `y`.
     pub fn forward(self, y: &mut [f32], x: &[f32], weights: &[f32]) {
         let Self {
             rows,
@@ -64,9 +68,10 @@ impl Shape {
             Left::new(x, [rows, inputs], inputs),
             Right::by_columns(weights, outputs, inputs),
         );
-        product(y, Offsets::Every(rows, outputs), 1.0, left, right);
+        set_product(y, outputs, 1.0, left, right);
     }
 
+    /// Sets `dx`.
     pub fn to_inputs(self, dx: &mut [f32], g: &[f32], weights: &[f32]) {
         let Self {
             rows,
@@ -78,32 +83,32 @@ impl Shape {
                 Left::new(g, [rows, outputs], outputs),
                 Right::by_rows(weights, inputs, inputs),
             );
-            return product(dx, Offsets::Every(rows, inputs), 1.0, left, right);
+            return set_product(dx, inputs, 1.0, left, right);
         }
-        let (mut lists, vectors) = (Lists::default(), self.vectors());
-        for block in self.blocks() {
-            lists.clear();
-            for (row, g) in g.chunks(outputs).enumerate() {
-                lists.push(
-                    row * inputs,
-                    block
-                        .clone()
-                        .map(|output| output * inputs)
-                        .zip(g[block.clone()].iter().copied()),
-                );
-            }
-            combine(
-                dx.into(),
-                &lists,
-                weights,
-                &vectors,
-                self.if_large(Upcoming::Source {
+        let vectors = self.vectors();
+        stretches(dx, inputs, self.work(), |start, dx| {
+            let (mut lists, g) = (Lists::default(), &g[start / inputs * outputs..]);
+            dx.fill(0.0);
+            for block in self.blocks(outputs) {
+                lists.clear();
+                for (row, g) in g.chunks(outputs).take(dx.len() / inputs).enumerate() {
+                    let starts = block.clone().map(|output| output * inputs);
+                    lists.push(row * inputs, starts.zip(g[block.clone()].iter().copied()));
+                }
+                let upcoming = Upcoming::Source {
                     rows: block.len().min(outputs - block.end),
                     first: block.end * inputs,
                     stride: inputs,
-                }),
-            );
-        }
+                };
+                combine(
+                    dx.into(),
+                    &lists,
+                    weights,
+                    &vectors,
+                    self.if_large(upcoming),
+                );
+            }
+        });
     }
 
     pub fn to_weights(self, sums: Sums<'_>, g: &[f32], x: &[f32]) {
@@ -124,42 +129,53 @@ impl Shape {
                 Left::new(g, [rows, outputs], outputs).transposed(),
                 Right::by_rows(x, inputs, inputs),
             );
-            product(values, Offsets::Every(outputs, inputs), factor, left, right);
-            return values
-                .iter_mut()
-                .zip(shift.unwrap_or_default())
-                .for_each(|(value, shift)| *value += shift);
+            product(values, inputs, factor, left, right);
+            if let Some(shift) = shift {
+                stretches(values, LANES, PASS * shift.len(), |start, values| {
+                    crate::math::add(values, &shift[start..])
+                });
+            }
+            return;
         }
         // The weights of a stretch of inputs that are zero in every row have no gradient.
         let is_zero = |at: usize| {
-            x.chunks(inputs)
-                .all(|row| row[at..][..LANES].iter().all(|&x| x == 0.0))
+            x.chunks(inputs).all(|row| {
+                row[at..][..LANES]
+                    .iter()
+                    .fold(0, |any, x| any | x.to_bits())
+                    == 0
+            })
         };
-        let (mut lists, all) = (Lists::default(), self.vectors());
-        let stretches = all
-            .chunks(5)
+        let all = self.vectors();
+        let used = all
+            .chunks(4)
             .filter(|stretch| shift.is_some() || !stretch.iter().all(|&[at, _]| is_zero(at)));
-        let vectors: Vec<_> = stretches.flatten().copied().collect();
-        // Last to first: the forward pass left the last weights in the cache, and will want the first.
-        for block in self.blocks().rev() {
-            lists.clear();
-            for output in block.clone() {
-                lists.push(
-                    output * inputs,
-                    (0..rows).map(|row| (row * inputs, g[row * outputs + output])),
+        let vectors: Vec<_> = used.flatten().copied().collect();
+        stretches(values, inputs, self.work(), |start, values| {
+            let (mut lists, g) = (Lists::default(), &g[start / inputs..]);
+            let shift = shift.map(|it| &it[start..][..values.len()]);
+            // Last to first: the forward pass left the last weights in the cache, and will want the first.
+            for block in self.blocks(values.len() / inputs).rev() {
+                lists.clear();
+                for output in block.clone() {
+                    lists.push(
+                        output * inputs,
+                        (0..rows).map(|row| (row * inputs, g[row * outputs + output])),
+                    );
+                }
+                let upcoming = self.if_large(Upcoming::Before(block.len() * inputs));
+                combine(
+                    Sums {
+                        values,
+                        factor,
+                        shift,
+                    },
+                    &lists,
+                    x,
+                    &vectors,
+                    upcoming,
                 );
             }
-            combine(
-                Sums {
-                    values,
-                    factor,
-                    shift,
-                },
-                &lists,
-                x,
-                &vectors,
-                self.if_large(Upcoming::Before(block.len() * inputs)),
-            );
-        }
+        });
     }
 }

@@ -1,7 +1,11 @@
 //! Layer norm and RMS norm, row by row.
 
-use crate::math::{dot, sum};
+use crate::crew::{self, PASS};
+use crate::math::{add, dot, sum};
 use crate::simd::vectorized;
+
+/// The rows of a piece, whose gradients of scale and shift are summed apart.
+const PIECE: usize = 64;
 
 /// Rows at a mean of 0 and a variance of 1, and what each was multiplied by.
 pub struct Normalized {
@@ -24,26 +28,32 @@ impl Normalized {
         let shift = shift.unwrap_or(&zeros);
         let (mut normal, mut inverses, share) =
             (x.to_vec(), vec![0.0; x.len() / width], 1.0 / width as f32);
-        vectorized(
-            #[inline(always)]
-            || {
-                for ((y, normal), inverse) in y
-                    .chunks_mut(width)
-                    .zip(normal.chunks_mut(width))
-                    .zip(&mut inverses)
-                {
-                    let mean = if is_centred { sum(normal) * share } else { 0.0 };
-                    normal.iter_mut().for_each(|value| *value -= mean);
-                    *inverse = 1.0 / (dot(normal, normal) * share + epsilon).sqrt();
-                    for ((y, normal), (scale, shift)) in
-                        y.iter_mut().zip(normal).zip(scale.iter().zip(shift))
+        let pieces = y
+            .chunks_mut(PIECE * width)
+            .zip(normal.chunks_mut(PIECE * width))
+            .zip(inverses.chunks_mut(PIECE));
+        crew::each(pieces, 2 * PASS * x.len(), |((y, normal), inverses)| {
+            vectorized(
+                #[inline(always)]
+                || {
+                    for ((y, normal), inverse) in y
+                        .chunks_mut(width)
+                        .zip(normal.chunks_mut(width))
+                        .zip(inverses)
                     {
-                        *normal *= *inverse;
-                        *y = *normal * scale + shift;
+                        let mean = if is_centred { sum(normal) * share } else { 0.0 };
+                        normal.iter_mut().for_each(|value| *value -= mean);
+                        *inverse = 1.0 / (dot(normal, normal) * share + epsilon).sqrt();
+                        for ((y, normal), (scale, shift)) in
+                            y.iter_mut().zip(normal).zip(scale.iter().zip(shift))
+                        {
+                            *normal *= *inverse;
+                            *y = *normal * scale + shift;
+                        }
                     }
-                }
-            },
-        );
+                },
+            )
+        });
         Self {
             normal,
             inverses,
@@ -66,35 +76,52 @@ impl Normalized {
             },
             width,
         ) = (self, scale.len());
-        let (mut to_scale, mut to_shift) = (vec![0.0; width], vec![0.0; width]);
-        let (share, rows) = (
-            1.0 / width as f32,
-            dy.chunks(width).zip(normal.chunks(width)),
-        );
-        vectorized(
-            #[inline(always)]
-            || {
-                for ((dx, inverse), (dy, normal)) in dx.chunks_mut(width).zip(inverses).zip(rows) {
-                    to_shift.iter_mut().zip(dy).for_each(|(sum, dy)| *sum += dy);
-                    to_scale
-                        .iter_mut()
-                        .zip(dy)
-                        .zip(normal)
-                        .for_each(|((sum, dy), normal)| *sum += dy * normal);
-                    dx.iter_mut()
-                        .zip(dy)
-                        .zip(scale)
-                        .for_each(|((dx, dy), scale)| *dx = dy * scale);
-                    let (mean, along) = (
-                        if is_centred { sum(dx) * share } else { 0.0 },
-                        dot(dx, normal) * share,
-                    );
-                    dx.iter_mut()
-                        .zip(normal)
-                        .for_each(|(dx, normal)| *dx = (*dx - mean - normal * along) * inverse);
-                }
+        let (share, len) = (1.0 / width as f32, PIECE * width);
+        let pieces = dx
+            .chunks_mut(len)
+            .zip(inverses.chunks(PIECE))
+            .zip(dy.chunks(len).zip(normal.chunks(len)));
+        let pieces = crew::map(
+            pieces,
+            2 * PASS * dy.len(),
+            |((dx, inverses), (dy, normal))| {
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        let (mut to_scale, mut to_shift) = (vec![0.0; width], vec![0.0; width]);
+                        let rows = dy.chunks(width).zip(normal.chunks(width));
+                        for ((dx, inverse), (dy, normal)) in
+                            dx.chunks_mut(width).zip(inverses).zip(rows)
+                        {
+                            to_shift.iter_mut().zip(dy).for_each(|(sum, dy)| *sum += dy);
+                            to_scale
+                                .iter_mut()
+                                .zip(dy)
+                                .zip(normal)
+                                .for_each(|((sum, dy), normal)| *sum += dy * normal);
+                            dx.iter_mut()
+                                .zip(dy)
+                                .zip(scale)
+                                .for_each(|((dx, dy), scale)| *dx = dy * scale);
+                            let (mean, along) = (
+                                if is_centred { sum(dx) * share } else { 0.0 },
+                                dot(dx, normal) * share,
+                            );
+                            dx.iter_mut().zip(normal).for_each(|(dx, normal)| {
+                                *dx = (*dx - mean - normal * along) * inverse
+                            });
+                        }
+                        [to_scale, to_shift]
+                    },
+                )
             },
         );
-        [to_scale, to_shift]
+        [0, 1].map(|index| {
+            let mut sums = vec![0.0; width];
+            pieces
+                .iter()
+                .for_each(|piece| add(&mut sums, &piece[index]));
+            sums
+        })
     }
 }

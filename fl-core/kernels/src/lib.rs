@@ -2,7 +2,7 @@
 //! release.
 //!
 //! Images have the channel last. The order of every sum follows from the shapes alone, so neither
-//! threads nor addresses change a result.
+//! threads, addresses nor the width of the CPU's vectors change a result.
 
 #![doc(hidden)]
 #![allow(clippy::exhaustive_enums, clippy::exhaustive_structs)]
@@ -10,6 +10,8 @@
 pub mod attention;
 pub mod conv;
 pub mod conv_backward;
+#[allow(unsafe_code)]
+pub mod crew;
 pub mod dense;
 mod floats;
 pub mod layer_norm;
@@ -22,6 +24,7 @@ pub mod pool;
 #[allow(unsafe_code)]
 pub mod simd;
 pub mod softmax;
-pub mod winograd;
+mod winograd;
 
 pub use floats::Floats;
+use floats::Scratch;

@@ -125,7 +125,6 @@ impl Recurrence {
                 d_given[at * outputs..][..outputs].copy_from_slice(gates);
             }
             gates.iter_mut().for_each(|it| *it *= scale);
-            d_hidden.fill(0.0);
             step.to_inputs(&mut d_hidden, gates, weights);
         }
         hidden.truncate(length * size);

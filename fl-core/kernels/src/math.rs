@@ -1,6 +1,7 @@
 //! Loops and functions in forms that the compiler can vectorise.
 
-use crate::Floats;
+use crate::Scratch;
+use crate::crew::{self, PASS, stretches};
 use crate::simd::{LANES, vectorized};
 
 /// eˣ for x ≤ 0, within 3 units in the last place; 0 below −87.
@@ -79,47 +80,108 @@ pub fn tile_len(channels: usize) -> usize {
     }
 }
 
-/// The sum for each channel of values whose channel is last.
+/// `N` sums for each channel of `len` values whose channel is last.
 ///
-/// `add(sums, start)` adds the terms from `start` on to `sums`, which span whole positions.
+/// `add(sums, start)` adds the terms from `start` on to each of `sums`, which span whole positions.
 #[inline(always)]
-pub fn channel_sums(len: usize, channels: usize, add: impl Fn(&mut [f32], usize)) -> Vec<f64> {
-    // Short sums in single precision go into long ones in double.
+pub fn channel_sums<const N: usize>(
+    len: usize,
+    channels: usize,
+    add: impl Fn([&mut [f32]; N], usize) + Sync,
+) -> [Vec<f64>; N] {
+    // Short sums in single precision go into long ones in double, and those of the pieces are added in order.
     const RUN: usize = 64;
+    const PIECE: usize = 32 << 10;
     let tile = tile_len(channels);
-    let (mut totals, mut sums) = (vec![0.0; channels], vec![0.0; tile]);
-    for first in (0..len).step_by(RUN * tile) {
-        for start in (first..len.min(first + RUN * tile)).step_by(tile) {
-            add(&mut sums[..tile.min(len - start)], start);
-        }
-        for sums in sums.chunks(channels) {
+    let pieces = crew::blocks(len, PIECE.next_multiple_of(RUN * tile));
+    let pieces = crew::map(pieces, PASS * len, |piece| {
+        let (mut totals, mut sums) = (vec![0.0; N * channels], vec![0.0; N * tile]);
+        vectorized(
+            #[inline(always)]
+            || {
+                for first in piece.clone().step_by(RUN * tile) {
+                    for start in (first..piece.end.min(first + RUN * tile)).step_by(tile) {
+                        let mut each = sums.chunks_exact_mut(tile);
+                        add(
+                            [(); N].map(|()| {
+                                &mut each.next().expect("there are N")[..tile.min(len - start)]
+                            }),
+                            start,
+                        );
+                    }
+                    for (totals, sums) in totals.chunks_mut(channels).zip(sums.chunks(tile)) {
+                        for sums in sums.chunks(channels) {
+                            totals
+                                .iter_mut()
+                                .zip(sums)
+                                .for_each(|(total, &sum)| *total += f64::from(sum));
+                        }
+                    }
+                    sums.fill(0.0);
+                }
+            },
+        );
+        totals
+    });
+    std::array::from_fn(|index| {
+        let mut totals = vec![0.0; channels];
+        for piece in &pieces {
             totals
                 .iter_mut()
-                .zip(sums)
-                .for_each(|(total, &sum)| *total += f64::from(sum));
+                .zip(&piece[index * channels..])
+                .for_each(|(total, it)| *total += it);
         }
-        sums.fill(0.0);
-    }
-    totals
+        totals
+    })
 }
 
 /// The sum of the values of each channel.
 pub fn plain_channel_sums(values: &[f32], channels: usize) -> Vec<f64> {
+    // Few values are not worth the tiles.
+    if values.len() <= 1024 {
+        let mut sums = vec![0.0; channels];
+        for position in values.chunks(channels) {
+            sums.iter_mut()
+                .zip(position)
+                .for_each(|(sum, &value)| *sum += f64::from(value));
+        }
+        return sums;
+    }
+    let [sums] = channel_sums(
+        values.len(),
+        channels,
+        #[inline(always)]
+        |[sums], start| {
+            sums.iter_mut()
+                .zip(&values[start..])
+                .for_each(|(sum, value)| *sum += value)
+        },
+    );
+    sums
+}
+
+pub fn add(to: &mut [f32], values: &[f32]) {
     vectorized(
         #[inline(always)]
         || {
-            channel_sums(
-                values.len(),
-                channels,
-                #[inline(always)]
-                |sums, start| {
-                    sums.iter_mut()
-                        .zip(&values[start..])
-                        .for_each(|(sum, value)| *sum += value)
-                },
-            )
+            to.iter_mut()
+                .zip(values)
+                .for_each(|(to, value)| *to += value)
         },
-    )
+    );
+}
+
+/// Calls `f` on stretches of whole `unit`s of `values` with their starts, on the threads at hand and with the widest vectors.
+///
+/// Mark it as [`vectorized`] says.
+#[inline(always)]
+pub fn sweep(values: &mut [f32], unit: usize, f: impl Fn(usize, &mut [f32]) + Copy + Sync) {
+    stretches(values, unit, PASS * values.len(), |start, own| {
+        vectorized(
+            #[inline(always)]
+            move || f(start, own),
+        )
+    });
 }
 
 pub fn add_sums(to: &mut [f32], sums: &[f64]) {
@@ -130,13 +192,15 @@ pub fn add_sums(to: &mut [f32], sums: &[f64]) {
 
 /// Turns products into a layer's outputs: bias, the scaler and, from `floor`, ReLU.
 pub fn activate(y: &mut [f32], bias: &[f32], scale: f32, floor: f32) {
-    let bias = tiled(bias);
-    vectorized(
+    let bias = &tiled(bias)[..];
+    sweep(
+        y,
+        bias.len(),
         #[inline(always)]
-        move || {
+        move |_, y| {
             for y in y.chunks_mut(bias.len()) {
                 y.iter_mut()
-                    .zip(&bias)
+                    .zip(bias)
                     .for_each(|(y, bias)| *y = floored((*y + bias) * scale, floor));
             }
         },
@@ -144,16 +208,18 @@ pub fn activate(y: &mut [f32], bias: &[f32], scale: f32, floor: f32) {
 }
 
 /// The gradient before [`activate`], from that after it.
-pub fn before_activation(dy: &[f32], y: &[f32], scale: f32, floor: f32) -> Floats {
-    let mut gradient = Floats::zeros(dy.len());
-    let values = &mut gradient[..];
-    vectorized(
+pub fn before_activation(
+    dy: &[f32],
+    y: &[f32],
+    scale: f32,
+    floor: f32,
+) -> impl std::ops::Deref<Target = [f32]> + use<> {
+    let mut gradient = Scratch::new(dy.len());
+    crate::pointwise::fill(
+        &mut gradient,
+        [dy, y],
         #[inline(always)]
-        move || {
-            for ((gradient, &dy), &y) in values.iter_mut().zip(dy).zip(y) {
-                *gradient = if y <= floor { 0.0 } else { dy * scale };
-            }
-        },
+        move |_, dy, y| if y <= floor { 0.0 } else { dy * scale },
     );
     gradient
 }

@@ -1,5 +1,6 @@
 //! One step of `torch.optim`'s SGD, Adam or AdamW.
 
+use crate::crew::{PASS, each, portion};
 use crate::simd::vectorized;
 
 pub const BETAS: [f64; 2] = [0.9, 0.999];
@@ -22,6 +23,22 @@ pub struct Rule {
 impl Rule {
     /// One pass over the values, in place. `state` is SGD's velocity, or Adam's two moments.
     pub fn apply(self, y: &mut [f32], g: &[f32], state: &mut [&mut [f32]]) {
+        let work = PASS * y.len() * (1 + state.len());
+        let len = portion(y.len(), 16, work);
+        let mut states = Vec::from_iter(state.iter_mut().map(|it| it.chunks_mut(len)));
+        let parts = y.chunks_mut(len).zip(g.chunks(len));
+        let parts = parts.map(|it| {
+            (
+                it,
+                Vec::from_iter(states.iter_mut().filter_map(Iterator::next)),
+            )
+        });
+        each(parts, work, |((y, g), mut state)| {
+            self.apply_alone(y, g, &mut state)
+        });
+    }
+
+    fn apply_alone(self, y: &mut [f32], g: &[f32], state: &mut [&mut [f32]]) {
         let Self {
             lr,
             momentum,

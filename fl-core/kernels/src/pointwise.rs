@@ -2,17 +2,23 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use crate::math::exp;
-use crate::simd::vectorized;
+use crate::math::{exp, sweep};
 
 /// Sets each value of `out` from its index and the values of `a` and `b` there.
 #[inline(always)]
-pub fn fill(out: &mut [f32], [a, b]: [&[f32]; 2], f: impl Fn(u32, f32, f32) -> f32) {
-    vectorized(
+pub fn fill(out: &mut [f32], [a, b]: [&[f32]; 2], f: impl Fn(u32, f32, f32) -> f32 + Copy + Sync) {
+    assert!(a.len() == out.len() && b.len() == out.len());
+    sweep(
+        out,
+        16,
         #[inline(always)]
-        move || {
-            for (index, (out, (&a, &b))) in out.iter_mut().zip(a.iter().zip(b)).enumerate() {
-                *out = f(index as u32, a, b);
+        move |start, out| {
+            for (index, (out, (&a, &b))) in out
+                .iter_mut()
+                .zip(a[start..].iter().zip(&b[start..]))
+                .enumerate()
+            {
+                *out = f((start as u32).wrapping_add(index as u32), a, b);
             }
         },
     );

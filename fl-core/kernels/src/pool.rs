@@ -1,5 +1,6 @@
 //! Max pooling over squares of 2×2, and over those of 3×3 that overlap.
 
+use crate::crew::{PASS, each, stretches};
 use crate::simd::vectorized;
 
 /// As in PyTorch, the first of equals wins, and a NaN beats every number.
@@ -26,22 +27,30 @@ pub fn larger_of_four(candidates: [&[f32]; 4], largest: &mut [f32], chosen: &mut
     }
 }
 
-/// Where the first corner of each 2×2 square is, and how far all four are from it.
-fn squares(
-    [rows, channels, height, width]: [usize; 4],
-) -> (impl Iterator<Item = usize>, [usize; 4]) {
-    let (half_height, line) = (height / 2, width * channels);
-    let lines = (0..rows * half_height)
-        .map(move |at| (at / half_height * height + at % half_height * 2) * line);
+/// Where the first corner of each 2×2 square of an image is, and how far all four are from it.
+fn squares([channels, height, width]: [usize; 3]) -> (impl Iterator<Item = usize>, [usize; 4]) {
+    let line = width * channels;
+    let lines = (0..height / 2).map(move |down| 2 * down * line);
     let starts = lines
         .flat_map(move |start| (0..width / 2).map(move |across| start + 2 * across * channels));
     (starts, [0, channels, line, line + channels])
 }
 
 /// Pools `x`, of this shape, into `y`. Returns which corner each value came from.
-pub fn pool(y: &mut [f32], x: &[f32], shape: [usize; 4]) -> Vec<u8> {
-    let (mut corners, channels, (starts, [a, b, c, d])) =
-        (vec![0; y.len()], shape[1], squares(shape));
+pub fn pool(y: &mut [f32], x: &[f32], [rows, channels, height, width]: [usize; 4]) -> Vec<u8> {
+    let (mut corners, size) = (vec![0; y.len()], (y.len() / rows).max(1));
+    let images = y
+        .chunks_mut(size)
+        .zip(corners.chunks_mut(size))
+        .zip(x.chunks(x.len() / rows));
+    each(images, PASS * x.len(), |((y, corners), x)| {
+        pool_image(y, corners, x, [channels, height, width])
+    });
+    corners
+}
+
+fn pool_image(y: &mut [f32], corners: &mut [u8], x: &[f32], shape: [usize; 3]) {
+    let (channels, (starts, [a, b, c, d])) = (shape[0], squares(shape));
     let outputs = y.chunks_mut(channels).zip(corners.chunks_mut(channels));
     vectorized(
         #[inline(always)]
@@ -60,21 +69,44 @@ pub fn pool(y: &mut [f32], x: &[f32], shape: [usize; 4]) -> Vec<u8> {
             }
         },
     );
-    corners
 }
 
-/// Gives each gradient of `dy` to the corner that [`pool`] took its value from.
-pub fn unpool(dx: &mut [f32], dy: &[f32], corners: &[u8], shape: [usize; 4]) {
-    let (channels, (starts, shifts)) = (shape[1], squares(shape));
-    for ((dy, corners), start) in dy
-        .chunks(channels)
-        .zip(corners.chunks(channels))
-        .zip(starts)
-    {
-        for (channel, (&dy, &corner)) in dy.iter().zip(corners).enumerate() {
-            dx[start + shifts[usize::from(corner & 3)] + channel] = dy;
+/// Sets `dx`: each gradient of `dy` goes to the corner that [`pool`] took its value from.
+pub fn unpool(
+    dx: &mut [f32],
+    dy: &[f32],
+    corners: &[u8],
+    [_, channels, height, width]: [usize; 4],
+) {
+    let (size, pooled) = (
+        channels * height * width,
+        channels * (height / 2) * (width / 2),
+    );
+    stretches(dx, size, PASS * dx.len(), |start, dx| {
+        for (image, dx) in (start / size..).zip(dx.chunks_mut(size)) {
+            let (starts, shifts) = squares([channels, height, width]);
+            let positions = dy[image * pooled..]
+                .chunks(channels)
+                .zip(corners[image * pooled..].chunks(channels));
+            if (height | width) % 2 == 1 {
+                dx.fill(0.0);
+            }
+            vectorized(
+                #[inline(always)]
+                || {
+                    for (start, (dy, corners)) in starts.zip(positions) {
+                        for (corner, shift) in (0..).zip(shifts) {
+                            for ((dx, &dy), &chosen) in
+                                dx[start + shift..].iter_mut().zip(dy).zip(corners)
+                            {
+                                *dx = if chosen == corner { dy } else { 0.0 };
+                            }
+                        }
+                    }
+                },
+            );
         }
-    }
+    });
 }
 
 /// For each output pixel of a pooling over 3×3 with a stride of 2 and a padding of 1, where the
@@ -113,7 +145,7 @@ pub fn pool_overlapping(y: &mut [f32], x: &[f32], shape: [usize; 4]) -> Vec<u8> 
     places
 }
 
-/// As [`unpool`], for [`pool_overlapping`].
+/// As [`unpool`], adding to `dx`, for [`pool_overlapping`].
 pub fn unpool_overlapping(dx: &mut [f32], dy: &[f32], places: &[u8], shape: [usize; 4]) {
     let channels = shape[1];
     for ((dy, places), starts) in dy

@@ -21,3 +21,5 @@ mod pass;
 
 pub use backend::{Budget, Copies, Device};
 pub use burn;
+#[doc(hidden)]
+pub use fl_kernels::{crew, simd::vectorized};

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use fl_core::Stream;
 use fl_core::data::{Augmentation, CropFlip, Dataset, Input, Schema};
+use fl_core::runtime::vectorized;
 
 use super::fit::{Feature, Fitted, Scale};
 use super::samples::{Samples, Values, row_in_file};
@@ -96,9 +97,20 @@ impl Store {
                     divide,
                     fill,
                 } => {
-                    for (out, &value) in out[at..][..span.len()].iter_mut().zip(span) {
-                        let value: f32 = value.into();
-                        *out = (if value.is_nan() { fill } else { value } - subtract) / divide;
+                    let out = &mut out[at..][..span.len()];
+                    let scaled = move |value: f32| {
+                        (if value.is_nan() { fill } else { value } - subtract) / divide
+                    };
+                    match *span {
+                        [value] => out[0] = scaled(value.into()),
+                        _ => vectorized(
+                            #[inline(always)]
+                            move || {
+                                out.iter_mut()
+                                    .zip(span)
+                                    .for_each(|(out, &value)| *out = scaled(value.into()))
+                            },
+                        ),
                     }
                     at += span.len();
                 }

@@ -1,7 +1,8 @@
-use super::{Kernel, LANES, Lanes, dispatch, prefetch};
+use super::{Kernel, LANES, LINE, Lanes, dispatch, prefetch};
 
-/// The most vectors that are summed in registers at once.
-const MOST: usize = 10;
+/// The narrow vectors that go through all the lists together. Where targets overlap, that decides
+/// the order of the sums, so it is the same for every variant.
+const CHUNK: usize = 16;
 
 /// Lists of terms, each term a coefficient and the offset of the values that it multiplies.
 #[derive(Default)]
@@ -93,129 +94,159 @@ pub fn combine(
         out.shift
             .is_none_or(|shift| shift.len() == out.values.len())
     );
-    let (mut out, mut vectors) = (out, vectors);
-    while let Some(&[from, to]) = vectors.first() {
-        let is_next = |&(index, vector): &(usize, &[usize; 2])| {
-            *vector == [from + index * LANES, to + index * LANES]
-        };
-        let adjacent = vectors
-            .iter()
-            .take(MOST)
-            .enumerate()
-            .take_while(is_next)
-            .count();
-        let some = Chunk {
-            out: &mut out,
-            lists,
-            source,
-            vectors,
-            upcoming,
-        };
-        vectors = match (adjacent, vectors.len()) {
-            (MOST, _) => some.of::<MOST, true>(),
-            (8.., _) => some.of::<8, true>(),
-            (5.., _) => some.of::<5, true>(),
-            (_, 8..) => some.of::<8, false>(),
-            (_, 5..) => some.of::<5, false>(),
-            (_, 4) => some.of::<4, false>(),
-            (_, 2..) => some.of::<2, false>(),
-            _ => some.of::<1, true>(),
-        };
-    }
+    dispatch(Combine {
+        out,
+        lists,
+        source,
+        vectors,
+        upcoming,
+    });
 }
 
-/// The first few vectors, for every list.
-struct Chunk<'a, 'b, 'v> {
-    out: &'a mut Sums<'b>,
+struct Combine<'a, 'b> {
+    out: Sums<'b>,
     lists: &'a Lists,
     source: &'a [f32],
-    vectors: &'v [[usize; 2]],
+    vectors: &'a [[usize; 2]],
     upcoming: Upcoming,
 }
 
-impl<'v> Chunk<'_, '_, 'v> {
-    /// Does `N` vectors, and returns the rest. Offsets are constants if they are `ADJACENT`.
-    fn of<const N: usize, const ADJACENT: bool>(self) -> &'v [[usize; 2]] {
-        let rest = &self.vectors[N..];
-        match self.out.shift {
-            Some(_) => dispatch(Fixed::<N, ADJACENT, true>(self)),
-            None => dispatch(Fixed::<N, ADJACENT, false>(self)),
+impl Kernel for Combine<'_, '_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run(mut self, lanes: impl Lanes) {
+        for chunk in self.vectors.chunks(CHUNK) {
+            self.chunk(lanes, chunk);
         }
-        rest
     }
 }
 
-struct Fixed<'a, 'b, 'v, const N: usize, const ADJACENT: bool, const SHIFTED: bool>(
-    Chunk<'a, 'b, 'v>,
-);
-
-impl<const N: usize, const ADJACENT: bool, const SHIFTED: bool> Kernel
-    for Fixed<'_, '_, '_, N, ADJACENT, SHIFTED>
-{
+impl Combine<'_, '_> {
     #[inline(always)]
-    fn run(self, lanes: impl Lanes) {
-        let Chunk {
-            out,
-            lists,
-            source,
-            vectors,
-            upcoming,
-        } = self.0;
-        let [from, to] = vectors[0];
-        let mut offsets = [[0; 2]; N];
-        for (index, (offsets, vector)) in offsets.iter_mut().zip(&vectors[..N]).enumerate() {
-            *offsets = if ADJACENT {
-                [index * LANES; 2]
-            } else {
-                [vector[0].wrapping_sub(from), vector[1].wrapping_sub(to)]
-            };
+    fn chunk<L: Lanes>(&mut self, lanes: L, chunk: &[[usize; 2]]) {
+        let [from, to] = chunk[0];
+        let is_at = |index: usize, vector: &[usize; 2]| {
+            *vector == [from + index * LANES, to + index * LANES]
+        };
+        let is_run =
+            chunk.len() == CHUNK && chunk.iter().enumerate().all(|(index, it)| is_at(index, it));
+        // Neighbours pair up into wide vectors, where there are such.
+        let (mut sorted, mut counts, mut rest) = ([[[0; 2]; CHUNK]; 2], [0; 2], chunk);
+        while let Some(&vector) = rest.first() {
+            let is_pair =
+                usize::from(L::IS_WIDE && rest.get(1) == Some(&vector.map(|it| it + LANES)));
+            sorted[is_pair][counts[is_pair]] = vector;
+            (counts[is_pair], rest) = (counts[is_pair] + 1, &rest[1 + is_pair..]);
         }
-        let (factor, shift) = (lanes.splat(out.factor), out.shift.unwrap_or_default());
-        let (terms, mut start) = (&lists.terms[..], 0);
-        for (index, &(end, target)) in lists.lists.iter().enumerate() {
-            match upcoming {
+        let (shift, mut start) = (self.out.shift.unwrap_or_default(), 0);
+        for (index, &(end, target)) in self.lists.lists.iter().enumerate() {
+            match self.upcoming {
                 Upcoming::Nothing => {}
                 Upcoming::Source {
                     rows,
                     first,
                     stride,
                 } => {
-                    let mut row = index;
-                    while row < rows {
-                        prefetch(source, first + row * stride + from, N * LANES);
-                        row += lists.lists.len();
+                    for row in (index..rows).step_by(self.lists.lists.len()) {
+                        prefetch(
+                            self.source,
+                            first + row * stride + from,
+                            chunk.len() * LANES,
+                        );
                     }
                 }
                 Upcoming::Before(distance) => {
-                    prefetch(out.values, (target + to).wrapping_sub(distance), N * LANES);
-                    prefetch(shift, (target + to).wrapping_sub(distance), N * LANES);
+                    for values in [&*self.out.values, shift] {
+                        prefetch(
+                            values,
+                            (target + to).wrapping_sub(distance),
+                            chunk.len() * LANES,
+                        );
+                    }
                 }
             }
-            let source = source.as_ptr().wrapping_add(from);
-            let shift = shift.as_ptr().wrapping_add(target + to);
-            let out = out.values.as_mut_ptr().wrapping_add(target + to);
-            let terms = &terms[std::mem::replace(&mut start, end)..end];
-            if terms.is_empty() && !SHIFTED {
+            let list = List {
+                terms: &self.lists.terms[std::mem::replace(&mut start, end)..end],
+                source: self.source.as_ptr(),
+                out: self.out.values.as_mut_ptr().wrapping_add(target),
+                shift: self.out.shift.map(|it| it.as_ptr().wrapping_add(target)),
+                factor: self.out.factor,
+            };
+            if list.terms.is_empty() && list.shift.is_none() {
                 continue;
             }
-            let mut sums = [lanes.splat(0.0); N];
             // SAFETY: `combine` checked the largest offsets against all three slices.
             unsafe {
-                for &(offset, coefficient) in terms {
-                    let (row, coefficient) = (source.add(offset), lanes.splat(coefficient));
-                    for (sum, [from, _]) in sums.iter_mut().zip(offsets) {
-                        *sum = lanes.mul_add(coefficient, lanes.load(row.wrapping_add(from)), *sum);
+                if is_run {
+                    for half in 0..LINE / L::WIDTH {
+                        list.add::<L, 8, true>(lanes, &chunk[8 * half..]);
                     }
+                    continue;
                 }
-                for (sum, [_, to]) in sums.into_iter().zip(offsets) {
-                    let mut value =
-                        lanes.add(lanes.load(out.wrapping_add(to)), lanes.mul(sum, factor));
-                    if SHIFTED {
-                        value = lanes.add(value, lanes.load(shift.wrapping_add(to)));
-                    }
-                    lanes.store(out.wrapping_add(to), value);
+                if L::IS_WIDE {
+                    list.add_all(lanes, &sorted[1][..counts[1]]);
                 }
+                list.add_all(lanes.narrow(), &sorted[0][..counts[0]]);
             }
         }
+    }
+}
+
+struct List<'a> {
+    terms: &'a [(usize, f32)],
+    source: *const f32,
+    out: *mut f32,
+    shift: Option<*const f32>,
+    factor: f32,
+}
+
+impl List<'_> {
+    #[inline(always)]
+    unsafe fn add_all<L: Lanes>(&self, lanes: L, mut vectors: &[[usize; 2]]) {
+        while !vectors.is_empty() {
+            let done = unsafe {
+                match vectors.len() {
+                    8.. => self.add::<L, 8, false>(lanes, vectors),
+                    5.. => self.add::<L, 5, false>(lanes, vectors),
+                    4 => self.add::<L, 4, false>(lanes, vectors),
+                    2.. => self.add::<L, 2, false>(lanes, vectors),
+                    _ => self.add::<L, 1, true>(lanes, vectors),
+                }
+            };
+            vectors = &vectors[done..];
+        }
+    }
+
+    /// Does the first `N` vectors, and returns `N`. Their offsets are constants if they are `ADJACENT`.
+    #[inline(always)]
+    unsafe fn add<L: Lanes, const N: usize, const ADJACENT: bool>(
+        &self,
+        lanes: L,
+        vectors: &[[usize; 2]],
+    ) -> usize {
+        let (vectors, mut sums) = (&vectors[..N], [lanes.splat(0.0); N]);
+        let offset = |index: usize, side: usize| match ADJACENT {
+            true => vectors[0][side] + index * L::WIDTH,
+            false => vectors[index][side],
+        };
+        unsafe {
+            for &(start, coefficient) in self.terms {
+                let (row, coefficient) = (self.source.add(start), lanes.splat(coefficient));
+                unrolled!(index in N, {
+                    sums[index] = lanes.mul_add(coefficient, lanes.load(row.add(offset(index, 0))), sums[index]);
+                });
+            }
+            let factor = lanes.splat(self.factor);
+            unrolled!(index in N, {
+                let to = offset(index, 1);
+                let mut value = lanes.add(lanes.load(self.out.add(to)), lanes.mul(sums[index], factor));
+                if let Some(shift) = self.shift {
+                    value = lanes.add(value, lanes.load(shift.add(to)));
+                }
+                lanes.store(self.out.add(to), value);
+            });
+        }
+        N
     }
 }

@@ -1,164 +1,219 @@
 use std::hint::black_box;
+use std::ops::Range;
 
-use super::{Kernel, LANES, Lanes, dispatch, prefetch};
+use super::{Kernel, LANES, LINE, Lanes, Narrow, Target, dispatch, prefetch};
+use crate::crew::{blocks, each, portion};
 
 /// Sets `out[i, j]` to the inner product of row i of `left` and row j of `right`.
 ///
 /// Rows are `depth` long, a multiple of [`LANES`]. Nothing is packed, so this beats
-/// [`product`](super::product()) where `left` has few rows. Where much of `left` is whole vectors of
-/// zeros, as an image's background is, those are skipped, which changes no sum.
+/// [`product`](super::product()) where `left` has few rows.
+///
+/// Each product is summed in 16 lanes, so narrow vectors take the even and the odd ones in turn.
+/// Where much of `left` is such vectors of zeros, as an image's background is, they skip those.
 pub fn dots(out: &mut [f32], left: &[f32], right: &[f32], depth: usize) {
-    assert!(
-        depth.is_multiple_of(LANES) && out.len() == (left.len() / depth) * (right.len() / depth)
+    let (rows, columns) = (left.len() / depth, right.len() / depth);
+    assert!(depth.is_multiple_of(LANES) && out.len() == rows * columns);
+    if out.is_empty() {
+        return;
+    }
+    let (out, work) = (
+        Target::new(out, [rows, columns], columns),
+        rows * right.len(),
     );
-    dispatch(Dots {
-        out,
-        left,
-        right,
-        depth,
-    });
+    each(
+        blocks(columns, portion(columns, 20, work)),
+        work,
+        |columns| {
+            dispatch(Dots {
+                out,
+                columns,
+                left,
+                right,
+                depth,
+            })
+        },
+    );
 }
 
 struct Dots<'a> {
-    out: &'a mut [f32],
+    out: Target,
+    /// Those that this thread alone writes.
+    columns: Range<usize>,
     left: &'a [f32],
     right: &'a [f32],
     depth: usize,
 }
 
-/// The starts of `N` rows from `first` on. Past the last row, that row is repeated.
-#[inline(always)]
-fn starts<const N: usize>(
-    values: &[f32],
-    first: usize,
-    count: usize,
-    depth: usize,
-) -> [*const f32; N] {
-    let mut starts = [values.as_ptr(); N];
-    for (index, start) in starts.iter_mut().enumerate() {
-        *start = values[(first + index).min(count - 1) * depth..][..depth].as_ptr();
-    }
-    // Otherwise the compiler works each one out again in the innermost loop.
-    black_box(starts)
-}
-
 impl Kernel for Dots<'_> {
+    type Output = ();
+
     #[inline(always)]
     fn run(self, lanes: impl Lanes) {
-        // Where each row's vectors that are not all zero start, and where each row's list ends.
-        let (mut kept, mut ends, mut len) = (vec![0; self.left.len() / LANES], Vec::new(), 0);
-        for row in self.left.chunks_exact(self.depth) {
-            for (index, vector) in row.as_chunks::<LANES>().0.iter().enumerate() {
-                kept[len] = index * LANES;
-                len += usize::from(
-                    bytemuck::cast::<_, [u64; 4]>(*vector)
-                        .iter()
-                        .fold(0, |any, bits| any | bits)
-                        != 0,
-                );
-            }
-            ends.push(len);
-        }
-        if 3 * len < 2 * kept.len() {
-            self.sparse(lanes, &kept, &ends)
-        } else {
-            self.dense(lanes)
-        }
+        self.with(lanes);
     }
 }
 
 impl Dots<'_> {
-    /// Two rows of `left` by five of `right` at a time.
     #[inline(always)]
-    fn dense(self, lanes: impl Lanes) {
-        let Self {
-            out,
-            left,
-            right,
-            depth,
-        } = self;
-        let (rows, columns) = (left.len() / depth, right.len() / depth);
-        for column in (0..columns).step_by(5) {
-            let rights = starts::<5>(right, column, columns, depth);
+    fn with<L: Lanes>(&self, lanes: L) {
+        if L::IS_WIDE {
+            return self.dense::<L, 5, 4>(lanes);
+        }
+        // For the even and the odd vectors of each row: where those start that are not all zero, and where that list ends.
+        let (mut kept, mut ends, mut len) = (vec![0; self.left.len() / LANES], vec![0], 0);
+        for row in self.left.chunks_exact(self.depth) {
+            for parity in 0..2 {
+                for (index, vector) in row
+                    .as_chunks::<LANES>()
+                    .0
+                    .iter()
+                    .enumerate()
+                    .skip(parity)
+                    .step_by(2)
+                {
+                    kept[len] = index * LANES;
+                    len +=
+                        usize::from(vector.iter().fold(0, |any, value| any | value.to_bits()) != 0);
+                }
+                ends.push(len);
+            }
+        }
+        match 3 * len < 2 * kept.len() {
+            true => self.sparse(lanes, &kept, &ends),
+            false => self.dense::<L, 2, 5>(lanes),
+        }
+    }
+
+    /// The starts of `N` of `rows`. Past the last, that one is repeated.
+    #[inline(always)]
+    fn starts<const N: usize>(&self, values: &[f32], rows: Range<usize>) -> [*const f32; N] {
+        let mut starts = [values.as_ptr(); N];
+        for (index, start) in starts.iter_mut().enumerate() {
+            *start = values[(rows.start + index).min(rows.end - 1) * self.depth..][..self.depth]
+                .as_ptr();
+        }
+        // Otherwise the compiler works each one out again in the innermost loop.
+        black_box(starts)
+    }
+
+    /// `R` rows of `left` by `C` of `right` at a time.
+    #[inline(always)]
+    fn dense<L: Lanes, const R: usize, const C: usize>(&self, lanes: L) {
+        let (rows, depth, narrow) = (self.left.len() / self.depth, self.depth, lanes.narrow());
+        for column in self.columns.clone().step_by(C) {
+            let rights = self.starts::<C>(self.right, column..self.columns.end);
             // The next rows of `right` arrive while these ones are reused.
-            let mut ahead = (column + 5) * depth;
-            for row in (0..rows).step_by(2) {
-                let [upper, lower] = starts(left, row, rows, depth);
-                let mut sums = [[lanes.splat(0.0); 5]; 2];
-                for at in (0..depth).step_by(LANES) {
-                    prefetch(right, ahead + at, 1);
+            let mut ahead = (column + C) * depth;
+            for row in (0..rows).step_by(R) {
+                let lefts = self.starts::<R>(self.left, row..rows);
+                let mut totals = [[narrow.splat(0.0); C]; R];
+                for first in (0..LINE).step_by(L::WIDTH) {
+                    let (mut sums, mut at) = ([[lanes.splat(0.0); C]; R], first);
                     // SAFETY: `starts` checked that each row has `depth` values.
                     unsafe {
-                        let left = [lanes.load(upper.add(at)), lanes.load(lower.add(at))];
-                        for (index, right) in rights.iter().enumerate() {
-                            let right = lanes.load(right.add(at));
-                            sums[0][index] = lanes.mul_add(left[0], right, sums[0][index]);
-                            sums[1][index] = lanes.mul_add(left[1], right, sums[1][index]);
+                        while at + L::WIDTH <= depth {
+                            prefetch(self.right, ahead, 1);
+                            add_terms::<L, R, C, true>(lanes, &mut sums, (&lefts, &rights), at);
+                            (at, ahead) = (at + LINE, ahead + LINE);
+                        }
+                        if L::IS_WIDE && at < depth {
+                            add_terms::<L, R, C, false>(lanes, &mut sums, (&lefts, &rights), at);
                         }
                     }
+                    unrolled!(r in R, {
+                        unrolled!(c in C, { totals[r][c] = narrow.add(totals[r][c], lanes.fold(sums[r][c])) });
+                    });
                 }
-                ahead += depth;
-                let ([a, b, c, d, e], [f, g, h, i, j]) = (sums[0], sums[1]);
-                let totals = totals(lanes, [a, b, c, d, e, f, g, h, i, j]);
-                put::<5>(&mut out[row * columns..][column..columns], &totals);
-                if row + 1 < rows {
-                    put::<5>(
-                        &mut out[(row + 1) * columns..][column..columns],
-                        &totals[5..],
-                    );
-                }
+                unrolled!(r in R, {
+                    if row + r < rows {
+                        self.put(narrow, [row + r, column], &totals[r]);
+                    }
+                });
             }
         }
     }
 
     /// One row of `left` by ten of `right` at a time.
     #[inline(always)]
-    fn sparse(self, lanes: impl Lanes, kept: &[usize], ends: &[usize]) {
-        let Self {
-            out,
-            left,
-            right,
-            depth,
-        } = self;
-        let columns = right.len() / depth;
-        for column in (0..columns).step_by(10) {
-            let rights = starts::<10>(right, column, columns, depth);
-            let mut start = 0;
-            for ((left, out), &end) in left
-                .chunks_exact(depth)
-                .zip(out.chunks_exact_mut(columns))
-                .zip(ends)
-            {
-                let mut sums = [lanes.splat(0.0); 10];
-                for &at in &kept[std::mem::replace(&mut start, end)..end] {
-                    // SAFETY: `at` is the start of a whole vector in a row of `depth` values.
-                    unsafe {
-                        let left = lanes.load(left.as_ptr().add(at));
-                        for (sum, right) in sums.iter_mut().zip(rights) {
-                            *sum = lanes.mul_add(left, lanes.load(right.add(at)), *sum);
-                        }
+    fn sparse<L: Lanes>(&self, lanes: L, kept: &[usize], ends: &[usize]) {
+        let narrow = lanes.narrow();
+        for column in self.columns.clone().step_by(10) {
+            let rights = self.starts::<10>(self.right, column..self.columns.end);
+            for (row, left) in self.left.chunks_exact(self.depth).enumerate() {
+                let mut totals = [narrow.splat(0.0); 10];
+                for list in ends[2 * row..][..3].windows(2) {
+                    let mut sums = [[lanes.splat(0.0); 10]];
+                    for &at in &kept[list[0]..list[1]] {
+                        // SAFETY: `at` is the start of a whole vector in a row of `depth` values.
+                        unsafe {
+                            add_terms::<L, 1, 10, true>(
+                                lanes,
+                                &mut sums,
+                                (&[left.as_ptr()], &rights),
+                                at,
+                            )
+                        };
+                    }
+                    for (total, &sum) in totals.iter_mut().zip(&sums[0]) {
+                        *total = narrow.add(*total, lanes.fold(sum));
                     }
                 }
-                put::<10>(&mut out[column..], &totals(lanes, sums));
+                self.put(narrow, [row, column], &totals);
             }
+        }
+    }
+
+    /// Writes the sum of the lanes of each vector, as far as this thread's columns go.
+    #[inline(always)]
+    fn put<L: Narrow, const N: usize>(
+        &self,
+        lanes: L,
+        [row, column]: [usize; 2],
+        vectors: &[L::Vector; N],
+    ) {
+        for first in (0..N).step_by(4) {
+            let mut four = [vectors[first]; 4];
+            unrolled!(index in 4, { four[index] = vectors[(first + index).min(N - 1)] });
+            let sums = lanes.sums(four);
+            unrolled!(index in 4, {
+                if first + index < N && column + first + index < self.columns.end {
+                    // SAFETY: `dots` checked the matrix's size, and no other thread has this column.
+                    unsafe { *self.out.at(row, column + first + index) = sums[index] };
+                }
+            });
         }
     }
 }
 
+/// Adds the products of the vectors at `at`; of their first [`LANES`] values, unless they are `WHOLE`.
 #[inline(always)]
-fn totals<L: Lanes>(lanes: L, [a, b, c, d, e, f, g, h, i, j]: [L::Vector; 10]) -> [f32; 12] {
-    bytemuck::cast([
-        lanes.sums([a, b, c, d]),
-        lanes.sums([e, f, g, h]),
-        lanes.sums([i, j, i, j]),
-    ])
-}
-
-/// Copies `N` values, or as many as fit.
-#[inline(always)]
-fn put<const N: usize>(to: &mut [f32], from: &[f32]) {
-    match to.first_chunk_mut::<N>() {
-        Some(to) => to.copy_from_slice(&from[..N]),
-        None => to.copy_from_slice(&from[..to.len()]),
+unsafe fn add_terms<L: Lanes, const R: usize, const C: usize, const WHOLE: bool>(
+    lanes: L,
+    sums: &mut [[L::Vector; C]; R],
+    (lefts, rights): (&[*const f32; R], &[*const f32; C]),
+    at: usize,
+) {
+    let mut own = [lanes.splat(0.0); R];
+    for (vector, left) in own.iter_mut().zip(lefts) {
+        *vector = unsafe {
+            if WHOLE {
+                lanes.load(left.add(at))
+            } else {
+                lanes.load_part(left.add(at), LANES)
+            }
+        };
+    }
+    for (index, right) in rights.iter().enumerate() {
+        let right = unsafe {
+            if WHOLE {
+                lanes.load(right.add(at))
+            } else {
+                lanes.load_part(right.add(at), LANES)
+            }
+        };
+        for (sums, &left) in sums.iter_mut().zip(&own) {
+            sums[index] = lanes.mul_add(left, right, sums[index]);
+        }
     }
 }

@@ -1,61 +1,46 @@
 //! The matrix kernels under the CPU's operations, on plain slices.
 //!
-//! Each checks its bounds once and then runs unchecked.
+//! Each is written once, over [`lanes::Lanes`], and compiled for every [`Variant`]. It checks its
+//! bounds once and then runs unchecked.
+
+/// Runs `$body` for each `$index` below `$count`, at most 8, as straight-line code. An array that
+/// is indexed so stays in registers.
+macro_rules! unrolled {
+    ($index:ident in $count:expr, $body:block) => {
+        unrolled!($index, $count, $body, 0 1 2 3 4 5 6 7)
+    };
+    ($index:ident, $count:expr, $body:block, $($value:literal)*) => {
+        $(if const { $value < $count } {
+            let $index: usize = std::convert::identity($value);
+            $body
+        })*
+    };
+}
 
 mod combine;
 mod dots;
+mod lanes;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod product;
 mod transpose;
+mod variant;
 mod winograd_transform;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 pub use combine::{Lists, Sums, Upcoming, combine};
 pub use dots::dots;
-pub use product::{Left, Offsets, Right, product};
+pub use product::{Left, Offsets, Right, product, set_product};
 pub use transpose::transpose;
+pub use variant::{Variant, vectorized};
 pub use winograd_transform::{Constant, Square, winograd_transform};
 
-/// The values in a vector.
+use lanes::{Lanes, Narrow};
+use variant::{Kernel, dispatch};
+
+/// The values in a narrow vector. A wide one has twice as many, which is a cache line.
 pub const LANES: usize = 8;
-
-/// Runs `work` compiled for the widest vectors that this CPU has.
-///
-/// Mark the closure `#[inline(always)]`, and `move` its scalars into it: a loop that reads one through
-/// a reference is often left unvectorised.
-#[inline(always)]
-pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
-    pulp::Arch::new().dispatch(work)
-}
-
-/// Arithmetic on [`LANES`] values at once.
-trait Lanes: Copy {
-    type Vector: bytemuck::Pod;
-
-    fn splat(self, value: f32) -> Self::Vector;
-    fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
-    fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
-    /// `a * b + c`.
-    fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
-    /// The sum of the lanes of each.
-    fn sums(self, vectors: [Self::Vector; 4]) -> [f32; 4];
-
-    /// # Safety
-    ///
-    /// [`LANES`] values must be readable at `from`.
-    #[inline(always)]
-    unsafe fn load(self, from: *const f32) -> Self::Vector {
-        unsafe { from.cast::<Self::Vector>().read_unaligned() }
-    }
-
-    /// # Safety
-    ///
-    /// [`LANES`] values must be writable at `to`.
-    #[inline(always)]
-    unsafe fn store(self, to: *mut f32, vector: Self::Vector) {
-        unsafe { to.cast::<Self::Vector>().write_unaligned(vector) }
-    }
-}
-
-/// The values in a cache line.
 const LINE: usize = 16;
 
 /// Asks for `len` values from `start` on ahead of their use, if they are all there: an address that
@@ -67,100 +52,42 @@ fn prefetch(values: &[f32], start: usize, len: usize) {
         .unwrap_or_default()
         .chunks(LINE)
     {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch changes nothing.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(
-                line.as_ptr().cast(),
-            );
-        }
-        let _ = line;
+        prefetch_line(line.as_ptr());
     }
-}
-
-trait Kernel {
-    fn run(self, lanes: impl Lanes);
 }
 
 #[inline(always)]
-fn dispatch(kernel: impl Kernel) {
+fn prefetch_line(at: *const f32) {
     #[cfg(target_arch = "x86_64")]
-    if let Some(avx2) = pulp::x86::V3::try_new() {
-        return avx2.vectorize(
-            #[inline(always)]
-            || kernel.run(avx2),
-        );
+    // SAFETY: a prefetch changes nothing, at any address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(at.cast());
     }
-    kernel.run(Portable);
+    let _ = at;
 }
 
-#[cfg(target_arch = "x86_64")]
-impl Lanes for pulp::x86::V3 {
-    type Vector = pulp::f32x8;
-
-    #[inline(always)]
-    fn splat(self, value: f32) -> Self::Vector {
-        self.splat_f32x8(value)
-    }
-
-    #[inline(always)]
-    fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
-        self.add_f32x8(a, b)
-    }
-
-    #[inline(always)]
-    fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
-        self.mul_f32x8(a, b)
-    }
-
-    #[inline(always)]
-    fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector {
-        self.mul_add_f32x8(a, b, c)
-    }
-
-    #[inline(always)]
-    fn sums(self, vectors: [Self::Vector; 4]) -> [f32; 4] {
-        let ([a, b, c, d], avx) = (bytemuck::cast(vectors), self.avx);
-        let halves = avx._mm256_hadd_ps(avx._mm256_hadd_ps(a, b), avx._mm256_hadd_ps(c, d));
-        let [low, high] = bytemuck::cast(halves);
-        bytemuck::cast(self.sse._mm_add_ps(low, high))
-    }
-}
-
-/// Arrays, which the compiler maps to whatever vectors the target always has.
+/// A matrix of which several threads each write their own part.
 #[derive(Clone, Copy)]
-struct Portable;
+struct Target {
+    start: *mut f32,
+    stride: usize,
+}
 
-impl Lanes for Portable {
-    type Vector = [f32; LANES];
+// SAFETY: it is only an address. Whoever writes there answers for doing so alone.
+unsafe impl Send for Target {}
+unsafe impl Sync for Target {}
 
-    #[inline(always)]
-    fn splat(self, value: f32) -> Self::Vector {
-        [value; LANES]
-    }
-
-    #[inline(always)]
-    fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
-        std::array::from_fn(|lane| a[lane] + b[lane])
-    }
-
-    #[inline(always)]
-    fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
-        std::array::from_fn(|lane| a[lane] * b[lane])
-    }
-
-    #[inline(always)]
-    fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector {
-        // Without the instruction, `f32::mul_add` is a slow call.
-        if cfg!(target_arch = "aarch64") {
-            std::array::from_fn(|lane| a[lane].mul_add(b[lane], c[lane]))
-        } else {
-            self.add(self.mul(a, b), c)
+impl Target {
+    fn new(values: &mut [f32], [rows, columns]: [usize; 2], stride: usize) -> Self {
+        assert!(columns <= stride && (rows - 1) * stride + columns <= values.len());
+        Self {
+            start: values.as_mut_ptr(),
+            stride,
         }
     }
 
     #[inline(always)]
-    fn sums(self, vectors: [Self::Vector; 4]) -> [f32; 4] {
-        vectors.map(|[a, b, c, d, e, f, g, h]| ((a + b) + (c + d)) + ((e + f) + (g + h)))
+    fn at(self, row: usize, column: usize) -> *mut f32 {
+        self.start.wrapping_add(row * self.stride + column)
     }
 }

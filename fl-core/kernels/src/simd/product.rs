@@ -1,25 +1,18 @@
-use std::cell::RefCell;
 use std::ops::Range;
 
-use super::{Kernel, LANES, Lanes, dispatch, prefetch, transpose};
+use super::{Kernel, LANES, LINE, Lanes, Target, dispatch, prefetch, transpose};
+use crate::Scratch;
+use crate::crew::{blocks, each, even_blocks, portion};
 
-/// The columns of a tile, and of each packed panel of the right factor.
-const PANEL: usize = 2 * LANES;
-/// Blocks are sized so that a panel stays in the first cache, and the packed block in the second.
+/// Sums are rounded into the output after so many terms at most, so this is the same for every variant.
 const DEPTH_BLOCK: usize = 256;
-const COLUMN_BLOCK: usize = 8 * PANEL;
+/// Blocks are sized so that the packed part of the right factor stays in the second cache.
+const COLUMN_BLOCK: usize = 256;
 const ROW_BLOCK: usize = 96;
-/// A line more than is used, so that the panels do not all fall on the same cache sets.
-const PANEL_LEN: usize = (DEPTH_BLOCK + 1) * PANEL;
-
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-struct Panel([f32; PANEL_LEN]);
-
-thread_local! {
-    static PACKED: RefCell<Vec<Panel>> =
-        RefCell::new(vec![Panel([0.0; PANEL_LEN]); COLUMN_BLOCK / PANEL]);
-}
+/// The columns of a tile of wide vectors. One of narrow ones has a quarter.
+const PANEL: usize = 4 * LINE;
+/// With up to this many rows on the left, packing the right factor costs more than it saves.
+const FEW_ROWS: usize = 64;
 
 /// Where each of some rows or columns starts.
 #[derive(Clone, Copy)]
@@ -108,27 +101,35 @@ impl<'a> Right<'a> {
         }
     }
 
-    /// Copies a block into panels. Columns past the last are zeros.
+    /// Copies a block into panels of `width` columns, which start `apart`. Columns past the last are zeros.
     #[inline(always)]
-    fn pack(&self, depth: Range<usize>, columns: Range<usize>, panels: &mut [Panel]) {
-        let (whole, rest) = (columns.len() / PANEL, columns.len() % PANEL);
-        if rest > 0 {
-            panels[whole].0[..depth.len() * PANEL].fill(0.0);
+    fn pack(
+        &self,
+        depth: Range<usize>,
+        columns: Range<usize>,
+        panels: &mut [f32],
+        [width, apart]: [usize; 2],
+        lanes: impl Lanes,
+    ) {
+        if !columns.len().is_multiple_of(width) {
+            panels[columns.len() / width * apart..][..depth.len() * width].fill(0.0);
         }
         if self.transposed {
-            for (panel, first) in panels.iter_mut().zip(columns.clone().step_by(PANEL)) {
-                let from = &self.values[first * self.stride + depth.start..];
-                // The hardware does not foresee short, strided runs.
-                for column in PANEL..2 * PANEL {
-                    prefetch(from, column * self.stride, depth.len());
+            for (panel, first) in panels.chunks_mut(apart).zip(columns.clone().step_by(width)) {
+                for band in blocks(width.min(columns.end - first), LINE) {
+                    let from = &self.values[(first + band.start) * self.stride + depth.start..];
+                    // The hardware does not foresee short, strided runs.
+                    for column in LINE..2 * LINE {
+                        prefetch(from, column * self.stride, depth.len());
+                    }
+                    transpose(
+                        from,
+                        self.stride,
+                        [band.len(), depth.len()],
+                        &mut panel[band.start..],
+                        width,
+                    );
                 }
-                transpose(
-                    from,
-                    self.stride,
-                    [PANEL.min(columns.end - first), depth.len()],
-                    &mut panel.0,
-                    PANEL,
-                );
             }
             return;
         }
@@ -138,101 +139,171 @@ impl<'a> Right<'a> {
                 (row + 8) * self.stride + columns.start,
                 columns.len(),
             );
-            let (runs, last) =
-                self.values[row * self.stride..][columns.clone()].as_chunks::<PANEL>();
-            for (panel, run) in panels.iter_mut().zip(runs) {
-                panel.0[at * PANEL..][..PANEL].copy_from_slice(run);
-            }
-            if rest > 0 {
-                panels[whole].0[at * PANEL..][..rest].copy_from_slice(last);
+            let runs = self.values[row * self.stride..][columns.clone()].chunks(width);
+            for (index, run) in runs.enumerate() {
+                copy(
+                    lanes,
+                    &mut panels[index * apart + at * width..][..width],
+                    run,
+                );
             }
         }
     }
 }
 
-/// Adds `factor` times row i of `left × right` to the values at `out[out_rows[i]..]`.
-///
-/// Rows of the output may overlap.
-pub fn product(
+/// Copies `from` to the start of `to`, which is whole vectors.
+#[inline(always)]
+fn copy<L: Lanes>(lanes: L, to: &mut [f32], from: &[f32]) {
+    for (to, from) in to.chunks_exact_mut(L::WIDTH).zip(from.chunks(L::WIDTH)) {
+        // SAFETY: these are the lengths of the two chunks.
+        unsafe { lanes.store(to.as_mut_ptr(), lanes.load_part(from.as_ptr(), from.len())) };
+    }
+}
+
+/// Adds `factor × left × right` to the matrix whose rows lie `stride` apart in `out`.
+pub fn product(out: &mut [f32], stride: usize, factor: f32, left: Left<'_>, right: Right<'_>) {
+    multiply(out, stride, factor, left, right, true);
+}
+
+/// As [`product`], in place of what the matrix held.
+pub fn set_product(out: &mut [f32], stride: usize, factor: f32, left: Left<'_>, right: Right<'_>) {
+    assert!(left.depth.len() > 0);
+    multiply(out, stride, factor, left, right, false);
+}
+
+fn multiply(
     out: &mut [f32],
-    out_rows: Offsets<'_>,
+    stride: usize,
     factor: f32,
     left: Left<'_>,
     right: Right<'_>,
+    adds: bool,
 ) {
-    assert_eq!(out_rows.len(), left.rows.len());
-    PACKED.with_borrow_mut(|panels| {
+    let (rows, columns) = (left.rows.len(), right.columns);
+    if rows == 0 || columns == 0 {
+        return;
+    }
+    let (out, work) = (
+        Target::new(out, [rows, columns], stride),
+        rows * columns * left.depth.len(),
+    );
+    // Threads that share rows each pack the same columns, so that is for tall matrices.
+    let [height, width] = match rows > columns || columns <= PANEL {
+        true => [portion(rows, 6, work), columns],
+        false => [rows, portion(columns, PANEL, work)],
+    };
+    let across = columns.div_ceil(width);
+    each(0..rows.div_ceil(height) * across, work, |part| {
+        let (row, column) = (part / across * height, part % across * width);
+        let part = [
+            row..rows.min(row + height),
+            column..columns.min(column + width),
+        ];
         dispatch(Product {
             out,
-            out_rows,
+            part,
             factor,
+            adds,
             left,
             right,
-            panels,
-        })
+        });
     });
 }
 
 struct Product<'a> {
-    out: &'a mut [f32],
-    out_rows: Offsets<'a>,
+    out: Target,
+    /// The rows and columns that this thread alone writes.
+    part: [Range<usize>; 2],
     factor: f32,
+    adds: bool,
     left: Left<'a>,
     right: Right<'a>,
-    panels: &'a mut [Panel],
-}
-
-fn blocks(len: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..len)
-        .step_by(most)
-        .map(move |start| start..len.min(start + most))
 }
 
 impl Kernel for Product<'_> {
+    type Output = ();
+
     #[inline(always)]
     fn run(self, lanes: impl Lanes) {
+        self.with(lanes);
+    }
+}
+
+fn moved(range: Range<usize>, by: usize) -> Range<usize> {
+    range.start + by..range.end + by
+}
+
+impl Product<'_> {
+    #[inline(always)]
+    fn with<L: Lanes>(self, lanes: L) {
         let Self {
             out,
-            out_rows,
+            part: [all_rows, all_columns],
             factor,
+            adds,
             left,
             right,
-            panels,
         } = self;
-        let (mut steps, mut starts, mut targets) =
-            ([0; DEPTH_BLOCK], [0; ROW_BLOCK], [0; ROW_BLOCK]);
-        let depth = left.depth.len();
-        let even_depth = depth.div_ceil(depth.div_ceil(DEPTH_BLOCK).max(1)).max(1);
-        for columns in blocks(right.columns, COLUMN_BLOCK) {
-            for depth in blocks(depth, even_depth) {
-                right.pack(depth.clone(), columns.clone(), panels);
+        let whole = all_columns.len().next_multiple_of(L::WIDTH);
+        let (panel, block) = if L::IS_WIDE {
+            (PANEL, COLUMN_BLOCK)
+        } else {
+            (LINE, COLUMN_BLOCK / 2)
+        };
+        let (panel, block) = (panel.min(whole), block.min(whole));
+        let is_in_place = !right.transposed
+            && whole == all_columns.len()
+            && (all_rows.len() <= FEW_ROWS || right.stride == panel);
+        // A line more than is used, so that the panels do not all fall on the same cache sets.
+        let apart = left.depth.len().min(DEPTH_BLOCK) * panel + LINE;
+        let mut packed = (!is_in_place).then(|| Scratch::new(block.div_ceil(panel) * apart));
+        let (mut steps, mut starts) = ([0; DEPTH_BLOCK], [0; ROW_BLOCK]);
+        for columns in blocks(all_columns.len(), block) {
+            let columns = moved(columns, all_columns.start);
+            for depth in even_blocks(left.depth.len(), DEPTH_BLOCK) {
+                let (panels, apart, stride) = match &mut packed {
+                    Some(packed) => {
+                        right.pack(
+                            depth.clone(),
+                            columns.clone(),
+                            packed,
+                            [panel, apart],
+                            lanes,
+                        );
+                        (&packed[..], apart, panel)
+                    }
+                    None => {
+                        let values = &right.values[..(depth.end - 1) * right.stride + columns.end];
+                        (
+                            &values[depth.start * right.stride + columns.start..],
+                            panel,
+                            right.stride,
+                        )
+                    }
+                };
                 let last_step = left.depth.fill(depth.clone(), &mut steps);
-                for rows in blocks(left.rows.len(), ROW_BLOCK) {
-                    let last_start = left.rows.fill(rows.clone(), &mut starts);
-                    let last_target = out_rows.fill(rows.clone(), &mut targets);
+                for rows in blocks(all_rows.len(), ROW_BLOCK) {
+                    let rows = moved(rows, all_rows.start);
                     assert!(
-                        last_start + last_step < left.values.len()
-                            && last_target + columns.end <= out.len()
+                        left.rows.fill(rows.clone(), &mut starts) + last_step < left.values.len()
                     );
-                    for (panel, first) in panels.iter().zip(columns.clone().step_by(PANEL)) {
-                        let width = PANEL.min(columns.end - first);
+                    for (index, own) in blocks(columns.len(), panel).enumerate() {
                         let strip = Strip {
                             left: left.values,
                             starts: &starts[..rows.len()],
                             steps: &steps[..depth.len()],
-                            panel,
-                            targets: &targets[..rows.len()],
-                            width,
+                            right: (panels[index * apart..].as_ptr(), stride),
+                            out: Target {
+                                start: out.at(rows.start, columns.start + own.start),
+                                ..out
+                            },
+                            width: own.len(),
                             factor,
+                            adds: adds || depth.start > 0,
+                            fetches: index == 0 && matches!(left.depth, Offsets::Every(_, 1)),
                         };
-                        // SAFETY: the assertion above covers every start, step and target.
-                        unsafe {
-                            if width > LANES {
-                                strip.run::<_, 6, 2>(lanes, &mut out[first..]);
-                            } else {
-                                strip.run::<_, 8, 1>(lanes, &mut out[first..]);
-                            }
-                        }
+                        // SAFETY: the assertion covers the left factor, the slices the right one, and `Target::new` the output.
+                        unsafe { strip.run(lanes) };
                     }
                 }
             }
@@ -245,66 +316,104 @@ struct Strip<'a> {
     left: &'a [f32],
     starts: &'a [usize],
     steps: &'a [usize],
-    panel: &'a Panel,
-    targets: &'a [usize],
+    /// The panel's start, and how far apart its rows are. They are whole vectors.
+    right: (*const f32, usize),
+    out: Target,
     width: usize,
     factor: f32,
+    adds: bool,
+    /// Whether to ask for each tile's rows during the tile before.
+    fetches: bool,
 }
 
 impl Strip<'_> {
-    /// Keeps a tile of `ROWS` by `VECTORS` sums in registers.
-    ///
-    /// # Safety
-    ///
-    /// Every start plus every step must be within `left`.
     #[inline(always)]
-    unsafe fn run<L: Lanes, const ROWS: usize, const VECTORS: usize>(
+    unsafe fn run<L: Lanes>(&self, lanes: L) {
+        let mut row = 0;
+        while row < self.starts.len() {
+            row += match (self.width.div_ceil(L::WIDTH), self.starts.len() - row) {
+                (4, ..=2) if const { L::IS_WIDE } => lanes.apart(Tile::<2, 4>(self, row)),
+                (4, 3 | 4 | 7 | 8) if const { L::IS_WIDE } => lanes.apart(Tile::<4, 4>(self, row)),
+                (4, _) if const { L::IS_WIDE } => lanes.apart(Tile::<6, 4>(self, row)),
+                (3, _) if const { L::IS_WIDE } => lanes.apart(Tile::<8, 3>(self, row)),
+                (2, _) if const { L::IS_WIDE } => lanes.apart(Tile::<8, 2>(self, row)),
+                (2, ..=4 | 7 | 8) => lanes.apart(Tile::<4, 2>(self, row)),
+                (2, _) => lanes.apart(Tile::<6, 2>(self, row)),
+                _ if self.width > LANES => lanes.apart(Tile::<8, 1>(self, row)),
+                _ => lanes.narrow().apart(Tile::<8, 1>(self, row)),
+            };
+        }
+    }
+}
+
+/// `ROWS` by `VECTORS` sums that stay in registers, from this row of the strip on. It gives `ROWS`.
+struct Tile<'a, const ROWS: usize, const VECTORS: usize>(&'a Strip<'a>, usize);
+
+impl<const ROWS: usize, const VECTORS: usize> Kernel for Tile<'_, ROWS, VECTORS> {
+    type Output = usize;
+
+    #[inline(always)]
+    fn run(self, lanes: impl Lanes) -> usize {
+        // SAFETY: only `Strip::run` makes a tile.
+        unsafe { self.0.tile::<_, ROWS, VECTORS>(lanes, self.1) }
+    }
+}
+
+impl Strip<'_> {
+    #[inline(always)]
+    unsafe fn tile<L: Lanes, const ROWS: usize, const VECTORS: usize>(
         &self,
         lanes: L,
-        out: &mut [f32],
-    ) {
-        let factor = lanes.splat(self.factor);
-        for (starts, targets) in self.starts.chunks(ROWS).zip(self.targets.chunks(ROWS)) {
-            // A short tile repeats its last row, and drops those sums.
-            let mut rows = [self.left.as_ptr(); ROWS];
-            for (index, row) in rows.iter_mut().enumerate() {
-                *row = unsafe { row.add(starts[index.min(starts.len() - 1)]) };
+        first: usize,
+    ) -> usize {
+        let (starts, (mut right, stride)) = (&self.starts[first..], self.right);
+        // A short tile repeats its last row, and drops those sums.
+        let mut rows = [self.left.as_ptr(); ROWS];
+        for (index, row) in rows.iter_mut().enumerate() {
+            *row = unsafe { row.add(starts[index.min(starts.len() - 1)]) };
+        }
+        if self.fetches {
+            for start in starts.iter().skip(ROWS).take(ROWS) {
+                prefetch(
+                    self.left,
+                    start + self.steps[0],
+                    self.steps.len().min(PANEL),
+                );
             }
-            targets.iter().for_each(|&target| prefetch(out, target, 1));
-            let mut sums = [[lanes.splat(0.0); VECTORS]; ROWS];
-            for (&step, right) in self.steps.iter().zip(self.panel.0.as_chunks::<PANEL>().0) {
-                let right: [L::Vector; 2] = bytemuck::cast(*right);
-                for (row, sums) in rows.iter().zip(&mut sums) {
-                    let left = lanes.splat(unsafe { *row.add(step) });
-                    for (sum, right) in sums.iter_mut().zip(right) {
-                        *sum = lanes.mul_add(left, right, *sum);
-                    }
-                }
+        }
+        let mut sums = [[lanes.splat(0.0); VECTORS]; ROWS];
+        for &step in self.steps {
+            let mut line = [lanes.splat(0.0); VECTORS];
+            for (index, vector) in line.iter_mut().enumerate() {
+                *vector = unsafe { lanes.load(right.add(index * L::WIDTH)) };
             }
-            // Lanes past the last column hold zeros, so they may be added wherever there is room.
-            if targets.len() == ROWS
-                && targets
-                    .iter()
-                    .all(|target| target + VECTORS * LANES <= out.len())
-            {
-                for row in 0..ROWS {
-                    for (vector, &sum) in sums[row].iter().enumerate() {
-                        unsafe {
-                            let at = out.as_mut_ptr().add(targets[row] + vector * LANES);
-                            lanes.store(at, lanes.add(lanes.load(at), lanes.mul(sum, factor)));
-                        }
-                    }
-                }
-            } else {
-                let spilled = std::hint::black_box(sums);
-                for (&target, sums) in targets.iter().zip(&spilled) {
-                    let sums: &[f32] = bytemuck::cast_slice(sums);
-                    out[target..][..self.width]
-                        .iter_mut()
-                        .zip(sums)
-                        .for_each(|(out, sum)| *out += sum * self.factor);
+            right = right.wrapping_add(stride);
+            for (row, sums) in rows.iter().zip(&mut sums) {
+                let left = lanes.splat(unsafe { *row.add(step) });
+                for (sum, &right) in sums.iter_mut().zip(&line) {
+                    *sum = lanes.mul_add(left, right, *sum);
                 }
             }
         }
+        let (factor, last) = (
+            lanes.splat(self.factor),
+            self.width - (VECTORS - 1) * L::WIDTH,
+        );
+        unrolled!(row in ROWS, {
+            if row < starts.len() {
+                unrolled!(index in VECTORS, {
+                    let (at, sum) = (self.out.at(first + row, index * L::WIDTH), lanes.mul(sums[row][index], factor));
+                    unsafe {
+                        match (index + 1 < VECTORS || last == L::WIDTH, self.adds) {
+                            (true, true) => lanes.store(at, lanes.add(lanes.load(at), sum)),
+                            (true, false) => lanes.store(at, sum),
+                            (false, true) => lanes.store_part(at, last, lanes.add(lanes.load_part(at, last), sum)),
+                            (false, false) => lanes.store_part(at, last, sum),
+                        }
+                    }
+                });
+            }
+        });
+        ROWS
     }
 }

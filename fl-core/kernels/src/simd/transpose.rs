@@ -1,3 +1,5 @@
+use super::{Kernel, LANES, Lanes, Narrow, dispatch};
+
 /// Sets `to[column * to_stride + row]` to `from[row * from_stride + column]`.
 pub fn transpose(
     from: &[f32],
@@ -6,61 +8,56 @@ pub fn transpose(
     to: &mut [f32],
     to_stride: usize,
 ) {
-    if rows == 0 || columns == 0 {
+    if rows < LANES || columns < LANES {
+        for (row, column) in (0..rows).flat_map(|row| (0..columns).map(move |column| (row, column)))
+        {
+            to[column * to_stride + row] = from[row * from_stride + column];
+        }
         return;
     }
     assert!(
         (rows - 1) * from_stride + columns <= from.len()
             && (columns - 1) * to_stride + rows <= to.len()
     );
-    let (from, to) = (from.as_ptr(), to.as_mut_ptr());
-    let at = |row: usize, column: usize| {
-        // SAFETY: callers stay within `rows` and `columns`, for which the bounds were checked.
-        unsafe {
-            (
-                from.add(row * from_stride + column),
-                to.add(column * to_stride + row),
-            )
-        }
-    };
-    if rows < 4 || columns < 4 {
-        for (from, to) in (0..rows).flat_map(|row| (0..columns).map(move |column| at(row, column)))
-        {
-            // SAFETY: as above.
-            unsafe { *to = *from };
-        }
-        return;
-    }
-    // The last square of a row or column overlaps the one before it, so there is no ragged edge.
-    for row in (0..rows).step_by(4) {
-        for column in (0..columns).step_by(4) {
-            let (from, to) = at(row.min(rows - 4), column.min(columns - 4));
-            // SAFETY: the whole square is within `rows` and `columns`.
-            unsafe { square(from, from_stride, to, to_stride) };
-        }
-    }
+    dispatch(Squares {
+        from,
+        to,
+        strides: [from_stride, to_stride],
+        size: [rows, columns],
+    });
 }
 
-#[cfg(target_arch = "x86_64")]
-#[inline(always)]
-unsafe fn square(from: *const f32, from_stride: usize, to: *mut f32, to_stride: usize) {
-    use std::arch::x86_64::{_MM_TRANSPOSE4_PS, _mm_loadu_ps, _mm_storeu_ps};
-    unsafe {
-        let [mut a, mut b, mut c, mut d] =
-            [0, 1, 2, 3].map(|row| _mm_loadu_ps(from.add(row * from_stride)));
-        _MM_TRANSPOSE4_PS(&mut a, &mut b, &mut c, &mut d);
-        for (column, values) in [a, b, c, d].into_iter().enumerate() {
-            _mm_storeu_ps(to.add(column * to_stride), values);
-        }
-    }
+struct Squares<'a> {
+    from: &'a [f32],
+    to: &'a mut [f32],
+    strides: [usize; 2],
+    size: [usize; 2],
 }
 
-#[cfg(not(target_arch = "x86_64"))]
-#[inline(always)]
-unsafe fn square(from: *const f32, from_stride: usize, to: *mut f32, to_stride: usize) {
-    for column in 0..4 {
-        for row in 0..4 {
-            unsafe { *to.add(column * to_stride + row) = *from.add(row * from_stride + column) };
+impl Kernel for Squares<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run(self, lanes: impl Lanes) {
+        let (lanes, [from_stride, to_stride], [rows, columns]) =
+            (lanes.narrow(), self.strides, self.size);
+        // The last square of a row or column overlaps the one before it, so there is no ragged edge.
+        for row in (0..rows).step_by(LANES) {
+            for column in (0..columns).step_by(LANES) {
+                let (row, column) = (row.min(rows - LANES), column.min(columns - LANES));
+                let mut square = [lanes.splat(0.0); LANES];
+                // SAFETY: the whole square is within `rows` and `columns`, for which the bounds were checked.
+                unsafe {
+                    let from = self.from.as_ptr().add(row * from_stride + column);
+                    for (index, line) in square.iter_mut().enumerate() {
+                        *line = lanes.load(from.add(index * from_stride));
+                    }
+                    let to = self.to.as_mut_ptr().add(column * to_stride + row);
+                    for (index, &line) in lanes.transposed(square).iter().enumerate() {
+                        lanes.store(to.add(index * to_stride), line);
+                    }
+                }
+            }
         }
     }
 }

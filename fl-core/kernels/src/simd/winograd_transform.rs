@@ -1,6 +1,6 @@
 use std::marker::PhantomData;
 
-use super::{Kernel, LANES, Lanes, dispatch};
+use super::{Kernel, LANES, Lanes, dispatch, prefetch_line};
 
 /// A small matrix that is known when compiling, so that its zeros and ones cost nothing.
 pub trait Constant<const OUT: usize, const IN: usize> {
@@ -10,14 +10,30 @@ pub trait Constant<const OUT: usize, const IN: usize> {
 /// A square of cells within a slice, each cell a run of channels.
 #[derive(Clone, Copy)]
 pub struct Square {
+    /// Where the first cell that exists is.
     pub start: usize,
     /// How far apart cells are, down and across.
     pub steps: [usize; 2],
-    /// How many cells exist, down and across. The others read as zero, and are not written.
+    /// How many cells come before those that exist, down and across.
+    pub skipped: [usize; 2],
+    /// How many exist. The others read as zero, and are not written.
     pub size: [usize; 2],
+    /// How much further on the next square is, which is fetched meanwhile.
+    pub next: usize,
 }
 
 impl Square {
+    /// One that has all its cells.
+    pub fn whole(start: usize, steps: [usize; 2], side: usize, next: usize) -> Self {
+        Self {
+            start,
+            steps,
+            skipped: [0; 2],
+            size: [side; 2],
+            next,
+        }
+    }
+
     fn end(&self, channels: usize) -> usize {
         self.start
             + (self.size[0] - 1) * self.steps[0]
@@ -25,29 +41,29 @@ impl Square {
             + channels
     }
 
+    /// How far from the start each of `N` rows or columns is, if it exists.
     #[inline(always)]
-    fn cell(&self, down: usize, across: usize) -> Option<usize> {
-        (down < self.size[0] && across < self.size[1])
-            .then(|| self.start + down * self.steps[0] + across * self.steps[1])
+    fn offsets<const N: usize>(&self, axis: usize) -> [Option<usize>; N] {
+        let mut offsets = [None; N];
+        for (index, offset) in offsets.iter_mut().enumerate() {
+            let index = index.wrapping_sub(self.skipped[axis]);
+            *offset = (index < self.size[axis]).then(|| index * self.steps[axis]);
+        }
+        offsets
     }
 }
 
-/// For each channel, writes M X Mᵀ to the square `to`, or adds it if `ADD`. X is the square `from`.
+/// For each channel, writes M X Mᵀ to the square `to`. X is the square `from`.
 ///
 /// `channels` is a multiple of [`LANES`].
-pub fn winograd_transform<
-    M: Constant<OUT, IN>,
-    const OUT: usize,
-    const IN: usize,
-    const ADD: bool,
->(
+pub fn winograd_transform<M: Constant<OUT, IN>, const OUT: usize, const IN: usize>(
     (out, to): (&mut [f32], Square),
     (source, from): (&[f32], Square),
     channels: usize,
 ) {
     assert!(!to.size.contains(&0) && !from.size.contains(&0) && channels.is_multiple_of(LANES));
     assert!(to.end(channels) <= out.len() && from.end(channels) <= source.len());
-    dispatch(Transform::<M, OUT, IN, ADD> {
+    dispatch(Transform::<M, OUT, IN> {
         out,
         to,
         source,
@@ -57,26 +73,13 @@ pub fn winograd_transform<
     });
 }
 
-struct Transform<'a, M, const OUT: usize, const IN: usize, const ADD: bool> {
+struct Transform<'a, M, const OUT: usize, const IN: usize> {
     out: &'a mut [f32],
     to: Square,
     source: &'a [f32],
     from: Square,
     channels: usize,
     matrix: PhantomData<M>,
-}
-
-/// Runs `$body` for each `$index` below `$count`, at most 6, as straight-line code.
-macro_rules! unrolled {
-    ($index:ident in $count:expr, $body:block) => {
-        unrolled!($index, $count, $body, 0 1 2 3 4 5)
-    };
-    ($index:ident, $count:expr, $body:block, $($value:literal)*) => {
-        $(if $value < $count {
-            let $index: usize = std::convert::identity($value);
-            $body
-        })*
-    };
 }
 
 #[inline(always)]
@@ -103,11 +106,18 @@ fn apply<M: Constant<OUT, IN>, L: Lanes, const OUT: usize, const IN: usize>(
     y
 }
 
-impl<M: Constant<OUT, IN>, const OUT: usize, const IN: usize, const ADD: bool> Kernel
-    for Transform<'_, M, OUT, IN, ADD>
-{
+impl<M: Constant<OUT, IN>, const OUT: usize, const IN: usize> Kernel for Transform<'_, M, OUT, IN> {
+    type Output = ();
+
     #[inline(always)]
     fn run(self, lanes: impl Lanes) {
+        self.with(lanes);
+    }
+}
+
+impl<M: Constant<OUT, IN>, const OUT: usize, const IN: usize> Transform<'_, M, OUT, IN> {
+    #[inline(always)]
+    fn with<L: Lanes>(self, lanes: L) {
         let Self {
             out,
             to,
@@ -116,28 +126,41 @@ impl<M: Constant<OUT, IN>, const OUT: usize, const IN: usize, const ADD: bool> K
             channels,
             ..
         } = self;
+        let (downs, acrosses) = (from.offsets::<IN>(0), from.offsets::<IN>(1));
+        let (to_downs, to_acrosses) = (to.offsets::<OUT>(0), to.offsets::<OUT>(1));
         let mut half = [[lanes.splat(0.0); IN]; OUT];
-        for channel in (0..channels).step_by(LANES) {
-            for down in 0..IN {
+        for channel in (0..channels).step_by(L::WIDTH) {
+            // Only a wide vector can be cut short, and there a mask costs nothing.
+            let len = L::WIDTH.min(channels - channel);
+            let source = source[from.start + channel..].as_ptr();
+            for (down, offset) in downs.iter().enumerate() {
                 let mut line = [lanes.splat(0.0); IN];
-                unrolled!(across in IN, {
-                    if let Some(cell) = from.cell(down, across) {
-                        // SAFETY: `winograd_transform` checked the end of the last cell.
-                        line[across] = unsafe { lanes.load(source.as_ptr().add(cell + channel)) };
-                    }
-                });
-                for (column, value) in half.iter_mut().zip(apply::<M, _, OUT, IN>(lanes, line)) {
-                    column[down] = value;
+                if let Some(offset) = offset {
+                    unrolled!(index in IN, {
+                        if let Some(across) = acrosses[index] {
+                            // SAFETY: `winograd_transform` checked the end of the last cell.
+                            line[index] = unsafe {
+                                let at = source.add(offset + across);
+                                prefetch_line(at.wrapping_add(from.next));
+                                if L::IS_WIDE { lanes.load_part(at, len) } else { lanes.load(at) }
+                            };
+                        }
+                    });
                 }
+                let line = apply::<M, _, OUT, IN>(lanes, line);
+                unrolled!(index in OUT, { half[index][down] = line[index] });
             }
-            for (across, &column) in half.iter().enumerate() {
+            let out = out[to.start + channel..].as_mut_ptr();
+            for (offset, &column) in to_acrosses.iter().zip(&half) {
+                let Some(offset) = offset else { continue };
                 let column = apply::<M, _, OUT, IN>(lanes, column);
-                unrolled!(down in OUT, {
-                    if let Some(cell) = to.cell(down, across) {
+                unrolled!(index in OUT, {
+                    if let Some(down) = to_downs[index] {
                         // SAFETY: as above.
                         unsafe {
-                            let at = out.as_mut_ptr().add(cell + channel);
-                            lanes.store(at, if ADD { lanes.add(lanes.load(at), column[down]) } else { column[down] });
+                            let at = out.add(offset + down);
+                            prefetch_line(at.wrapping_add(to.next));
+                            if L::IS_WIDE { lanes.store_part(at, len, column[index]) } else { lanes.store(at, column[index]) }
                         }
                     }
                 });

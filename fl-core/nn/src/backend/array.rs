@@ -3,6 +3,7 @@
 use std::ops::Deref;
 
 use burn::tensor::Tensor;
+use fl_kernels::crew::{PASS, stretches};
 
 use super::active::{Backend, Storage};
 use super::node::{Node, split, track};
@@ -17,9 +18,23 @@ impl Array {
     /// Zeros in this shape, changed by `fill`.
     #[inline(always)]
     pub(crate) fn new<const D: usize>(shape: [usize; D], fill: impl FnOnce(&mut [f32])) -> Self {
-        let mut storage = Storage::zeros(&shape);
+        Self::filled(shape, |values| {
+            stretches(values, 16, PASS * values.len(), |_, own| own.fill(0.0));
+            fill(values);
+        })
+    }
+
+    /// The same, where `fill` sets every value and reads none before that.
+    #[inline(always)]
+    pub(crate) fn filled<const D: usize>(shape: [usize; D], fill: impl FnOnce(&mut [f32])) -> Self {
+        let mut storage = Storage::blank(&shape);
         fill(storage.fresh_values());
         Self(storage)
+    }
+
+    /// The values to set, while no tensor shares them.
+    pub(crate) fn fresh_values(&mut self) -> &mut [f32] {
+        self.0.fresh_values()
     }
 
     /// The tensor's values, and its node if a gradient is to reach it.

@@ -44,7 +44,7 @@ pub(super) struct Storage {
 }
 
 impl Storage {
-    pub(super) fn zeros(shape: &[usize]) -> Self {
+    pub(super) fn blank(shape: &[usize]) -> Self {
         let shape = match *shape {
             [rows, channels, height, width] => vec![rows, height, width, channels],
             _ => shape.to_vec(),

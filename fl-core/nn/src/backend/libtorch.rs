@@ -102,19 +102,22 @@ impl Storage {
         }
     }
 
-    pub(super) fn zeros(shape: &[usize]) -> Self {
-        let sizes: Vec<_> = shape.iter().map(|&size| size as i64).collect();
-        let tensor = match sizes[..] {
+    /// Its values are whatever libtorch's memory held.
+    pub(super) fn blank(shape: &[usize]) -> Self {
+        let mut sizes = [0; 8];
+        sizes
+            .iter_mut()
+            .zip(shape)
+            .for_each(|(to, &size)| *to = size as i64);
+        let sizes = &sizes[..shape.len()];
+        let tensor = match *sizes {
             [_, channels, height, width] => {
                 let strides = [height * width * channels, 1, width * channels, channels];
-                tch::Tensor::empty_strided(&sizes, strides, tch::kind::FLOAT_CPU)
+                tch::Tensor::empty_strided(sizes, strides, tch::kind::FLOAT_CPU)
             }
-            _ => tch::Tensor::empty(&sizes, tch::kind::FLOAT_CPU),
+            _ => tch::Tensor::empty(sizes, tch::kind::FLOAT_CPU),
         };
-        let storage = Self::new(TchTensor::new(tensor), shape.iter().product());
-        // SAFETY: the tensor is new and has `len` values.
-        unsafe { storage.values.write_bytes(0, storage.len) };
-        storage
+        Self::new(TchTensor::new(tensor), shape.iter().product())
     }
 
     pub(super) fn of(primitive: TchTensor) -> Self {

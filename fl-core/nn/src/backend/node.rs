@@ -49,7 +49,7 @@ pub(crate) struct Anchor(FloatTensor<Autodiff<Backend>>);
 
 impl Anchor {
     pub(crate) fn new() -> Self {
-        let leaf = Tensor::<1>::from_primitive::<Backend>(Storage::zeros(&[1]).into_primitive());
+        let leaf = Tensor::<1>::from_primitive::<Backend>(Storage::blank(&[1]).into_primitive());
         Self(
             (leaf.autodiff().require_grad())
                 .try_into_primitive::<Autodiff<Backend>>()

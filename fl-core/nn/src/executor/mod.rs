@@ -81,8 +81,8 @@ operations! {
     fn clipped_sum(store: &mut Store, indices: &[usize], rows: usize, clip: f32) -> Option<Vec<Buffer>>;
     /// The next one or more batches.
     fn load(cursor: Box<Cursor>) -> (Box<Cursor>, Vec<Batch>);
-    /// The most bytes and rows that a batch of an evaluation should have.
-    fn evaluation_batch(device: &Device) -> [u64; 2];
+    /// The rows of a batch of an evaluation, from the bytes of one row's activations and of its widest layer's.
+    fn evaluation_batch(device: &Device, bytes: [u64; 2]) -> u64;
     /// Whether a result can be read at any time, with no wait for a device.
     fn is_synchronous() -> bool;
     /// Takes the store's gradients, and steps and shifts its trained tensors.

@@ -18,6 +18,7 @@ const MOST_OUTPUTS_COUNTED: u64 = 1 << 28;
 pub(super) struct Cost {
     work: u64,
     outputs: u64,
+    widest: u64,
     counts_itself: bool,
 }
 
@@ -53,6 +54,15 @@ impl Model {
         values.saturating_mul(8)
     }
 
+    /// The input, or the output of one layer if that is larger.
+    pub(super) fn widest_bytes_at(&self, layout: &Layout) -> u64 {
+        let values = self
+            .cost(layout)
+            .widest
+            .max(self.schema().input_len() as u64);
+        values.max(1).saturating_mul(4)
+    }
+
     /// Counted by running one sample of zeros, once for each width.
     fn cost(&self, layout: &Layout) -> Cost {
         let task = self.first_head(layout);
@@ -80,6 +90,7 @@ impl Model {
             _ => Ok(Cost {
                 work: pass.work,
                 outputs: pass.outputs,
+                widest: pass.widest,
                 counts_itself: pass.counts_itself,
             }),
         }

@@ -240,8 +240,13 @@ impl Model {
 
     /// All of `rows` in order, in batches whose size suits evaluation with `params`.
     pub fn batches(&self, params: &Params, rows: &Rows) -> Batches {
-        let [bytes, most] = Executor::of(self.device()).evaluation_batch(self.device());
-        let size = (bytes / self.activation_bytes_at(params.layout())).clamp(1, most) as usize;
+        let bytes = [
+            self.activation_bytes_at(params.layout()),
+            self.widest_bytes_at(params.layout()),
+        ];
+        let size = Executor::of(self.device())
+            .evaluation_batch(self.device(), bytes)
+            .max(1) as usize;
         Batches::new(self.cursor(rows, size, rows.len().div_ceil(size)))
     }
 

@@ -97,7 +97,7 @@ macro_rules! operator {
         impl $Assign<f64> for Params {
             fn $assign(&mut self, scalar: f64) {
                 let b = scalar as f32;
-                self.change(|own| own.map(|a| a $op b, |a| a $op b));
+                self.change(|own| own.map(move |a| a $op b, |a| a $op b));
             }
         }
 

@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use burn::tensor::{Tensor, TensorData};
 use fl_kernels::Floats;
+use fl_kernels::math::sweep;
 use fl_kernels::simd::vectorized;
 
 use super::block::{Block, Read};
@@ -212,8 +213,7 @@ impl Buffer {
 impl Buffer {
     pub(crate) fn full_like(&self, value: f32) -> Self {
         match &self.0 {
-            Host(old) if value.to_bits() == 0 => Floats::zeros(old.len()).into(),
-            Host(old) => Floats::collect(old.len(), old.iter().map(|_| value)).into(),
+            Host(old) => Floats::zipped([old, old], move |_, _| value).into(),
             // burn's `full` fills ordinary memory, and copies that over.
             OnDevice(block) => match Tensor::<2>::zeros([1, self.len()], block.device()) {
                 zeros if value == 0.0 => zeros.into(),
@@ -250,18 +250,18 @@ impl Buffer {
 
     pub(super) fn map(
         &mut self,
-        scalar: impl Fn(f32) -> f32,
+        scalar: impl Fn(f32) -> f32 + Copy + Sync,
         tensor: impl FnOnce(Tensor<2>) -> Tensor<2>,
     ) {
         match &mut self.0 {
             Host(shared) => match Arc::get_mut(shared) {
-                Some(values) => vectorized(
+                Some(values) => sweep(
+                    values,
+                    16,
                     #[inline(always)]
-                    || values.iter_mut().for_each(|a| *a = scalar(*a)),
+                    move |_, own| own.iter_mut().for_each(|a| *a = scalar(*a)),
                 ),
-                None => {
-                    *self = Floats::collect(shared.len(), shared.iter().map(|&a| scalar(a))).into();
-                }
+                None => *self = Floats::zipped([shared, shared], move |a, _| scalar(a)).into(),
             },
             OnDevice(old) => *old = tensor(old.tensor()).into(),
         }
@@ -270,26 +270,24 @@ impl Buffer {
     pub(super) fn zip(
         &mut self,
         other: &Self,
-        scalar: impl Fn(f32, f32) -> f32,
+        scalar: impl Fn(f32, f32) -> f32 + Copy + Sync,
         tensor: impl FnOnce(Tensor<2>, Tensor<2>) -> Tensor<2>,
     ) {
         match &mut self.0 {
             Host(shared) => {
-                let other = other.values();
+                let other = &*other.values();
                 match Arc::get_mut(shared) {
-                    Some(values) => vectorized(
+                    Some(values) => sweep(
+                        values,
+                        16,
                         #[inline(always)]
-                        || {
-                            values
-                                .iter_mut()
-                                .zip(&*other)
+                        move |start, own| {
+                            own.iter_mut()
+                                .zip(&other[start..])
                                 .for_each(|(a, &b)| *a = scalar(*a, b))
                         },
                     ),
-                    None => {
-                        let new = shared.iter().zip(&*other).map(|(&a, &b)| scalar(a, b));
-                        *self = Floats::collect(other.len(), new).into();
-                    }
+                    None => *self = Floats::zipped([shared, other], scalar).into(),
                 }
             }
             OnDevice(old) => *old = tensor(old.tensor(), other.matrix_on(old.device())).into(),
@@ -297,14 +295,14 @@ impl Buffer {
     }
 
     pub(crate) fn scale(&mut self, factor: f32) {
-        self.map(|a| a * factor, |a| a * factor);
+        self.map(move |a| a * factor, |a| a * factor);
     }
 
     pub(crate) fn add_scaled(&mut self, factor: f32, other: &Self) {
         let scaled = |b| if factor == 1.0 { b } else { b * factor };
         self.zip(
             other,
-            |a, b| a + factor * b,
+            move |a, b| a + factor * b,
             |a, b: Tensor<2>| a + scaled(b),
         );
     }
@@ -316,7 +314,11 @@ impl Buffer {
     /// Moves the values by the share `new` towards `other`.
     pub(crate) fn blend(&mut self, new: f32, other: &Self) {
         let old = 1.0 - new;
-        self.zip(other, |a, b| a * old + b * new, |a, b| a * old + b * new);
+        self.zip(
+            other,
+            move |a, b| a * old + b * new,
+            |a, b| a * old + b * new,
+        );
     }
 
     /// Applies burn's operations: in ordinary memory, or else on this thread's device.

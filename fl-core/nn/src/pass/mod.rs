@@ -85,6 +85,8 @@ pub struct Pass {
     pub(crate) counts_itself: bool,
     /// The values that their layers put out.
     pub(crate) outputs: u64,
+    /// The most of those that one layer put out.
+    pub(crate) widest: u64,
     /// Past this many, the pass unwinds with [`OverLimit`].
     pub(crate) output_limit: u64,
     /// Whether a dropout layer has been active.
@@ -129,6 +131,7 @@ impl Pass {
             work: 0,
             counts_itself: false,
             outputs: 0,
+            widest: 0,
             output_limit: u64::MAX,
             has_dropped: false,
             graph: None,
@@ -194,6 +197,7 @@ impl Pass {
     pub(crate) fn account(&mut self, multiply_adds: usize, outputs: usize) {
         self.work = self.work.saturating_add(multiply_adds as u64);
         self.outputs = self.outputs.saturating_add(outputs as u64);
+        self.widest = self.widest.max(outputs as u64);
         if self.outputs > self.output_limit {
             std::panic::resume_unwind(Box::new(OverLimit));
         }

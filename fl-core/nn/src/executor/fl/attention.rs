@@ -13,7 +13,7 @@ pub(crate) fn attention(
     let (shape, mut weights) = (inputs[0].dims(), Vec::new());
     let heads = Heads::new(shape, heads, length);
     let [(query, query_node), (key, key_node), (value, value_node)] = inputs.map(Array::of);
-    let y = Array::new(shape, |y| {
+    let y = Array::filled(shape, |y| {
         weights = heads.forward(y, [&query, &key, &value])
     });
     let nodes = [query_node, key_node, value_node];
@@ -24,10 +24,15 @@ pub(crate) fn attention(
     y.tracked(
         nodes.map(|node| node.unwrap_or_else(|| pass.anchor())),
         move |dy, _| {
-            let gradients = heads.backward(dy, [&query, &key, &value], &weights);
-            [0, 1, 2].map(|input| {
-                needed[input].then(|| Array::new(shape, |dx| dx.copy_from_slice(&gradients[input])))
-            })
+            let mut gradients = [(); 3].map(|()| Array::filled(shape, |_| {}));
+            heads.backward(
+                gradients.each_mut().map(Array::fresh_values),
+                dy,
+                [&query, &key, &value],
+                &weights,
+            );
+            let mut needed = needed.into_iter();
+            gradients.map(|it| needed.next()?.then_some(it))
         },
     )
 }

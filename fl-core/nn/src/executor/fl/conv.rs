@@ -1,9 +1,6 @@
 use burn::tensor::Tensor;
-use fl_kernels::Floats;
 use fl_kernels::conv::{Geometry, Window};
 use fl_kernels::math::{activate, before_activation, floor};
-use fl_kernels::pool::pool;
-use fl_kernels::winograd::Winograd;
 
 use super::by_row::{add_channel_sums, of_row};
 use super::result;
@@ -31,22 +28,9 @@ pub(crate) fn conv(
     let (weight, bias) = (pass.operand(weight), bias.map(|bias| pass.operand(bias)));
     let (scale, floor) = (pass.scale, floor(after != After::Nothing));
     let (shape, (x, node)) = (x.dims(), Array::of(x));
-    let unpadded = weight.apart().map(|_| x.to_vec());
-    let crop = move |padded: &[f32]| Array::new(shape, |dx| geometry.crop(dx, padded));
-    let (x, kernel) = (geometry.pad(&x), geometry.channel_last(&weight.values()));
     let ([height, width], mut corners) = (geometry.output_size(), None);
-    let winograd = Winograd::new(geometry, &kernel);
-    let y = Array::new([rows, outputs, height, width], |y| {
-        match (&winograd, after) {
-            (None, After::ReluPool) => corners = Some(geometry.multiply_and_pool(y, &x, &kernel)),
-            (None, _) => geometry.multiply(y, outputs, &x, &geometry.patches(), &kernel),
-            (Some(winograd), After::ReluPool) => {
-                let mut unpooled = Floats::zeros(4 * y.len());
-                winograd.forward(&mut unpooled, &x);
-                corners = Some(pool(y, &unpooled, [rows, outputs, 2 * height, 2 * width]));
-            }
-            (Some(winograd), _) => winograd.forward(y, &x),
-        }
+    let y = Array::filled([rows, outputs, height, width], |y| {
+        corners = geometry.forward(y, &x, &weight.values());
         match &bias {
             Some(bias) => activate(y, &bias.values(), scale, floor),
             None if scale == 1.0 && after == After::Nothing => {}
@@ -61,18 +45,19 @@ pub(crate) fn conv(
         if let Some(bias) = bias {
             add_channel_sums(&bias, g, outputs);
         }
-        if let (Some(x), Some(apart)) = (unpadded, weight.apart()) {
-            weight.add_by_row(by_row(geometry, apart, [g.to_vec(), x], corners.clone()));
-            return needed.then(|| crop(&geometry.backward(g, corners).to_inputs(&kernel)));
+        if let Some(apart) = weight.apart() {
+            weight.add_by_row(by_row(
+                geometry,
+                apart,
+                [g.to_vec(), x.to_vec()],
+                corners.clone(),
+            ));
         }
         let backward = geometry.backward(g, corners);
-        if let Some(winograd) = winograd.filter(|_| !backward.is_sparse()) {
-            let [sums, dx] = winograd.backward(g, &x);
-            weight.add_gradient(|gradient| geometry.add_kernels(gradient, &sums));
-            return needed.then(|| crop(&dx));
+        if weight.apart().is_none() {
+            weight.add_gradient(|gradient| backward.to_weights(gradient, &x));
         }
-        weight.add_gradient(|gradient| geometry.add_kernels(gradient, &backward.to_kernels(&x)));
-        needed.then(|| crop(&backward.to_inputs(&kernel)))
+        needed.then(|| Array::filled(shape, |dx| backward.to_inputs(dx, &weight.values())))
     })
 }
 
@@ -87,9 +72,6 @@ fn by_row(all: Geometry, rows: usize, [g, x]: [Vec<f32>; 2], corners: Option<Vec
             of_row(&g, row, rows),
             corners.as_ref().map(|it| of_row(it, row, rows).into()),
         );
-        own.add_kernels(
-            gradient,
-            &backward.to_kernels(&own.pad(of_row(&x, row, rows))),
-        );
+        backward.to_weights(gradient, of_row(&x, row, rows));
     }))
 }

@@ -27,7 +27,7 @@ pub(crate) fn dense(x: Tensor<2>, map: Affine, relu: bool, pass: &mut Pass) -> T
         map.bias.map(|it| pass.operand(it)),
     );
     let (scale, floor, is_plain) = (pass.scale, floor(relu), !relu && pass.scale == 1.0);
-    let y = Array::new([rows, outputs], |y| {
+    let y = Array::filled([rows, outputs], |y| {
         along(shape, y, &x, &weight.values());
         match &bias {
             Some(bias) => activate(y, &bias.values(), scale, floor),
@@ -41,8 +41,8 @@ pub(crate) fn dense(x: Tensor<2>, map: Affine, relu: bool, pass: &mut Pass) -> T
     result(y, node, is_trained, pass, move |dy, y, needed| {
         let changed = (!is_plain).then(|| before_activation(dy, y, scale, floor));
         let g = changed.as_deref().unwrap_or(dy);
-        let dx =
-            needed.then(|| Array::new([rows, inputs], |dx| back(shape, dx, g, &weight.values())));
+        let dx = needed
+            .then(|| Array::filled([rows, inputs], |dx| back(shape, dx, g, &weight.values())));
         match &x {
             Some(x) if is_transposed => add_product(&weight, shape, x, g),
             Some(x) => add_product(&weight, shape, g, x),

@@ -15,7 +15,7 @@ pub(crate) fn layer_norm(
 ) -> Tensor<2> {
     let (shape, (x, node), mut rows) = (x.dims(), Array::of(x), None);
     let (scale, shift) = (pass.operand(scale), shift.map(|it| pass.operand(it)));
-    let y = Array::new(shape, |y| {
+    let y = Array::filled(shape, |y| {
         let shift = shift.as_ref().map(Operand::values);
         rows = Some(Normalized::forward(
             y,
@@ -35,7 +35,7 @@ pub(crate) fn layer_norm(
         if let Some(shift) = shift.as_ref().filter(|it| it.apart().is_some()) {
             add_channel_sums(shift, dy, shape[1]);
         }
-        let dx = Array::new(shape, |dx| sums = rows.backward(dx, dy, &scale.values()));
+        let dx = Array::filled(shape, |dx| sums = rows.backward(dx, dy, &scale.values()));
         for (weight, sums) in [scale]
             .into_iter()
             .chain(shift)

@@ -26,13 +26,13 @@ pub(crate) fn cross_entropy(logits: Tensor<2>, batch: &Batch) -> Tensor<1> {
             total += f64::from(log - logits[label as usize]);
         }
     }
-    let loss = Array::new([1], |loss| loss[0] = (total / count as f64) as f32);
+    let loss = Array::filled([1], |loss| loss[0] = (total / count as f64) as f32);
     let Some(node) = node else {
         return loss.tensor();
     };
     loss.tracked([node], move |dy, _| {
         let factor = dy[0] / count as f32;
-        [Some(Array::new(shape, |dx| {
+        [Some(Array::filled(shape, |dx| {
             dx.iter_mut()
                 .zip(slopes)
                 .for_each(|(dx, slope)| *dx = slope * factor)

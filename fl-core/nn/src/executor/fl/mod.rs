@@ -54,7 +54,7 @@ fn result<const D: usize>(
 pub(super) fn load(mut cursor: Box<Cursor>) -> (Box<Cursor>, Vec<Batch>) {
     let (positions, schema) = (cursor.next_positions(), cursor.rows.schema());
     let mut labels = vec![0; positions.len() * schema.label_len()];
-    let inputs = Array::new([positions.len(), schema.input_len()], |inputs| {
+    let inputs = Array::filled([positions.len(), schema.input_len()], |inputs| {
         (cursor.rows).gather(
             positions.iter().copied(),
             inputs,
@@ -72,8 +72,9 @@ pub(super) fn load(mut cursor: Box<Cursor>) -> (Box<Cursor>, Vec<Batch>) {
     (cursor, vec![batch])
 }
 
-pub(super) fn evaluation_batch(_: &Device) -> [u64; 2] {
-    [16 << 20, 256]
+/// A layer's output then stays in the last cache, and its weights are prepared once for many rows.
+pub(super) fn evaluation_batch(_: &Device, [_, widest]: [u64; 2]) -> u64 {
+    ((8 << 20) / widest).min(256)
 }
 
 pub(super) fn is_synchronous() -> bool {

@@ -1,5 +1,6 @@
 use burn::tensor::Tensor;
 use fl_kernels::Floats;
+use fl_kernels::crew::{self, PASS};
 use fl_kernels::math::{add_sums, floor};
 use fl_kernels::norm::{EPSILON, Moments};
 
@@ -15,19 +16,20 @@ fn normalize<const D: usize>(
     [blocks, group]: [usize; 2],
     relu: bool,
     pass: &mut Pass,
-    mut observe: impl FnMut(&Moments),
+    observe: impl FnMut(&Moments),
 ) -> Tensor<D> {
     let (shape, (x, node)) = (x.dims(), Array::of(x));
     let (block, floor, mut moments) = (x.len() / blocks, floor(relu), Vec::new());
     let [scale, shift] = affine.map(|weight| pass.operand(weight));
-    let y = Array::new(shape, |y| {
-        for (y, x) in y.chunks_mut(block).zip(x.chunks(block)) {
+    let y = Array::filled(shape, |y| {
+        let (affine, work) = ([scale.values(), shift.values()], 3 * PASS * x.len());
+        moments = crew::map(y.chunks_mut(block).zip(x.chunks(block)), work, |(y, x)| {
             let own = Moments::of(x, shape[1], group);
-            own.normalize(y, x, [&scale.values(), &shift.values()], floor);
-            observe(&own);
-            moments.push(own);
-        }
+            own.normalize(y, x, [&affine[0], &affine[1]], floor);
+            own
+        });
     });
+    moments.iter().for_each(observe);
     result(
         y,
         node,
@@ -35,12 +37,22 @@ fn normalize<const D: usize>(
         pass,
         move |dy, y, needed| {
             let mut by_row = [Vec::new(), Vec::new()];
-            let dx = Array::new(shape, |dx| {
-                for ((dx, &dy), &y) in dx.iter_mut().zip(&dy[..]).zip(&y[..]) {
-                    *dx = if y <= floor { 0.0 } else { dy };
-                }
-                for ((g, x), moments) in dx.chunks_mut(block).zip(x.chunks(block)).zip(moments) {
-                    let sums = moments.backward(g, x, &scale.values(), group);
+            let dx = Array::filled(shape, |dx| {
+                let (given, values, work) = ([&x[..], y, dy], scale.values(), 4 * PASS * dx.len());
+                let blocks_sums = crew::map(
+                    dx.chunks_mut(block).zip(&moments).enumerate(),
+                    work,
+                    |(index, (dx, moments))| {
+                        moments.backward(
+                            dx,
+                            given.map(|it| &it[index * block..][..block]),
+                            &values,
+                            group,
+                            floor,
+                        )
+                    },
+                );
+                for sums in blocks_sums {
                     for ((weight, sums), kept) in
                         [&scale, &shift].into_iter().zip(sums).zip(&mut by_row)
                     {
@@ -113,7 +125,7 @@ pub(crate) fn running_norm<const D: usize>(
     let [scale, shift] = affine.map(|weight| pass.operand(weight).values());
     let [mean, variance] = running.map(|weight| pass.operand(weight).values().to_vec());
     let (shape, (x, _)) = (x.dims(), Array::of(x));
-    Array::new(shape, |y| {
+    Array::filled(shape, |y| {
         Moments { mean, variance }.normalize(y, &x, [&scale, &shift], floor(relu))
     })
     .tensor()

@@ -12,11 +12,11 @@ use crate::pass::Pass;
 fn pointwise<const D: usize>(
     x: Tensor<D>,
     pass: &mut Pass,
-    value: impl Fn(u32, f32) -> f32,
-    slope: impl Fn(u32, f32) -> f32 + Send + 'static,
+    value: impl Fn(u32, f32) -> f32 + Copy + Sync,
+    slope: impl Fn(u32, f32) -> f32 + Copy + Send + Sync + 'static,
 ) -> Tensor<D> {
     let (shape, (x, node)) = (x.dims(), Array::of(x));
-    let y = Array::new(shape, |y| {
+    let y = Array::filled(shape, |y| {
         fill(
             y,
             [&x, &x],
@@ -25,7 +25,7 @@ fn pointwise<const D: usize>(
         )
     });
     result(y, node, false, pass, move |dy, _, _| {
-        Some(Array::new(shape, |dx| {
+        Some(Array::filled(shape, |dx| {
             fill(
                 dx,
                 [&x, dy],
@@ -86,7 +86,7 @@ fn logistic((value, slope): (f32, f32)) -> (f32, f32) {
 fn gated(
     x: Tensor<2>,
     pass: &mut Pass,
-    gate: impl Fn(f32) -> (f32, f32) + Copy + Send + 'static,
+    gate: impl Fn(f32) -> (f32, f32) + Copy + Send + Sync + 'static,
 ) -> Tensor<2> {
     pointwise(
         x,

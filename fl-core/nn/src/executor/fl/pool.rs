@@ -8,11 +8,11 @@ use crate::pass::Pass;
 pub(crate) fn max_pool(x: Tensor<4>, pass: &mut Pass) -> Tensor<4> {
     let (shape @ [rows, channels, height, width], (x, node)) = (x.dims(), Array::of(x));
     let mut corners = Vec::new();
-    let y = Array::new([rows, channels, height / 2, width / 2], |y| {
+    let y = Array::filled([rows, channels, height / 2, width / 2], |y| {
         corners = pool(y, &x, shape)
     });
     result(y, node, false, pass, move |dy, _, _| {
-        Some(Array::new(shape, |dx| unpool(dx, dy, &corners, shape)))
+        Some(Array::filled(shape, |dx| unpool(dx, dy, &corners, shape)))
     })
 }
 

@@ -23,8 +23,8 @@ pub(super) fn is_synchronous() -> bool {
 }
 
 /// Large, since each call costs the same whatever it covers.
-pub(super) fn evaluation_batch(device: &Device) -> [u64; 2] {
-    [device.budget(Budget::Evaluation), 8192]
+pub(super) fn evaluation_batch(device: &Device, [all, _]: [u64; 2]) -> u64 {
+    (device.budget(Budget::Evaluation) / all).min(8192)
 }
 
 /// libtorch's results on the CPU depend on where in memory the weights lie. So there they are laid
