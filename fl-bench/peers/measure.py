@@ -20,7 +20,8 @@ import processes
 from runs import NETWORKED, Setup, all_cores, device, gpu_name, markdown, run_fl, run_peer
 
 USUAL = ["linear", "mlp", "lenet", "cnn"]
-WORKLOADS = [*USUAL, "pfl-cnn", "resnet18", "transformer", "tiny-mlp", "tiny-convnet"]
+ONE_CLIENT = ["resnet18", "convnet", "transformer", "mlp-adam"]
+WORKLOADS = [*USUAL, "pfl-cnn", *ONE_CLIENT, "evaluation", "tiny-mlp", "tiny-convnet"]
 PEERS = ["loop", "pool", "pfl", "pfl-multi", "flower"]
 
 
@@ -35,7 +36,9 @@ class Result:
     skipped: str | None = None
 
 
-def obstacle(args: argparse.Namespace, peer: str) -> str | None:
+def obstacle(args: argparse.Namespace, peer: str, workload: str) -> str | None:
+    if workload == "evaluation" and peer != "loop":
+        return "it evaluates as `loop` does"
     if peer.partition("-")[0] in args.not_installed:
         return "it could not be installed"
     if peer == "pfl-multi" and args.device != "cpu":
@@ -54,11 +57,13 @@ def fl_flags(args: argparse.Namespace) -> list[str]:
 
 
 def measure(args: argparse.Namespace, workload: str) -> dict[str, Result]:
-    changes = [f"rounds={args.rounds}", f"eval.every={args.rounds}"] if args.rounds else []
+    every = 1 if workload == "evaluation" else args.rounds
+    changes = [f"rounds={args.rounds}", f"eval.every={every}"] if args.rounds else []
     setup = Setup(args.fl, Path(args.data), args.device, args.cores, fl_flags(args))
     parameters = None
     # fl goes first, since it downloads the data.
-    results = {"fl": Result()} | {it: Result(skipped=obstacle(args, it)) for it in args.only}
+    peers = {it: Result(skipped=obstacle(args, it, workload)) for it in args.only}
+    results = {"fl": Result()} | peers
     tools = list(results)
     turns = [] if args.no_memory else [(tool, "memory") for tool in tools]
     for repeat in range(args.repeats):

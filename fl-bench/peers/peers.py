@@ -228,6 +228,7 @@ def main() -> None:
     parser.add_argument("--cores", type=int, required=True)
     parser.add_argument("--device", default="cpu", help="cpu, cuda or cuda:N")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--evaluations", action="store_true", help="time those in place of rounds")
     args = parser.parse_args()
     workload = read_workload(args.config, args.set, args.data, choose_device(args.device))
 
@@ -246,6 +247,11 @@ def main() -> None:
     if len(ticks) != workload.rounds:
         raise SystemExit(f"{args.peer} ran {len(ticks)} of {workload.rounds} rounds")
     torch.set_num_threads(args.cores)
+    if args.evaluations:
+        ticks.clear()
+        for _ in range(workload.rounds):
+            accuracy(workload, model)
+            tick()
     result = {
         "seconds": [end - start for start, end in pairwise(ticks)],
         "accuracy": accuracy(workload, model),

@@ -35,7 +35,7 @@ class Setup(NamedTuple):
 
 class Run(NamedTuple):
     process: processes.Finished
-    # Of each round after the first, without evaluation.
+    # Of each round after the first, without evaluation; in the workload of that name, of it alone.
     seconds: list[float]
     accuracy: float
     parameters: int
@@ -62,7 +62,9 @@ def run_fl(setup: Setup, workload: str, changes: list[str], watch: bool = False)
         )
         rounds = [json.loads(line) for line in (out / "rounds.jsonl").read_text().splitlines()]
         summary = json.loads((out / "summary.json").read_text())
-    seconds = [it["seconds"] - it["server_seconds"].get("evaluate", 0) for it in rounds[1:]]
+    seconds = [it["server_seconds"].get("evaluate", 0) for it in rounds[1:]]
+    if workload != "evaluation":
+        seconds = [it["seconds"] - own for it, own in zip(rounds[1:], seconds, strict=True)]
     copies = {name: summary[name] for name in COPIES if name in summary}
     return Run(process, seconds, summary["test_accuracy"], summary["parameters"], copies)
 
@@ -72,6 +74,7 @@ def run_peer(
 ) -> Run:
     command = [sys.executable, HERE / "peers.py", peer, CONFIGS / f"{workload}.toml"]
     command += ["--data", setup.data, "--cores", setup.cores, "--device", setup.device]
+    command += ["--evaluations"] if workload == "evaluation" else []
     if peer in NETWORKED:
         command = [*(processes.isolation() or []), *command]
     words = [*map(str, command), *sets(changes)]

@@ -92,6 +92,8 @@ def train(workload: Workload, weights: Weights, client: int) -> Weights:
 def accuracy(workload: Workload, model: nn.Module) -> float:
     _, (x, y), _, prepare = load(workload.data)
     model.eval()
+    # A CPU is fastest with pictures in batches that stay in its cache.
+    size = 32 if x.is_cpu and x.ndim == 4 else 500
     with torch.inference_mode():
-        guesses = torch.cat([model(prepare(batch)).argmax(1) for batch in x.split(500)])
+        guesses = torch.cat([model(prepare(batch)).argmax(1) for batch in x.split(size)])
     return float((guesses == y.flatten()).float().mean())

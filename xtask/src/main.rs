@@ -12,6 +12,7 @@ mod new_model;
 mod peers;
 mod process;
 mod reproduce;
+mod test;
 mod wheel;
 
 use std::ffi::OsString;
@@ -31,7 +32,8 @@ Usage: cargo xtask CHORE [ARGS]
   compare --peers  time fl against PyTorch, pfl-research and Flower; see its --help
   reproduce [NAME] rerun papers' experiments, beside their figures; --list names them,
                    and further arguments go to `fl compare`
-  test [FILTER]    run the tests; further arguments go to `cargo test`
+  test [FILTER]    run the tests: all, an algorithm crate's, or those with FILTER in their
+                   names; further arguments go to `cargo test`
   bench [FILTER]   time the parts of a round
   build            leave the binary at target/release/fl
   gpu-check        the known answers and the speed on a GPU; see its --help
@@ -55,7 +57,7 @@ fn main() -> ExitCode {
         ("compare", _) if rest.contains(&"--peers".into()) => peers::run(rest, asked),
         (command @ ("run" | "compare"), _) => fl(command, rest, asked),
         ("reproduce", _) => reproduce::run(rest, asked),
-        ("test", _) => test(rest, asked),
+        ("test", _) => test::run(rest, asked),
         ("bench", _) => bench(rest, asked),
         ("gpu-check", _) => gpu_check::run(rest, asked),
         ("dist", []) if asked == Build::Cpu => dist::run(),
@@ -88,11 +90,6 @@ fn main() -> ExitCode {
 fn fl(command: &str, args: &[OsString], build: Build) -> Result {
     let cargo = Cargo::with_libtorch(build)?;
     process::become_(cargo.program(cargo.build_fl()?).arg(command).args(args))
-}
-
-fn test(args: &[OsString], build: Build) -> Result {
-    let (cargo, args) = Cargo::as_asked(args, build)?;
-    process::become_(cargo.compile("test").args(args))
 }
 
 fn bench(args: &[OsString], build: Build) -> Result {

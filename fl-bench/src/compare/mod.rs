@@ -1,5 +1,6 @@
 //! Making a study's runs.
 
+mod lanes;
 mod session;
 mod shard;
 mod store;
@@ -23,7 +24,8 @@ use crate::{Report, Study, files};
 
 /// Follows a comparison, and each of its runs as an [`Observer`]. `()` ignores it.
 pub trait Progress: Observer {
-    /// The run that `label` describes is about to train.
+    /// The run that `label` describes is about to train. Runs that are made side by side are
+    /// told of as they end, and their rounds are not observed.
     fn run_starts(&mut self, _label: &str) {}
 
     /// A run was made or found, with this result.
@@ -199,6 +201,7 @@ impl<'a> Comparison<'a> {
         for share in &shares {
             session.survey(share.cell, &share.seeds)?;
         }
+        session.make_ahead(&shares)?;
         let mut columns = Vec::from_iter(self.plan.columns.iter().map(|column| index::Column {
             name: column.name.clone(),
             label: Some(column.label.clone()),

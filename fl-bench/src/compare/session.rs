@@ -1,13 +1,15 @@
 //! One pass over a comparison's cells: tuning, then the seeds.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering;
 
 use fl_core::{Error, ErrorKind, Result};
 use fl_engine::Options;
+use fl_engine::runtime::side_by_side;
 
+use super::lanes::{Order, make_absent};
 use super::store::{Root, State, Store};
-use super::{Comparison, Progress, label};
+use super::{Comparison, Progress, Share, label};
 use crate::index::{self, Entry, Trial};
 use crate::results::Trace;
 use crate::study::Cell;
@@ -16,11 +18,16 @@ use crate::tuning;
 
 pub(super) struct Session<'a> {
     comparison: &'a Comparison<'a>,
-    options: &'a Options,
+    /// For one run.
+    options: Options,
+    /// How many runs are made at once.
+    lanes: usize,
     progress: &'a mut dyn Progress,
     store: Store<'a>,
     /// The runs made in this pass. Cells can share a run, which `--rerun` then makes once.
     made: HashSet<String>,
+    /// Those that were made and reported before their turn.
+    ahead: HashMap<String, Entry>,
     done: usize,
     total: usize,
 }
@@ -29,7 +36,7 @@ impl<'a> Session<'a> {
     pub fn new(
         comparison: &'a Comparison,
         root: &'a Root,
-        options: &'a Options,
+        options: &Options,
         progress: &'a mut dyn Progress,
         total: usize,
     ) -> Self {
@@ -40,7 +47,9 @@ impl<'a> Session<'a> {
             made: HashSet::new(),
             done: 0,
             comparison,
-            options,
+            options: options.clone(),
+            lanes: 1,
+            ahead: HashMap::new(),
             progress,
             total,
         }
@@ -58,6 +67,58 @@ impl<'a> Session<'a> {
             }
         }
         Ok(())
+    }
+
+    /// If there are cores for several runs at once, makes the new ones that wait for no tuning.
+    pub fn make_ahead(&mut self, shares: &[Share]) -> Result<()> {
+        let (registry, columns) = (self.comparison.registry, &self.comparison.plan.columns);
+        let first = |it: &Share| it.cell.candidates[0].job(it.seeds[0], registry).ok();
+        let experiments = shares.iter().filter_map(first).map(|it| it.experiment);
+        self.lanes = side_by_side(experiments, &self.options).min(self.total);
+        let mut runs = Vec::new();
+        for Share {
+            column,
+            cell,
+            seeds,
+        } in shares
+        {
+            for &seed in &seeds[..if cell.is_tuned() { 1 } else { seeds.len() }] {
+                runs.extend(
+                    (0..cell.candidates.len())
+                        .map(|place| (&*columns[*column].name, *cell, place, seed)),
+                );
+            }
+        }
+        // All runs get as many workers, so that their times compare.
+        self.options.workers /= self.lanes.max(1);
+        self.make(&runs)
+    }
+
+    /// Each of `runs` is a column's name, a cell, a candidate and a seed.
+    fn make(&mut self, runs: &[(&str, &Cell, usize, u64)]) -> Result<()> {
+        if self.lanes <= 1 {
+            return Ok(());
+        }
+        let comparison = self.comparison;
+        let orders = runs
+            .iter()
+            .map(|&(column, cell, place, seed)| comparison.order(column, cell, place, seed));
+        make_absent(
+            orders,
+            self.lanes,
+            (&self.store, &self.options),
+            |order, entry| {
+                self.done += 1;
+                let label = format!("[{}/{}] {}", self.done, self.total, order.label);
+                let trace = Trace::of_entry(&entry, &comparison.folder, comparison.registry)?;
+                self.progress.run_starts(&label);
+                self.progress
+                    .run_ends(&label, &result(&entry, trace.as_ref()));
+                self.made.insert(order.job.name.clone());
+                self.ahead.insert(order.job.name, entry);
+                Ok(())
+            },
+        )
     }
 
     /// Tries every candidate on the first of `seeds`, and runs the best on the others.
@@ -81,6 +142,11 @@ impl<'a> Session<'a> {
         let chosen = best.map_or(0, |(place, _)| place);
         let mut runs = vec![trials[chosen].run.clone()];
         let is_hopeless = cell.is_tuned() && best.is_none();
+        if cell.is_tuned() && !is_hopeless {
+            self.make(&Vec::from_iter(
+                seeds[1..].iter().map(|&seed| (column, cell, chosen, seed)),
+            ))?;
+        }
         for &seed in &seeds[1..] {
             match is_hopeless {
                 true => self.done += 1,
@@ -111,19 +177,26 @@ impl<'a> Session<'a> {
         candidate: usize,
         seed: u64,
     ) -> Result<(Entry, Option<Trace>)> {
-        let (comparison, candidate) = (self.comparison, &cell.candidates[candidate]);
-        let job = candidate.job(seed, comparison.registry)?;
+        let (comparison, order) = (
+            self.comparison,
+            self.comparison.order(column, cell, candidate, seed)?,
+        );
+        let (job, trace) = (&order.job, |entry: &Entry| {
+            Trace::of_entry(entry, &comparison.folder, comparison.registry)
+        });
+        if let Some(entry) = self.ahead.remove(&job.name) {
+            return trace(&entry).map(|trace| (entry, trace));
+        }
         self.done += 1;
-        let label = label(column, cell, &candidate.tuned, seed);
-        let label = format!("[{}/{}] {label}", self.done, self.total);
+        let label = format!("[{}/{}] {}", self.done, self.total, order.label);
 
-        let _lock = self.store.lock(&job, self.options)?;
+        let _lock = self.store.lock(job, &self.options)?;
         let again = comparison.rerun.contains(&cell.method) && !self.made.contains(&job.name);
         let (mut found, mut is_damaged) = (None, false);
-        match self.store.check(&job)? {
+        match self.store.check(job)? {
             State::Absent => {}
-            _ if again => self.store.set_aside(&job)?,
-            State::Outdated(_) => self.store.set_aside(&job)?,
+            _ if again => self.store.set_aside(job)?,
+            State::Outdated(_) => self.store.set_aside(job)?,
             State::Damaged(_) => is_damaged = true,
             State::Unfinished => {}
             State::Ended(entry) => found = Some(entry),
@@ -133,26 +206,36 @@ impl<'a> Session<'a> {
             Some(entry) => (entry, " (reused)"),
             None => {
                 self.progress.run_starts(&label);
-                // So that a log can leave out what each seed would say again of its split.
-                let is_later = seed != comparison.plan.seeds[0];
-                let _span = is_later.then(|| tracing::info_span!("later_seed").entered());
+                let _span = order.span();
                 self.made.insert(job.name.clone());
                 match is_damaged {
-                    true => (self.store.mend(&job, self.options, self.progress)?, ""),
-                    false => (self.store.run(&job, self.options, self.progress)?, ""),
+                    true => (self.store.mend(job, &self.options, self.progress)?, ""),
+                    false => (self.store.run(job, &self.options, self.progress)?, ""),
                 }
             }
         };
-        let trace = Trace::of_entry(&entry, &comparison.folder, comparison.registry)?;
-        let result = match (&entry.error, &trace) {
-            (Some(error), _) if error.kind() == ErrorKind::Diverged => format!("diverged: {error}"),
-            (Some(error), _) => format!("cannot run: {error}"),
-            (None, trace) => trace
-                .as_ref()
-                .and_then(Trace::result)
-                .unwrap_or("done".into()),
-        };
-        self.progress.run_ends(&label, &(result + how));
+        let trace = trace(&entry)?;
+        self.progress
+            .run_ends(&label, &(result(&entry, trace.as_ref()) + how));
         Ok((entry, trace))
+    }
+}
+
+impl Comparison<'_> {
+    fn order(&self, column: &str, cell: &Cell, candidate: usize, seed: u64) -> Result<Order> {
+        let candidate = &cell.candidates[candidate];
+        Ok(Order {
+            job: candidate.job(seed, self.registry)?,
+            label: label(column, cell, &candidate.tuned, seed),
+            is_later: seed != self.plan.seeds[0],
+        })
+    }
+}
+
+fn result(entry: &Entry, trace: Option<&Trace>) -> String {
+    match &entry.error {
+        Some(error) if error.kind() == ErrorKind::Diverged => format!("diverged: {error}"),
+        Some(error) => format!("cannot run: {error}"),
+        None => trace.and_then(Trace::result).unwrap_or("done".into()),
     }
 }

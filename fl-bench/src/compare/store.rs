@@ -164,6 +164,13 @@ impl<'a> Store<'a> {
         }
     }
 
+    /// As [`lock`](Self::lock), if the folder has nothing of `job` and nobody else is at work on it.
+    pub fn claim(&self, job: &Job) -> Result<Option<File>> {
+        let file = self.lock_file(job)?;
+        let is_ours = !matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+        Ok((is_ours && !RunFolder::is_taken(&self.path(job))).then_some(file))
+    }
+
     /// Moves the job's folder out of the way.
     pub fn set_aside(&mut self, job: &Job) -> Result<()> {
         self.check_root()?;

@@ -82,13 +82,26 @@ impl Client for ProbeClient {
 }
 
 /// Notes what was trained, and can interrupt it.
-#[derive(Default)]
 pub struct Witness {
     pub options: Options,
     /// The label of each run that trained.
     pub trained: Vec<String>,
     pub rounds: usize,
     pub stop_after: Option<usize>,
+}
+
+impl Default for Witness {
+    /// With too few workers for two runs at once, on any machine.
+    fn default() -> Self {
+        let mut options = Options::default();
+        options.workers = 1;
+        Self {
+            options,
+            trained: Vec::new(),
+            rounds: 0,
+            stop_after: None,
+        }
+    }
 }
 
 impl Observer for Witness {

@@ -156,3 +156,36 @@ fn rows_are_flagged_only_once_their_builds_differ() {
             .contains(r"\dag{} Made by another build")
     );
 }
+
+#[test]
+fn spare_workers_make_further_runs_and_change_no_result() {
+    let study =
+        "seeds = [0, 1, 2]\n[methods.fedavg]\ntune = { 'local.lr' = [0.1, 0.5] }\n[methods.probe]";
+    let [(alone, rounds, results), (together, unobserved, same)] = [5, 6].map(|workers| {
+        let (desk, mut witness) = (Desk::new(study), Witness::default());
+        witness.options.workers = workers;
+        assert!(
+            witness
+                .watch(&desk.comparison().unwrap())
+                .unwrap()
+                .failure
+                .is_none()
+        );
+        let model = |run: &serde_json::Value| {
+            std::fs::read(
+                desk.path("out")
+                    .join(run["folder"].as_str().unwrap())
+                    .join("model.safetensors"),
+            )
+            .unwrap()
+        };
+        let models = [0, 1].map(|row| {
+            Vec::from_iter(desk.cell(row)["runs"].as_array().unwrap().iter().map(model))
+        });
+        witness.trained.sort();
+        (witness.trained, witness.rounds, models)
+    });
+    assert_eq!((alone.len(), rounds, unobserved), (7, 28, 0));
+    assert_eq!(alone, together);
+    assert!(results == same);
+}

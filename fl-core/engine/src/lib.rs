@@ -16,6 +16,7 @@ mod host;
 mod integrity;
 mod machine;
 mod measure;
+mod memory;
 mod objective;
 mod plan;
 mod pool;
@@ -57,6 +58,7 @@ pub mod runtime {
     pub use crate::federation::RowCounts;
     pub use crate::folder::format::check_file as check_format;
     pub use crate::host::Host;
+    pub use crate::memory::side_by_side;
     pub use crate::pool::{OrderedJobs, Pool, guarded, out_of_memory};
     pub use crate::protection::Key;
     pub use crate::round::Edge;

@@ -4,10 +4,10 @@ use fl_core::{Model, Result};
 
 use crate::clock::Clock;
 use crate::federation::EvalSet;
+use crate::memory::Demand;
 use crate::round::{EXACT_LIMIT, Grouping, Replay};
 use crate::settings::Index;
-use crate::store::states;
-use crate::{Experiment, Federation, Machine, Pool};
+use crate::{Experiment, Federation, Pool};
 
 /// What the checks work out for the rounds.
 pub(crate) struct Plan {
@@ -26,11 +26,7 @@ impl Plan {
         pool: &Pool,
         is_served: bool,
     ) -> Result<Self> {
-        let mut seats = 0;
-        for task in &federation.tasks {
-            let largest = experiment.selector.largest_cohort(task.clients.len());
-            seats = seats.max(largest.map_err(|cause| cause.at(experiment.place("selection")))?);
-        }
+        let seats = largest_cohort(experiment, federation)?;
         let concurrency = concurrency(experiment, federation.population(), seats)?;
         let seats = concurrency.unwrap_or(seats);
         let grouping = Grouping::new(experiment, federation.population())?;
@@ -39,7 +35,8 @@ impl Plan {
             .map_or(seats, |it| it.largest().min(seats));
         check_least_cohort(experiment, federation, together)?;
         check_contribution(experiment, federation, together)?;
-        let stack = check_memory(experiment, federation, model, pool, together)?;
+        let stack = Demand::new(experiment, federation, model, pool.workers(), together)
+            .check(experiment)?;
         if stack > 1 && model.propagation().is_none() && !model.is_stackable(0) {
             tracing::info!(
                 "clients' passes run one by one: only a network of fl's layers, which treats each row \
@@ -57,6 +54,16 @@ impl Plan {
             replay: None,
         })
     }
+}
+
+/// The most clients that the selector chooses for a round.
+pub(crate) fn largest_cohort(experiment: &Experiment, federation: &Federation) -> Result<usize> {
+    federation.tasks.iter().try_fold(0, |most, task| {
+        let largest = experiment.selector.largest_cohort(task.clients.len());
+        Ok(largest
+            .map_err(|cause| cause.at(experiment.place("selection")))?
+            .max(most))
+    })
 }
 
 /// How many of an asynchronous server's `clients` are at work at once, where the selector would choose `seats`.
@@ -183,75 +190,4 @@ fn check_contribution(
         }
         _ => Ok(()),
     }
-}
-
-/// Refuses a run that would not fit, by a rough count of the copies of the model that it holds.
-/// Otherwise gives the most clients in a stack.
-fn check_memory(
-    experiment: &Experiment,
-    federation: &Federation,
-    model: &Model,
-    pool: &Pool,
-    cohort: usize,
-) -> Result<usize> {
-    /// The starting weights, the model before and after a round, the sum, and a checkpoint.
-    const SERVER_COPIES: usize = 5;
-    /// Weights, gradient, optimiser state and the reply.
-    const WORKER_COPIES: usize = 4;
-    /// What the round's statistics take for each client of the cohort.
-    const ACCOUNT_BYTES: usize = 400;
-    let device = model.device();
-    let (available, what) = match device.gpu_memory() {
-        Some(bytes) => (bytes, "a GPU's memory"),
-        None => (Machine::this().memory_bytes.unwrap_or(u64::MAX), "memory"),
-    };
-    let bytes = model.layout().bytes() as f64;
-    let largest = federation
-        .tasks
-        .iter()
-        .filter_map(|task| task.members.first());
-    let largest = largest.map(|member| member.samples()).max().unwrap_or(1);
-    let batch = experiment.training.config.batch_rows(largest);
-    let stack = model.stack_size(batch, pool.workers()).min(cohort.max(1));
-    let busy = (pool.workers().div_ceil(device.gpus().max(1)) * stack).min(cohort.max(1));
-    let keeps = experiment.algorithm.declared().keeps_replies
-        || experiment.contribution.is_some()
-        || experiment
-            .attack
-            .as_ref()
-            .is_some_and(|it| it.0.sees_honest_updates());
-    let replies = match keeps {
-        // Each seat has a request too.
-        _ if experiment.is_asynchronous() => 2 * cohort,
-        true => cohort,
-        false => cohort.min(pool.window(bytes as usize).max(busy)),
-    };
-    let copies = SERVER_COPIES + busy * WORKER_COPIES + replies;
-    // Sizing the activations runs the model, so the weights must be known to fit first.
-    let activations = match copies as f64 * bytes < available as f64 {
-        true => (busy * batch) as f64 * model.activation_bytes() as f64,
-        false => 0.0,
-    };
-    let needed = copies as f64 * bytes
-        + model.frozen().bytes() as f64
-        + activations
-        + (states::BUDGET + cohort * ACCOUNT_BYTES) as f64;
-    if needed <= available as f64 {
-        return Ok(stack);
-    }
-    let gb = |bytes: f64| format!("{:.1} GB", bytes / 1e9);
-    let (who, remedy) = match stack {
-        1 => ("workers", "fewer --workers"),
-        _ => ("stacked clients", "a lower --stack"),
-    };
-    let cause = format!(
-        "this run needs about {} of {what}, and there is {}: {copies} copies of a {:.1} MB model \
-         (for the server, {busy} {who} and {replies} replies) and {} for batches of {batch}; \
-         use a smaller model, batch or cohort, or {remedy}",
-        gb(needed),
-        gb(available as f64),
-        bytes / 1e6,
-        gb(activations),
-    );
-    Err(experiment.error("model", cause))
 }

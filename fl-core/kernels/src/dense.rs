@@ -7,8 +7,10 @@ use crate::simd::{LANES, Left, Lists, Right, Sums, Upcoming, combine, dots, prod
 
 /// Up to this many rows, packing the weights would cost more than it saves.
 const FEW_ROWS: usize = 24;
-/// Up to this many, skipping zeros pays where about half are, as after ReLU.
-const SOME_ROWS: usize = 64;
+/// Past this many, skipping zeros does not pay.
+const SOME_ROWS: usize = 128;
+/// More weights than this do not stay in the second cache.
+const LARGE: usize = 256 << 10;
 /// With few rows, the weights are gone through in blocks of about this many values.
 const BLOCK: usize = 16 << 10;
 
@@ -20,16 +22,16 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// Whether to take a kernel that packs nothing and skips zeros, given which `terms` it would skip.
-    fn is_thin(self, terms: impl Iterator<Item = bool>) -> bool {
-        let mostly_skipped = || {
-            let (count, skipped) = terms.take(512).fold((0, 0), |(count, skipped), skip| {
-                (count + 1, skipped + usize::from(skip))
-            });
-            5 * skipped > 2 * count
-        };
+    /// Whether the backward pass should go through the weights in order, and skip the zeros of `g`.
+    fn is_thin(self, g: &[f32]) -> bool {
+        let sample = &g[..g.len().min(512)];
+        let is_sparse = || 4 * sample.iter().filter(|&&it| it != 0.0).count() < sample.len();
         self.inputs.is_multiple_of(LANES)
-            && (self.rows <= FEW_ROWS || self.rows <= SOME_ROWS && mostly_skipped())
+            && (self.rows <= FEW_ROWS && self.is_large() || self.rows <= SOME_ROWS && is_sparse())
+    }
+
+    fn is_large(self) -> bool {
+        self.inputs * self.outputs > LARGE
     }
 
     fn vectors(self) -> Vec<[usize; 2]> {
@@ -47,7 +49,7 @@ impl Shape {
 
     /// Weights that fit in the cache gain nothing from being fetched early.
     fn if_large(self, upcoming: Upcoming) -> Upcoming {
-        if self.inputs * self.outputs > 256 << 10 {
+        if self.is_large() {
             upcoming
         } else {
             Upcoming::Nothing
@@ -61,7 +63,9 @@ impl Shape {
             inputs,
             outputs,
         } = self;
-        if self.is_thin(x.as_chunks().0.iter().map(|vector| *vector == [0.0; LANES])) {
+        if inputs.is_multiple_of(LANES)
+            && (rows <= FEW_ROWS || rows <= 2 * FEW_ROWS && inputs >= 256)
+        {
             return dots(y, x, weights, inputs);
         }
         let (left, right) = (
@@ -78,7 +82,7 @@ impl Shape {
             inputs,
             outputs,
         } = self;
-        if !self.is_thin(g.iter().map(|&g| g == 0.0)) {
+        if !self.is_thin(g) {
             let (left, right) = (
                 Left::new(g, [rows, outputs], outputs),
                 Right::by_rows(weights, inputs, inputs),
@@ -124,7 +128,7 @@ impl Shape {
                 shift,
             },
         ) = (self, sums);
-        if !self.is_thin(g.iter().map(|&g| g == 0.0)) {
+        if !self.is_thin(g) {
             let (left, right) = (
                 Left::new(g, [rows, outputs], outputs).transposed(),
                 Right::by_rows(x, inputs, inputs),

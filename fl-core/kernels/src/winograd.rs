@@ -90,6 +90,8 @@ impl<const N: usize> Constant<TILE, N> for Turned {
     };
 }
 
+/// Writes the transformed kernels of some input and output channels, as [`in_block`] has them.
+type Expand<'a> = dyn Fn(&mut [f32], [Range<usize>; 2]) + Sync + 'a;
 type Transform = fn((&mut [f32], Square), (&[f32], Square), usize);
 
 /// The values of one transformed tile, plus a cache line so that tiles fall on different sets.
@@ -295,7 +297,7 @@ impl Winograd {
     }
 
     /// Sets the gradient of the input, from `g`, that of the output.
-    pub fn to_inputs(&self, dx: &mut [f32], g: &[f32], weights: &[f32]) {
+    pub fn to_inputs(self, dx: &mut [f32], g: &[f32], weights: &[f32]) {
         let (taps, side) = (self.side.pow(2), self.side);
         let transform = if side == 3 {
             winograd_transform::<Turned, TILE, 3>
@@ -308,7 +310,7 @@ impl Winograd {
             padding: side - 1 - self.padding,
             from: self.to,
             to: self.from,
-            ..*self
+            ..self
         };
         back.convolve(dx, g, &|u, [outputs, inputs]| {
             let (width, mut turned) = (inputs.len(), Scratch::new(taps * inputs.len()));
@@ -329,13 +331,7 @@ impl Winograd {
         });
     }
 
-    /// `expand` writes the transformed kernels of some input and output channels, as [`in_block`] has them.
-    fn convolve(
-        &self,
-        mut y: &mut [f32],
-        x: &[f32],
-        expand: &(dyn Fn(&mut [f32], [Range<usize>; 2]) + Sync),
-    ) {
+    fn convolve(&self, mut y: &mut [f32], x: &[f32], expand: &Expand) {
         let finish = match self.side {
             3 => winograd_transform::<Transposed<A>, 4, TILE>,
             _ => winograd_transform::<Transposed<A>, 2, TILE>,
@@ -419,7 +415,7 @@ impl Winograd {
     }
 
     /// Adds to the gradient of the weights, from `g`, that of the output.
-    pub fn to_weights(&self, gradient: &mut [f32], g: &[f32], x: &[f32]) {
+    pub fn to_weights(self, gradient: &mut [f32], g: &[f32], x: &[f32]) {
         let (
             Self {
                 inputs,
@@ -428,7 +424,7 @@ impl Winograd {
                 ..
             },
             taps,
-        ) = (*self, self.side.pow(2));
+        ) = (self, self.side.pow(2));
         let [begin, finish]: [Transform; 2] = match side {
             3 => [
                 winograd_transform::<A, TILE, 4>,

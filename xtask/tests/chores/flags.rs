@@ -74,3 +74,35 @@ fn lint_denies_warnings_and_fails_when_a_tool_does() {
     machine.script("bin/cargo", r#"[ "$1" != doc ]"#);
     assert_eq!(machine.xtask(&["lint"], &[]).code, Some(1));
 }
+
+#[test]
+fn a_filter_builds_only_the_tests_that_could_match() {
+    let machine = Machine::new();
+    install(&machine);
+    for (file, name) in [
+        ("fl-algos/my-algo/tests/my_algo.rs", "it_resumes"),
+        ("fl-cli/tests/cli/crashes.rs", "a_run_resumes"),
+        ("fl-core/src/clock.rs", "spans_repeat"),
+    ] {
+        machine.write(
+            &format!("clone/{file}"),
+            &format!("#[test]\nfn {name}() {{}}"),
+        );
+    }
+    for (typed, given) in [
+        ("my-algo -- --nocapture", "--test my_algo -- --nocapture"),
+        ("resumes", "--test=cli --test=my_algo resumes"),
+        ("crashes::", "--test=cli crashes::"),
+        ("spans", "spans"),
+        ("--test cli resumes", "--test cli resumes"),
+    ] {
+        let outcome = machine.xtask(
+            &Vec::from_iter(["test"].into_iter().chain(typed.split(' '))),
+            &[],
+        );
+        assert!(
+            outcome.gave_cargo(&format!("test --release --workspace {given}")),
+            "{typed}"
+        );
+    }
+}

@@ -9,7 +9,7 @@ use crate::crew::{blocks, each, portion};
 /// Rows are `depth` long, a multiple of [`LANES`]. Nothing is packed, so this beats
 /// [`product`](super::product()) where `left` has few rows.
 ///
-/// Each product is summed in 16 lanes, so narrow vectors take the even and the odd ones in turn.
+/// Each product is summed in 16 lanes, so narrow vectors keep the even and the odd ones apart.
 /// Where much of `left` is such vectors of zeros, as an image's background is, they skip those.
 pub fn dots(out: &mut [f32], left: &[f32], right: &[f32], depth: usize) {
     let (rows, columns) = (left.len() / depth, right.len() / depth);
@@ -58,7 +58,7 @@ impl Dots<'_> {
     #[inline(always)]
     fn with<L: Lanes>(&self, lanes: L) {
         if L::IS_WIDE {
-            return self.dense::<L, 5, 4>(lanes);
+            return self.dense::<L, 5, 4, 1>(lanes);
         }
         // For the even and the odd vectors of each row: where those start that are not all zero, and where that list ends.
         let (mut kept, mut ends, mut len) = (vec![0; self.left.len() / LANES], vec![0], 0);
@@ -81,7 +81,7 @@ impl Dots<'_> {
         }
         match 3 * len < 2 * kept.len() {
             true => self.sparse(lanes, &kept, &ends),
-            false => self.dense::<L, 2, 5>(lanes),
+            false => self.dense::<L, 2, 3, 2>(lanes),
         }
     }
 
@@ -97,9 +97,9 @@ impl Dots<'_> {
         black_box(starts)
     }
 
-    /// `R` rows of `left` by `C` of `right` at a time.
+    /// `R` rows of `left` by `C` of `right` at a time. `PARTS` vectors make 16 lanes.
     #[inline(always)]
-    fn dense<L: Lanes, const R: usize, const C: usize>(&self, lanes: L) {
+    fn dense<L: Lanes, const R: usize, const C: usize, const PARTS: usize>(&self, lanes: L) {
         let (rows, depth, narrow) = (self.left.len() / self.depth, self.depth, lanes.narrow());
         for column in self.columns.clone().step_by(C) {
             let rights = self.starts::<C>(self.right, column..self.columns.end);
@@ -107,24 +107,28 @@ impl Dots<'_> {
             let mut ahead = (column + C) * depth;
             for row in (0..rows).step_by(R) {
                 let lefts = self.starts::<R>(self.left, row..rows);
-                let mut totals = [[narrow.splat(0.0); C]; R];
-                for first in (0..LINE).step_by(L::WIDTH) {
-                    let (mut sums, mut at) = ([[lanes.splat(0.0); C]; R], first);
-                    // SAFETY: `starts` checked that each row has `depth` values.
-                    unsafe {
-                        while at + L::WIDTH <= depth {
+                let (mut sums, mut at) = ([[[lanes.splat(0.0); C]; R]; PARTS], 0);
+                // SAFETY: `starts` checked that each row has `depth` values.
+                unsafe {
+                    while at + LINE <= depth {
+                        if ahead < (column + 2 * C) * depth {
                             prefetch(self.right, ahead, 1);
-                            add_terms::<L, R, C, true>(lanes, &mut sums, (&lefts, &rights), at);
-                            (at, ahead) = (at + LINE, ahead + LINE);
                         }
-                        if L::IS_WIDE && at < depth {
-                            add_terms::<L, R, C, false>(lanes, &mut sums, (&lefts, &rights), at);
-                        }
+                        unrolled!(part in PARTS, {
+                            add_terms::<L, R, C, true>(lanes, &mut sums[part], (&lefts, &rights), at + part * LANES)
+                        });
+                        (at, ahead) = (at + LINE, ahead + LINE);
                     }
-                    unrolled!(r in R, {
-                        unrolled!(c in C, { totals[r][c] = narrow.add(totals[r][c], lanes.fold(sums[r][c])) });
-                    });
+                    if at < depth {
+                        add_terms::<L, R, C, false>(lanes, &mut sums[0], (&lefts, &rights), at);
+                    }
                 }
+                let mut totals = [[narrow.splat(0.0); C]; R];
+                unrolled!(r in R, {
+                    unrolled!(c in C, {
+                        unrolled!(part in PARTS, { totals[r][c] = narrow.add(totals[r][c], lanes.fold(sums[part][r][c])) });
+                    });
+                });
                 unrolled!(r in R, {
                     if row + r < rows {
                         self.put(narrow, [row + r, column], &totals[r]);

@@ -1,6 +1,6 @@
 //! The matrix kernels under the CPU's operations, on plain slices.
 //!
-//! Each is written once, over [`lanes::Lanes`], and compiled for every [`Variant`]. It checks its
+//! Each is written once, over `Lanes`, and compiled for every [`Variant`]. It checks its
 //! bounds once and then runs unchecked.
 
 /// Runs `$body` for each `$index` below `$count`, at most 8, as straight-line code. An array that

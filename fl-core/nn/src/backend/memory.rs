@@ -16,7 +16,7 @@ pub(super) fn keep_freed_blocks() {
         static ONCE: std::sync::Once = std::sync::Once::new();
         ONCE.call_once(|| {
             mallopt(M_MMAP_THRESHOLD, 32 << 20);
-            mallopt(M_TRIM_THRESHOLD, 256 << 20);
+            mallopt(M_TRIM_THRESHOLD, 1 << 30);
             // A thread's heaps are 64 MiB, and an empty one is unmapped unless it is needed for this.
             mallopt(M_TOP_PAD, 64 << 20);
         });

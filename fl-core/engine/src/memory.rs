@@ -1,0 +1,155 @@
+//! What a run needs of a machine.
+
+use fl_core::{Model, Result};
+
+use crate::plan::largest_cohort;
+use crate::store::states;
+use crate::{Experiment, Federation, Machine, Options, Pool};
+
+/// A run's memory, by a rough count of the copies of the model that it holds.
+pub(crate) struct Demand {
+    /// The bytes that it needs and that there are, and the name of those.
+    needed: f64,
+    available: u64,
+    what: &'static str,
+    /// Of one copy.
+    bytes: f64,
+    activations: f64,
+    copies: usize,
+    busy: usize,
+    replies: usize,
+    batch: usize,
+    stack: usize,
+}
+
+impl Demand {
+    pub fn new(
+        experiment: &Experiment,
+        federation: &Federation,
+        model: &Model,
+        workers: usize,
+        cohort: usize,
+    ) -> Self {
+        /// The starting weights, the model before and after a round, the sum, and a checkpoint.
+        const SERVER_COPIES: usize = 5;
+        /// Weights, gradient, optimiser state and the reply.
+        const WORKER_COPIES: usize = 4;
+        /// What the round's statistics take for each client of the cohort.
+        const ACCOUNT_BYTES: usize = 400;
+        let device = model.device();
+        let (available, what) = match device.gpu_memory() {
+            Some(bytes) => (bytes, "a GPU's memory"),
+            None => (Machine::this().memory_bytes.unwrap_or(u64::MAX), "memory"),
+        };
+        let bytes = model.layout().bytes() as f64;
+        let largest = federation
+            .tasks
+            .iter()
+            .filter_map(|task| task.members.first());
+        let largest = largest.map(|member| member.samples()).max().unwrap_or(1);
+        let batch = experiment.training.config.batch_rows(largest);
+        let stack = model.stack_size(batch, workers).min(cohort.max(1));
+        let busy = (workers.div_ceil(device.gpus().max(1)) * stack).min(cohort.max(1));
+        let keeps = experiment.algorithm.declared().keeps_replies
+            || experiment.contribution.is_some()
+            || experiment
+                .attack
+                .as_ref()
+                .is_some_and(|it| it.0.sees_honest_updates());
+        let replies = match keeps {
+            // Each seat has a request too.
+            _ if experiment.is_asynchronous() => 2 * cohort,
+            true => cohort,
+            false => cohort.min(Pool::window_for(workers, bytes as usize).max(busy)),
+        };
+        let copies = SERVER_COPIES + busy * WORKER_COPIES + replies;
+        // Sizing the activations runs the model, so the weights must be known to fit first.
+        let activations = match copies as f64 * bytes < available as f64 {
+            true => (busy * batch) as f64 * model.activation_bytes() as f64,
+            false => 0.0,
+        };
+        let needed = copies as f64 * bytes
+            + model.frozen().bytes() as f64
+            + activations
+            + (states::BUDGET + cohort * ACCOUNT_BYTES) as f64;
+        Self {
+            needed,
+            available,
+            what,
+            bytes,
+            activations,
+            copies,
+            busy,
+            replies,
+            batch,
+            stack,
+        }
+    }
+
+    /// Refuses a run that would not fit. Otherwise gives the most clients in a stack.
+    pub fn check(self, experiment: &Experiment) -> Result<usize> {
+        let Self {
+            needed,
+            available,
+            what,
+            bytes,
+            activations,
+            copies,
+            busy,
+            replies,
+            batch,
+            stack,
+        } = self;
+        if needed <= available as f64 {
+            return Ok(stack);
+        }
+        let gb = |bytes: f64| format!("{:.1} GB", bytes / 1e9);
+        let (who, remedy) = match stack {
+            1 => ("workers", "fewer --workers"),
+            _ => ("stacked clients", "a lower --stack"),
+        };
+        let cause = format!(
+            "this run needs about {} of {what}, and there is {}: {copies} copies of a {:.1} MB model \
+         (for the server, {busy} {who} and {replies} replies) and {} for batches of {batch}; \
+         use a smaller model, batch or cohort, or {remedy}",
+            gb(needed),
+            gb(available as f64),
+            bytes / 1e6,
+            gb(activations),
+        );
+        Err(experiment.error("model", cause))
+    }
+}
+
+/// How many runs of `experiments` should be made at once: as many as leave a worker for each client
+/// of the largest cohort, and as fit in half of the memory.
+pub fn side_by_side(experiments: impl Iterator<Item = Experiment>, options: &Options) -> usize {
+    let (mut most, device) = (options.workers, &options.device);
+    for experiment in experiments {
+        // libtorch's kernels fill a device with one run, and count their copies for the whole process.
+        if most <= 1 || device.copies().is_some() {
+            return 1;
+        }
+        let limit = || -> Result<usize> {
+            let federation = experiment.federation()?;
+            let concurrency = experiment.algorithm.declared().concurrency;
+            let cohort = concurrency
+                .unwrap_or(largest_cohort(&experiment, &federation)?)
+                .max(1);
+            if options.workers / cohort <= 1 {
+                return Ok(1);
+            }
+            let (model, rows) = (
+                federation.model(&experiment, device)?,
+                &federation.data().train,
+            );
+            let demand = Demand::new(&experiment, &federation, &model, cohort, cohort);
+            let data = 4.0 * rows.len() as f64 * rows.schema().input_len() as f64;
+            Ok((options.workers / cohort)
+                .min((demand.available as f64 / 2.0 / (demand.needed + data)) as usize))
+        };
+        // A run that cannot start says so itself.
+        most = most.min(limit().unwrap_or(most));
+    }
+    most.max(1)
+}
