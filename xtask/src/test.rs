@@ -44,9 +44,17 @@ fn narrowed(root: &Path, filter: &str) -> Vec<String> {
         .rsplit("::")
         .find(|it| !it.is_empty())
         .unwrap_or_default();
-    let names = |line: &str| line.trim_start().starts_with("fn ") && line.contains(word);
+    let names = |line: &str| {
+        ["fn ", "mod "]
+            .iter()
+            .any(|it| line.trim_start().starts_with(it))
+            && line.contains(word)
+    };
     let mut targets = Vec::new();
-    for (path, text) in sources(root).iter().filter(|it| it.1.contains("#[test]")) {
+    for (path, text) in sources(root)
+        .iter()
+        .filter(|it| it.1.contains("#[test]") || it.1.contains("#[path"))
+    {
         let path = path.strip_prefix(root).unwrap_or(path).with_extension("");
         if path.to_string_lossy().contains(word) || text.lines().any(names) {
             match path.iter().skip_while(|it| *it != "tests").nth(1) {

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError, mpsc};
 use fl_core::Result;
 use fl_engine::Options;
 
-use super::store::Store;
+use super::store::{State, Store};
 use crate::index::Entry;
 use crate::study::Job;
 
@@ -15,6 +15,8 @@ pub(super) struct Order {
     pub label: String,
     /// Whether another seed of its cell comes first.
     pub is_later: bool,
+    /// Whether it is to be made even if the folder has it.
+    pub is_rerun: bool,
 }
 
 impl Order {
@@ -25,19 +27,29 @@ impl Order {
     }
 }
 
-/// Makes those of `orders` that the folder has nothing of, `lanes` at a time, and gives each to `ended` on this thread.
-pub(super) fn make_absent(
-    orders: impl Iterator<Item = Result<Order>> + Send,
+/// Makes `orders`, `lanes` at a time, and gives each to `ended` on this thread. It leaves out those
+/// that another process has taken, and damaged ones.
+pub(super) fn make_all(
+    orders: Vec<Order>,
     lanes: usize,
     (store, options): (&Store, &Options),
     mut ended: impl FnMut(Order, Entry) -> Result<()>,
 ) -> Result<()> {
-    let (orders, (sender, results)) = (Mutex::new(orders), mpsc::channel());
+    let (orders, (sender, results)) = (Mutex::new(orders.into_iter()), mpsc::channel());
     let next = || orders.lock().unwrap_or_else(PoisonError::into_inner).next();
     let make = |order: Order| -> Result<Option<(Order, Entry)>> {
+        let mut store = store.another();
         let Some(_lock) = store.claim(&order.job)? else {
             return Ok(None);
         };
+        match store.state(&order.job)? {
+            State::Absent => {}
+            _ if order.is_rerun => store.set_aside(&order.job)?,
+            State::Outdated(_) => store.set_aside(&order.job)?,
+            State::Unfinished => {}
+            State::Damaged(_) | State::Ended(_) => return Ok(None),
+        }
+        tracing::info!("{}: started", order.label);
         let span = order.span();
         let entry = store.run(&order.job, options, &mut ())?;
         drop(span);
@@ -47,7 +59,7 @@ pub(super) fn make_absent(
         for sender in std::iter::repeat_n(sender, lanes) {
             let lane = move || {
                 while let Some(order) = next() {
-                    let made = order.and_then(make);
+                    let made = make(order);
                     if made.is_err() | sender.send(made).is_err() {
                         break;
                     }

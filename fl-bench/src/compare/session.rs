@@ -7,7 +7,7 @@ use fl_core::{Error, ErrorKind, Result};
 use fl_engine::Options;
 use fl_engine::runtime::side_by_side;
 
-use super::lanes::{Order, make_absent};
+use super::lanes::{Order, make_all};
 use super::store::{Root, State, Store};
 use super::{Comparison, Progress, Share, label};
 use crate::index::{self, Entry, Trial};
@@ -69,41 +69,54 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// If there are cores for several runs at once, makes the new ones that wait for no tuning.
+    /// If there are cores for several runs at once, makes those that wait for no tuning.
     pub fn make_ahead(&mut self, shares: &[Share]) -> Result<()> {
-        let (registry, columns) = (self.comparison.registry, &self.comparison.plan.columns);
-        let first = |it: &Share| it.cell.candidates[0].job(it.seeds[0], registry).ok();
-        let experiments = shares.iter().filter_map(first).map(|it| it.experiment);
-        self.lanes = side_by_side(experiments, &self.options).min(self.total);
-        let mut runs = Vec::new();
+        let (comparison, mut orders, mut later) = (self.comparison, Vec::new(), 0);
         for Share {
             column,
             cell,
             seeds,
         } in shares
         {
-            for &seed in &seeds[..if cell.is_tuned() { 1 } else { seeds.len() }] {
-                runs.extend(
-                    (0..cell.candidates.len())
-                        .map(|place| (&*columns[*column].name, *cell, place, seed)),
-                );
+            let (now, after) = seeds.split_at(if cell.is_tuned() { 1 } else { seeds.len() });
+            let (column, before) = (&comparison.plan.columns[*column].name, orders.len());
+            for &seed in now {
+                for place in 0..cell.candidates.len() {
+                    orders.extend(self.if_due(comparison.order(column, cell, place, seed)?));
+                }
             }
+            later += if orders.len() > before {
+                after.len()
+            } else {
+                0
+            };
         }
+        let mut kinds = HashSet::new();
+        let experiments = orders.iter().map(|it| &it.job.experiment).filter(|it| {
+            let mut keys = it.to_table();
+            keys.remove("seed");
+            kinds.insert(keys.to_string())
+        });
+        self.lanes = side_by_side(experiments, &self.options).min(orders.len().max(later));
         // All runs get as many workers, so that their times compare.
         self.options.workers /= self.lanes.max(1);
-        self.make(&runs)
+        self.make(orders)
     }
 
-    /// Each of `runs` is a column's name, a cell, a candidate and a seed.
-    fn make(&mut self, runs: &[(&str, &Cell, usize, u64)]) -> Result<()> {
+    /// `order`, unless the folder has its result.
+    fn if_due(&self, order: Order) -> Option<Order> {
+        let name = &order.job.name;
+        (!self.made.contains(name) && (order.is_rerun || !self.store.has_ended(name)))
+            .then_some(order)
+    }
+
+    fn make(&mut self, mut orders: Vec<Order>) -> Result<()> {
         if self.lanes <= 1 {
             return Ok(());
         }
-        let comparison = self.comparison;
-        let orders = runs
-            .iter()
-            .map(|&(column, cell, place, seed)| comparison.order(column, cell, place, seed));
-        make_absent(
+        let (comparison, mut names) = (self.comparison, HashSet::new());
+        orders.retain(|it| names.insert(it.job.name.clone()));
+        make_all(
             orders,
             self.lanes,
             (&self.store, &self.options),
@@ -118,7 +131,9 @@ impl<'a> Session<'a> {
                 self.ahead.insert(order.job.name, entry);
                 Ok(())
             },
-        )
+        )?;
+        self.ahead.keys().for_each(|name| self.store.forget(name));
+        Ok(())
     }
 
     /// Tries every candidate on the first of `seeds`, and runs the best on the others.
@@ -143,9 +158,11 @@ impl<'a> Session<'a> {
         let mut runs = vec![trials[chosen].run.clone()];
         let is_hopeless = cell.is_tuned() && best.is_none();
         if cell.is_tuned() && !is_hopeless {
-            self.make(&Vec::from_iter(
-                seeds[1..].iter().map(|&seed| (column, cell, chosen, seed)),
-            ))?;
+            let mut orders = Vec::new();
+            for &seed in &seeds[1..] {
+                orders.extend(self.if_due(self.comparison.order(column, cell, chosen, seed)?));
+            }
+            self.make(orders)?;
         }
         for &seed in &seeds[1..] {
             match is_hopeless {
@@ -191,7 +208,7 @@ impl<'a> Session<'a> {
         let label = format!("[{}/{}] {}", self.done, self.total, order.label);
 
         let _lock = self.store.lock(job, &self.options)?;
-        let again = comparison.rerun.contains(&cell.method) && !self.made.contains(&job.name);
+        let again = order.is_rerun && !self.made.contains(&job.name);
         let (mut found, mut is_damaged) = (None, false);
         match self.store.check(job)? {
             State::Absent => {}
@@ -227,6 +244,7 @@ impl Comparison<'_> {
         Ok(Order {
             job: candidate.job(seed, self.registry)?,
             label: label(column, cell, &candidate.tuned, seed),
+            is_rerun: self.rerun.contains(&cell.method),
             is_later: seed != self.plan.seeds[0],
         })
     }

@@ -83,6 +83,24 @@ impl<'a> Store<'a> {
         }
     }
 
+    /// One of the same folder, for another thread.
+    pub fn another(&self) -> Self {
+        Self {
+            held: self.held,
+            ..Self::new(self.root, self.registry)
+        }
+    }
+
+    /// Whether the run of this name has been found ended and whole.
+    pub fn has_ended(&self, name: &str) -> bool {
+        self.ended.contains_key(name)
+    }
+
+    /// For a run that another store has changed.
+    pub fn forget(&mut self, name: &str) {
+        self.ended.remove(name);
+    }
+
     fn check_root(&self) -> Result<()> {
         self.held.map_or(Ok(()), Root::check)
     }
@@ -164,11 +182,10 @@ impl<'a> Store<'a> {
         }
     }
 
-    /// As [`lock`](Self::lock), if the folder has nothing of `job` and nobody else is at work on it.
+    /// As [`lock`](Self::lock), with no wait.
     pub fn claim(&self, job: &Job) -> Result<Option<File>> {
         let file = self.lock_file(job)?;
-        let is_ours = !matches!(file.try_lock(), Err(TryLockError::WouldBlock));
-        Ok((is_ours && !RunFolder::is_taken(&self.path(job))).then_some(file))
+        Ok((!matches!(file.try_lock(), Err(TryLockError::WouldBlock))).then_some(file))
     }
 
     /// Moves the job's folder out of the way.

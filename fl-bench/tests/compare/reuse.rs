@@ -159,33 +159,55 @@ fn rows_are_flagged_only_once_their_builds_differ() {
 
 #[test]
 fn spare_workers_make_further_runs_and_change_no_result() {
-    let study =
-        "seeds = [0, 1, 2]\n[methods.fedavg]\ntune = { 'local.lr' = [0.1, 0.5] }\n[methods.probe]";
+    let study = "seeds = [0, 1, 2]
+methods.A.tune = { 'local.lr' = [0.1, 0.5] }
+methods.B.set = { algorithm.name = 'probe' }
+methods.Same.set = { algorithm.name = 'probe' }";
     let [(alone, rounds, results), (together, unobserved, same)] = [5, 6].map(|workers| {
         let (desk, mut witness) = (Desk::new(study), Witness::default());
         witness.options.workers = workers;
-        assert!(
-            witness
-                .watch(&desk.comparison().unwrap())
-                .unwrap()
-                .failure
-                .is_none()
-        );
+        let mut comparison = desk.comparison().unwrap();
+        assert!(witness.watch(&comparison).unwrap().failure.is_none());
+        comparison.rerun("B").unwrap();
+        assert!(witness.watch(&comparison).unwrap().failure.is_none());
         let model = |run: &serde_json::Value| {
-            std::fs::read(
+            fs::read(
                 desk.path("out")
                     .join(run["folder"].as_str().unwrap())
                     .join("model.safetensors"),
             )
             .unwrap()
         };
-        let models = [0, 1].map(|row| {
+        let models = [0, 1, 2].map(|row| {
             Vec::from_iter(desk.cell(row)["runs"].as_array().unwrap().iter().map(model))
         });
         witness.trained.sort();
         (witness.trained, witness.rounds, models)
     });
-    assert_eq!((alone.len(), rounds, unobserved), (7, 28, 0));
+    // Seven runs, and then B's three again. Those that are made side by side are not observed.
+    assert_eq!((alone.len(), rounds, unobserved), (10, 40, 0));
     assert_eq!(alone, together);
     assert!(results == same);
+}
+
+#[test]
+fn a_run_that_is_alone_gets_all_the_workers() {
+    let (desk, mut witness) = (
+        Desk::new("seeds = [0, 1]\nmethods.A = {}"),
+        Witness::default(),
+    );
+    witness.options.workers = 6;
+    witness.watch(&desk.comparison().unwrap()).unwrap();
+    desk.write_study("seeds = [0, 1, 2]\nmethods.A = {}");
+    witness.watch(&desk.comparison().unwrap()).unwrap();
+    let workers = [0, 1, 2].map(|seed| {
+        let folder = desk.cell(0)["runs"][seed]["folder"]
+            .as_str()
+            .unwrap()
+            .to_owned();
+        let summary: serde_json::Value =
+            serde_json::from_str(&desk.read(&format!("out/{folder}/summary.json"))).unwrap();
+        summary["workers"].as_u64().unwrap()
+    });
+    assert_eq!(workers, [3, 3, 6]);
 }

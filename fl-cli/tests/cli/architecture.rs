@@ -120,7 +120,6 @@ fn backends_and_transports_each_have_one_crate_and_xtask_has_no_dependency() {
     let crates = crates();
     for (library, owner) in [
         ("tch", "fl-nn"),
-        ("pulp", "fl-kernels"),
         ("tokio", "fl-net"),
         ("tonic", "fl-net"),
         ("mpi", "fl-net"),

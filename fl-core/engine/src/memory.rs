@@ -36,6 +36,8 @@ impl Demand {
         const WORKER_COPIES: usize = 4;
         /// What the round's statistics take for each client of the cohort.
         const ACCOUNT_BYTES: usize = 400;
+        /// The few layers' outputs that a worker holds in an evaluation.
+        const EVALUATION_BYTES: usize = 32 << 20;
         let device = model.device();
         let (available, what) = match device.gpu_memory() {
             Some(bytes) => (bytes, "a GPU's memory"),
@@ -71,7 +73,7 @@ impl Demand {
         let needed = copies as f64 * bytes
             + model.frozen().bytes() as f64
             + activations
-            + (states::BUDGET + cohort * ACCOUNT_BYTES) as f64;
+            + (states::BUDGET + cohort * ACCOUNT_BYTES + busy * EVALUATION_BYTES) as f64;
         Self {
             needed,
             available,
@@ -123,7 +125,10 @@ impl Demand {
 
 /// How many runs of `experiments` should be made at once: as many as leave a worker for each client
 /// of the largest cohort, and as fit in half of the memory.
-pub fn side_by_side(experiments: impl Iterator<Item = Experiment>, options: &Options) -> usize {
+pub fn side_by_side<'a>(
+    experiments: impl Iterator<Item = &'a Experiment>,
+    options: &Options,
+) -> usize {
     let (mut most, device) = (options.workers, &options.device);
     for experiment in experiments {
         // libtorch's kernels fill a device with one run, and count their copies for the whole process.
@@ -134,16 +139,16 @@ pub fn side_by_side(experiments: impl Iterator<Item = Experiment>, options: &Opt
             let federation = experiment.federation()?;
             let concurrency = experiment.algorithm.declared().concurrency;
             let cohort = concurrency
-                .unwrap_or(largest_cohort(&experiment, &federation)?)
+                .unwrap_or(largest_cohort(experiment, &federation)?)
                 .max(1);
             if options.workers / cohort <= 1 {
                 return Ok(1);
             }
             let (model, rows) = (
-                federation.model(&experiment, device)?,
+                federation.model(experiment, device)?,
                 &federation.data().train,
             );
-            let demand = Demand::new(&experiment, &federation, &model, cohort, cohort);
+            let demand = Demand::new(experiment, &federation, &model, cohort, cohort);
             let data = 4.0 * rows.len() as f64 * rows.schema().input_len() as f64;
             Ok((options.workers / cohort)
                 .min((demand.available as f64 / 2.0 / (demand.needed + data)) as usize))

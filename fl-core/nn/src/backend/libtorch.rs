@@ -140,7 +140,8 @@ impl Storage {
 
     pub(super) fn fresh_values(&mut self) -> &mut [f32] {
         assert!(self.primitive.storage.can_mut());
-        // SAFETY: as in `values`, and nothing else owns the tensor.
+        // SAFETY: as in `values`, and nothing else owns the tensor. A blank one's memory comes from
+        // libtorch, so to Rust it holds some floats; `Array::filled` has each set before it is read.
         unsafe { std::slice::from_raw_parts_mut(self.values, self.len) }
     }
 
