@@ -1,12 +1,14 @@
-//! Compiles the one function of libtorch that `tch` does not bind.
+//! Compiles the calls into libtorch that `tch` does not bind.
 
 use std::env;
 use std::path::Path;
 
-const SOURCE: &str = "src/backend/gradients.cpp";
+const SOURCES: [&str; 2] = ["src/backend/gradients.cpp", "src/backend/tensors.cpp"];
 
 fn main() {
-    println!("cargo::rerun-if-changed={SOURCE}");
+    for source in SOURCES {
+        println!("cargo::rerun-if-changed={source}");
+    }
     if env::var_os("CARGO_CFG_FL_LIBTORCH").is_none() {
         return;
     }
@@ -25,8 +27,8 @@ fn main() {
         )
         .define("_GLIBCXX_USE_CXX11_ABI", &*abi)
         .define("GLOG_USE_GLOG_EXPORT", None)
-        .file(SOURCE)
-        .compile("fl_gradients");
+        .files(SOURCES)
+        .compile("fl_libtorch");
 }
 
 fn variable(name: &str) -> Option<String> {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::crew::{PASS, blocks, stretches};
-use crate::simd::{LANES, Left, Lists, Right, Sums, Upcoming, combine, dots, product, set_product};
+use crate::simd::{LANES, Left, Lists, Right, Sums, Upcoming, combine, dots, is_wide, product, set_product};
 
 /// Up to this many rows, packing the weights would cost more than it saves.
 const FEW_ROWS: usize = 24;
@@ -24,10 +24,25 @@ pub struct Shape {
 impl Shape {
     /// Whether the backward pass should go through the weights in order, and skip the zeros of `g`.
     fn is_thin(self, g: &[f32]) -> bool {
-        let sample = &g[..g.len().min(512)];
-        let is_sparse = || 4 * sample.iter().filter(|&&it| it != 0.0).count() < sample.len();
         self.inputs.is_multiple_of(LANES)
-            && (self.rows <= FEW_ROWS && self.is_large() || self.rows <= SOME_ROWS && is_sparse())
+            && (self.rows <= FEW_ROWS && self.is_large() || self.is_sparse(g, 25))
+    }
+
+    /// The same for the weights' gradient. Its bits are the same either way, so the CPU may have a
+    /// say: with narrow vectors, the zeros that ReLU leaves are enough, unless the weights are few.
+    fn is_thin_for_weights(self, g: &[f32]) -> bool {
+        self.is_thin(g)
+            || !is_wide()
+                && self.inputs.is_multiple_of(LANES)
+                && self.inputs * self.outputs > LARGE / 2
+                && self.is_sparse(g, 60)
+    }
+
+    /// Whether less than `percent` of `g` seems to be other than zero.
+    fn is_sparse(self, g: &[f32], percent: usize) -> bool {
+        let sample = &g[..g.len().min(512)];
+        self.rows <= SOME_ROWS
+            && 100 * sample.iter().filter(|&&it| it != 0.0).count() < percent * sample.len()
     }
 
     fn is_large(self) -> bool {
@@ -128,7 +143,7 @@ impl Shape {
                 shift,
             },
         ) = (self, sums);
-        if !self.is_thin(g) {
+        if !self.is_thin_for_weights(g) {
             let (left, right) = (
                 Left::new(g, [rows, outputs], outputs).transposed(),
                 Right::by_rows(x, inputs, inputs),

@@ -61,20 +61,16 @@ impl Dots<'_> {
             return self.dense::<L, 5, 4, 1>(lanes);
         }
         // For the even and the odd vectors of each row: where those start that are not all zero, and where that list ends.
-        let (mut kept, mut ends, mut len) = (vec![0; self.left.len() / LANES], vec![0], 0);
+        let (mut kept, mut len) = (vec![0; self.left.len() / LANES], 0);
+        let mut ends = Vec::with_capacity(2 * self.left.len() / self.depth + 1);
+        ends.push(0);
         for row in self.left.chunks_exact(self.depth) {
-            for parity in 0..2 {
-                for (index, vector) in row
-                    .as_chunks::<LANES>()
-                    .0
-                    .iter()
-                    .enumerate()
-                    .skip(parity)
-                    .step_by(2)
-                {
-                    kept[len] = index * LANES;
-                    len +=
-                        usize::from(vector.iter().fold(0, |any, value| any | value.to_bits()) != 0);
+            for first in [0, LANES] {
+                let mut at = first;
+                while let Some(vector) = row.get(at..at + LANES) {
+                    kept[len] = at;
+                    len += usize::from(vector.iter().fold(0, |any, it| any | it.to_bits()) != 0);
+                    at += LINE;
                 }
                 ends.push(len);
             }

@@ -33,7 +33,7 @@ pub use combine::{Lists, Sums, Upcoming, combine};
 pub use dots::dots;
 pub use product::{Left, Offsets, Right, product, set_product};
 pub use transpose::transpose;
-pub use variant::{Variant, vectorized};
+pub use variant::{Variant, is_wide, vectorized};
 pub use winograd_transform::{ConstMatrix, Square, winograd_transform};
 
 use lanes::{Lanes, Narrow};

@@ -259,6 +259,11 @@ impl Product<'_> {
             && (all_rows.len() <= FEW_ROWS || right.stride == panel);
         // A line more than is used, so that the panels do not all fall on the same cache sets.
         let apart = left.depth.len().min(DEPTH_BLOCK) * panel + LINE;
+        // What is read in place, and is shallow, stays in the cache however wide it is.
+        let block = match is_in_place && left.depth.len() <= LINE {
+            true => whole,
+            false => block,
+        };
         let mut packed = (!is_in_place).then(|| Scratch::new(block.div_ceil(panel) * apart));
         let (mut steps, mut starts) = ([0; DEPTH_BLOCK], [0; ROW_BLOCK]);
         for columns in blocks(all_columns.len(), block) {

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::Lanes;
+use super::{LINE, Lanes};
 use super::lanes::Portable;
 
 /// An instruction set that this CPU has.
@@ -72,6 +72,22 @@ pub(super) fn dispatch<K: Kernel>(kernel: K) -> K::Output {
         #[cfg(target_arch = "aarch64")]
         InstructionSet::Neon => super::neon::Neon.apart(kernel),
     }
+}
+
+/// Whether this thread's variant has wide vectors.
+pub fn is_wide() -> bool {
+    struct Width;
+
+    impl Kernel for Width {
+        type Output = bool;
+
+        #[inline(always)]
+        fn run(self, lanes: impl Lanes) -> bool {
+            size_of_val(&lanes.splat(0.0)) == size_of::<[f32; LINE]>()
+        }
+    }
+
+    dispatch(Width)
 }
 
 /// Runs `work` compiled for the widest vectors that this CPU has.

@@ -13,12 +13,14 @@ fn dense_layers_of_every_kind_of_shape() {
         .flat_map(|it| [[29, 13, it], [it, 24, 11], [it, it, 64]]);
     let large = [
         [10, 784, 300],
+        [40, 784, 200],
+        [12, 1040, 10],
         [50, 272, 330],
         [200, 300, 70],
         [70, 530, 280],
     ];
     for ([rows, inputs, outputs], zeros) in
-        edges.chain(large).flat_map(|it| [(it, 0.0), (it, 0.93)])
+        edges.chain(large).flat_map(|it| [(it, 0.0), (it, 0.5), (it, 0.93)])
     {
         let (shape, case) = (
             Shape {

@@ -6,7 +6,7 @@ use burn::tensor::Tensor;
 use fl_kernels::crew::{PASS, stretches};
 
 use super::active::{Backend, Storage};
-use super::node::{Node, split, track};
+use super::node::{Node, Primitive, split, track};
 
 /// The values of a tensor on the CPU, in row-major order; but with four axes, the channel is last.
 ///
@@ -63,8 +63,12 @@ impl Array {
     ) -> Tensor<D> {
         track(self.0.primitive(), parents, move |gradient| {
             let found = backward(&Self(Storage::of(gradient)), &self);
-            found.map(|gradient| gradient.map(|it| it.0.into_primitive()))
+            found.map(|gradient| gradient.map(Self::into_primitive))
         })
+    }
+
+    pub(super) fn into_primitive(self) -> Primitive {
+        self.0.into_primitive()
     }
 }
 

@@ -1,6 +1,10 @@
+use std::ffi::c_void;
+use std::ptr::{NonNull, null_mut};
+
 pub(super) use burn::backend::LibTorch as Backend;
-use burn::backend::libtorch::TchTensor;
+use burn::backend::libtorch::{self, TchTensor};
 use burn::tensor::Device;
+use torch_sys::C_tensor;
 
 use super::device::Hardware;
 use fl_base::{Error, Result};
@@ -76,29 +80,30 @@ pub(super) fn use_one_thread() {
     SET.with(|()| {});
 }
 
+unsafe extern "C" {
+    fn fl_blank(sizes: *const i64, axes: usize, values: &mut *mut c_void) -> *mut C_tensor;
+    fn fl_values(tensor: *const C_tensor, values: &mut *mut c_void, len: &mut usize) -> bool;
+}
+
 /// A float32 tensor on the CPU whose values lie in the order of an `Array`.
 ///
 /// burn writes in place only to a tensor with one owner, so while this lives nothing changes them.
 pub(super) struct Storage {
     primitive: TchTensor,
     len: usize,
-    values: *mut f32,
+    values: NonNull<f32>,
 }
 
 // SAFETY: the pointer is into `primitive`, which is `Send`.
 unsafe impl Send for Storage {}
 
 impl Storage {
-    fn new(primitive: TchTensor, len: usize) -> Self {
-        let values = if len == 0 {
-            std::ptr::dangling_mut()
-        } else {
-            primitive.tensor.data_ptr().cast()
-        };
+    fn new(primitive: TchTensor, values: *mut c_void, len: usize) -> Self {
         Self {
             primitive,
             len,
-            values,
+            // A tensor of no values may have no address.
+            values: NonNull::new(values.cast()).unwrap_or(NonNull::dangling()),
         }
     }
 
@@ -109,40 +114,43 @@ impl Storage {
             .iter_mut()
             .zip(shape)
             .for_each(|(to, &size)| *to = size as i64);
-        let sizes = &sizes[..shape.len()];
-        let tensor = match *sizes {
-            [_, channels, height, width] => {
-                let strides = [height * width * channels, 1, width * channels, channels];
-                tch::Tensor::empty_strided(sizes, strides, tch::kind::FLOAT_CPU)
-            }
-            _ => tch::Tensor::empty(sizes, tch::kind::FLOAT_CPU),
+        let (sizes, mut values) = (&sizes[..shape.len()], null_mut());
+        // SAFETY: the call reads `sizes`, and gives null or a new tensor, as tch allocates them.
+        let tensor = unsafe {
+            let tensor = fl_blank(sizes.as_ptr(), sizes.len(), &mut values);
+            assert!(!tensor.is_null(), "no memory for a tensor of {shape:?}");
+            tch::Tensor::from_ptr(tensor)
         };
-        Self::new(TchTensor::new(tensor), shape.iter().product())
+        let buffer_ref = values.into();
+        let storage = libtorch::Storage::Owned { buffer_ref };
+        Self::new(TchTensor { tensor, storage }, values, shape.iter().product())
     }
 
-    pub(super) fn of(primitive: TchTensor) -> Self {
-        let tensor = &primitive.tensor;
-        assert!(tensor.kind() == tch::Kind::Float && tensor.device() == tch::Device::Cpu);
-        let (len, is_image) = (tensor.numel(), tensor.dim() == 4);
-        let copy = if is_image {
-            let ordered = tensor.permute([0, 2, 3, 1]);
-            (!ordered.is_contiguous()).then(|| ordered.contiguous().permute([0, 3, 1, 2]))
-        } else {
-            (!tensor.is_contiguous()).then(|| tensor.contiguous())
-        };
-        Self::new(copy.map_or(primitive, TchTensor::new), len)
+    pub(super) fn of(mut primitive: TchTensor) -> Self {
+        let (mut values, mut len) = (null_mut(), 0);
+        // SAFETY: the call only reads the tensor.
+        let mut is_ordered = |it: &TchTensor| unsafe { fl_values(it.tensor.as_ptr(), &mut values, &mut len) };
+        if !is_ordered(&primitive) {
+            let tensor = &primitive.tensor;
+            primitive = TchTensor::new(match tensor.dim() {
+                4 => (tensor.permute([0, 2, 3, 1]).contiguous()).permute([0, 3, 1, 2]),
+                _ => tensor.contiguous(),
+            });
+            assert!(is_ordered(&primitive), "a layer's input is float32, on the CPU");
+        }
+        Self::new(primitive, values, len)
     }
 
     pub(super) fn values(&self) -> &[f32] {
         // SAFETY: the tensor is dense, has `len` values of this type, and is not written to.
-        unsafe { std::slice::from_raw_parts(self.values, self.len) }
+        unsafe { std::slice::from_raw_parts(self.values.as_ptr(), self.len) }
     }
 
     pub(super) fn fresh_values(&mut self) -> &mut [f32] {
         assert!(self.primitive.storage.can_mut());
         // SAFETY: as in `values`, and nothing else owns the tensor. A blank one's memory comes from
         // libtorch, so to Rust it holds some floats; `Array::filled` has each set before it is read.
-        unsafe { std::slice::from_raw_parts_mut(self.values, self.len) }
+        unsafe { std::slice::from_raw_parts_mut(self.values.as_ptr(), self.len) }
     }
 
     pub(super) fn primitive(&self) -> TchTensor {

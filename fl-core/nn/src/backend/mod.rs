@@ -25,4 +25,4 @@ pub use device::{Budget, Device};
 use flex as active;
 #[cfg(fl_libtorch)]
 use libtorch as active;
-pub(crate) use node::{Anchor, Node};
+pub(crate) use node::{Anchor, LeafGradients, Node};

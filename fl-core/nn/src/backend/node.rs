@@ -10,6 +10,7 @@ use burn::backend::autodiff::ops::{Backward, NodeGuard, Ops};
 use burn::backend::tensor::FloatTensor;
 use burn::tensor::Tensor;
 
+use super::Array;
 use super::active::{Backend, Storage};
 
 pub(super) type Primitive = FloatTensor<Backend>;
@@ -37,9 +38,36 @@ pub(super) fn track<const D: usize, const N: usize>(
     parents: [Node; N],
     backward: impl FnOnce(Primitive) -> [Option<Primitive>; N] + Send + 'static,
 ) -> Tensor<D> {
+    Tensor::from_primitive::<Autodiff<Backend>>(tracked(result, parents, backward))
+}
+
+fn tracked<const N: usize>(
+    result: Primitive,
+    parents: [Node; N],
+    backward: impl FnOnce(Primitive) -> [Option<Primitive>; N] + Send + 'static,
+) -> FloatTensor<Autodiff<Backend>> {
     let step = Step(Box::new(backward));
     let prepared = step.prepare::<NoCheckpointing>(parents.map(|parent| parent.0));
-    Tensor::from_primitive::<Autodiff<Backend>>(prepared.compute_bound().stateless(result))
+    prepared.compute_bound().stateless(result)
+}
+
+/// What a backward pass gave the leaves of its graph.
+pub(crate) struct LeafGradients(Gradients);
+
+impl LeafGradients {
+    /// Runs the backward pass from `node`, which has this `gradient`.
+    ///
+    /// It is compiled here, and so optimised. `Tensor::backward` is compiled in burn-dispatch, which is not.
+    pub(crate) fn of(node: Node, gradient: Option<Array>) -> Self {
+        let root = Storage::blank(&[1]).into_primitive();
+        let gradient = gradient.map(Array::into_primitive);
+        Self(tracked(root, [node], |_| [gradient]).backward())
+    }
+
+    pub(crate) fn take(&mut self, leaf: Tensor<1>) -> Option<Tensor<1>> {
+        let leaf = leaf.try_into_primitive::<Autodiff<Backend>>().ok()?;
+        leaf.grad_remove(&mut self.0).map(Tensor::from_primitive::<Backend>)
+    }
 }
 
 /// A leaf that stands in for the weights of fl's own layers, whose gradients bypass burn's graph.

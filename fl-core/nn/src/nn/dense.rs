@@ -58,11 +58,6 @@ impl Dense {
     fn run(&self, x: Tensor<2>, relu: bool, pass: &mut Pass) -> Tensor<2> {
         let mut map = Affine::new(&self.weight, self.bias.as_ref());
         map.is_transposed = self.weight.is_transposed() == Some(true);
-        let ([_, found], [_, inputs]) = (x.dims(), map.sizes(pass));
-        assert_eq!(
-            found, inputs,
-            "a dense layer of {inputs} inputs was given {found}"
-        );
         let Some(adapter) = pass
             .adapter(&self.weight)
             .filter(|_| self.weight.is_transposed().is_some())
@@ -86,7 +81,11 @@ impl Dense {
 }
 
 pub(super) fn apply(map: Affine, x: Tensor<2>, relu: bool, pass: &mut Pass) -> Tensor<2> {
-    let ([rows, _], [outputs, inputs]) = (x.dims(), map.sizes(pass));
+    let ([rows, found], [outputs, inputs]) = (x.dims(), map.sizes(pass));
+    assert_eq!(
+        found, inputs,
+        "a dense layer of {inputs} inputs was given {found}"
+    );
     pass.account(rows * inputs * outputs, rows * outputs);
     Executor::of(pass.device()).dense(x, map, relu, pass)
 }

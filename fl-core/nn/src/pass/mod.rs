@@ -330,20 +330,19 @@ impl Pass {
 
     /// Adds the gradients of `loss` to the store, and gives those of any other leaves.
     pub(crate) fn backward(&mut self, loss: Tensor<1>) -> Option<Gradients> {
-        self.collect(loss.is_tracked().then(|| loss.backward()))
+        let mut gradients = loss.is_tracked().then(|| loss.backward());
+        self.collect(|leaf| leaf.grad_remove(gradients.as_mut()?));
+        gradients
     }
 
-    /// Ends a backward pass in which burn's graph, if there was one, gave `gradients`.
-    pub(crate) fn collect(&mut self, mut gradients: Option<Gradients>) -> Option<Gradients> {
+    /// Ends a backward pass, given what burn's graph has found for each leaf.
+    pub(crate) fn collect(&mut self, mut gradient_of: impl FnMut(Tensor<1>) -> Option<Tensor<1>>) {
         self.store().slots.iter_mut().for_each(|slot| slot.uses = 0);
         for index in 0..self.leaves.len() {
-            if let (Some(leaf), Some(gradients)) = (self.leaves[index].take(), &mut gradients)
-                && let Some(gradient) = leaf.grad_remove(gradients)
-            {
+            if let Some(gradient) = self.leaves[index].take().and_then(&mut gradient_of) {
                 let gradient = Buffer::of(gradient, self.device());
                 self.store().add_gradient(index, gradient);
             }
         }
-        gradients
     }
 }

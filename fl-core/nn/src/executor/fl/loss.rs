@@ -3,7 +3,7 @@ use fl_base::data::PADDING;
 use fl_kernels::Floats;
 use fl_kernels::softmax::softmax;
 
-use crate::backend::Array;
+use crate::backend::{Array, LeafGradients};
 use crate::params::Buffer;
 use crate::pass::{Batch, FusedHead, Pass};
 
@@ -61,9 +61,7 @@ pub(crate) fn differentiate_head(
     let dx = head
         .backward
         .and_then(|backward| backward(&slopes, &head.output));
-    pass.collect(head.input.map(|node| {
-        let root: Tensor<1> = Array::new([1], |_| {}).tracked([node], |_, _| [dx]);
-        root.backward()
-    }));
+    let mut gradients = head.input.map(|node| LeafGradients::of(node, dx));
+    pass.collect(|leaf| gradients.as_mut()?.take(leaf));
     Floats::from(&[mean][..]).into()
 }
