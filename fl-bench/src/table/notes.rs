@@ -106,17 +106,13 @@ pub fn privacy(results: &Results) -> Option<String> {
             [least, most] => format!("{name} from {least} to {most}"),
         })
     };
-    // Rounded up, so that it is still a bound.
+    // ε is rounded up and δ is exact, so that they are still a bound.
     let epsilon = range(
         "ε",
         |it| it.epsilon,
         |it| format!("{}", (it * 100.0).ceil() / 100.0),
     )?;
-    let delta = range(
-        "δ",
-        |it| it.privacy.as_ref()?.delta,
-        |it| format!("{it:.1e}"),
-    )?;
+    let delta = range("δ", |it| it.privacy.as_ref()?.delta, |it| format!("{it:e}"))?;
     let mechanism = |row: &&Row| {
         let config = config_of(&row.runs.first()?.folder).ok()?;
         Some(config.get("privacy")?.get("name")?.as_str()?.to_owned())

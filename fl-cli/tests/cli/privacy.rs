@@ -259,9 +259,9 @@ fn a_comparisons_caption_states_the_guarantee_and_that_tuning_is_outside_it() {
     let study = "base = 'small.toml'\nseeds = [0]\nvary = { 'privacy.epsilon' = [2, 4] }\n\
                  [methods.fedavg]\ntune = { 'privacy.clip' = [0.5, 1] }";
     desk.write("study.toml", study);
-    let sentence = "runs (dp-sgd) have ε from 2 to 4 and δ = 1.0e-5, not counting the tuning.";
+    let sentence = "runs (dp-sgd) have ε from 2 to 4 and δ = 1.04e-5, not counting the tuning.";
     let printed = desk
-        .fl("compare study.toml --set privacy.name=dp-sgd --out out")
+        .fl("compare study.toml --set privacy.name=dp-sgd --set privacy.delta=1.04e-5 --out out")
         .ok()
         .stdout;
     assert!(printed.contains(sentence), "{printed}");

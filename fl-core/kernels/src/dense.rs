@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use crate::crew::{PASS, blocks, stretches};
-use crate::simd::{LANES, Left, Lists, Right, Sums, Upcoming, combine, dots, is_wide, product, set_product};
+use crate::simd::{
+    LANES, Left, Lists, Right, Sums, Upcoming, combine, dots, is_wide, product, set_product,
+};
 
 /// Up to this many rows, packing the weights would cost more than it saves.
 const FEW_ROWS: usize = 24;
@@ -35,7 +37,7 @@ impl Shape {
             || !is_wide()
                 && self.inputs.is_multiple_of(LANES)
                 && self.inputs * self.outputs > LARGE / 2
-                && self.is_sparse(g, 60)
+                && self.is_sparse(g, 80)
     }
 
     /// Whether less than `percent` of `g` seems to be other than zero.

@@ -15,6 +15,18 @@ fn template_is_fedavg_only_at_a_server_rate_of_1() {
     let distance = |keys| ours.set(keys).run().distance(&fedavg);
     assert!(distance(&["algorithm.server_lr=1"]) < 1e-6);
     assert!(distance(&["algorithm.server_lr=0.5"]) > 1e-4);
+
+    let clipped = |trial: &Trial| {
+        let keys = [
+            "privacy.name=central",
+            "privacy.clip=0.1",
+            "privacy.noise_multiplier=0",
+        ];
+        trial.register(fl_privacy::register).set(&keys).run()
+    };
+    let ours = clipped(&ours.set(&["algorithm.server_lr=1"]));
+    assert!(ours.distance(&clipped(&Trial::new(fl_fedavg::register))) < 1e-6);
+    assert!(ours.distance(&fedavg) > 1e-4);
 }
 
 #[test]

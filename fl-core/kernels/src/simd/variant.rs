@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
-use super::{LINE, Lanes};
 use super::lanes::Portable;
+use super::{LINE, Lanes};
 
 /// An instruction set that this CPU has.
 ///

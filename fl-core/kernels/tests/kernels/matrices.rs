@@ -19,8 +19,9 @@ fn dense_layers_of_every_kind_of_shape() {
         [200, 300, 70],
         [70, 530, 280],
     ];
-    for ([rows, inputs, outputs], zeros) in
-        edges.chain(large).flat_map(|it| [(it, 0.0), (it, 0.5), (it, 0.93)])
+    for ([rows, inputs, outputs], zeros) in edges
+        .chain(large)
+        .flat_map(|it| [(it, 0.0), (it, 0.5), (it, 0.93)])
     {
         let (shape, case) = (
             Shape {

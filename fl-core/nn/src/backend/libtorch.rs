@@ -123,20 +123,28 @@ impl Storage {
         };
         let buffer_ref = values.into();
         let storage = libtorch::Storage::Owned { buffer_ref };
-        Self::new(TchTensor { tensor, storage }, values, shape.iter().product())
+        Self::new(
+            TchTensor { tensor, storage },
+            values,
+            shape.iter().product(),
+        )
     }
 
     pub(super) fn of(mut primitive: TchTensor) -> Self {
         let (mut values, mut len) = (null_mut(), 0);
         // SAFETY: the call only reads the tensor.
-        let mut is_ordered = |it: &TchTensor| unsafe { fl_values(it.tensor.as_ptr(), &mut values, &mut len) };
+        let mut is_ordered =
+            |it: &TchTensor| unsafe { fl_values(it.tensor.as_ptr(), &mut values, &mut len) };
         if !is_ordered(&primitive) {
             let tensor = &primitive.tensor;
             primitive = TchTensor::new(match tensor.dim() {
                 4 => (tensor.permute([0, 2, 3, 1]).contiguous()).permute([0, 3, 1, 2]),
                 _ => tensor.contiguous(),
             });
-            assert!(is_ordered(&primitive), "a layer's input is float32, on the CPU");
+            assert!(
+                is_ordered(&primitive),
+                "a layer's input is float32, on the CPU"
+            );
         }
         Self::new(primitive, values, len)
     }

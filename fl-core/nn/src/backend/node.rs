@@ -66,7 +66,8 @@ impl LeafGradients {
 
     pub(crate) fn take(&mut self, leaf: Tensor<1>) -> Option<Tensor<1>> {
         let leaf = leaf.try_into_primitive::<Autodiff<Backend>>().ok()?;
-        leaf.grad_remove(&mut self.0).map(Tensor::from_primitive::<Backend>)
+        leaf.grad_remove(&mut self.0)
+            .map(Tensor::from_primitive::<Backend>)
     }
 }
 
