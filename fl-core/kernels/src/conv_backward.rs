@@ -266,29 +266,16 @@ fn sparse_inputs(geometry: Geometry, dx: &mut [f32], g: &[f32], corners: &[u8], 
     let (outputs, patches) = (geometry.outputs, geometry.patches());
     let (size, piece) = (kernel.len() / outputs, (PIECE / outputs).max(64));
     let vectors = Vec::from_iter(geometry.vectors().map(|[input, kernel]| [kernel, input]));
-    let (mut lists, mut own) = (Lists::default(), Vec::new());
+    let (mut lists, shifts) = (
+        Lists::default(),
+        &geometry.corners()[..geometry.pool.pow(2)],
+    );
     for (patches, (g, corners)) in patches.chunks(piece).zip(
         g.chunks(piece * outputs)
             .zip(corners.chunks(piece * outputs)),
     ) {
-        lists.clear();
         // Corner by corner, so that one list's sum seldom lands on the last one's.
-        for (corner, shift) in (0..).zip(&geometry.corners()[..geometry.pool.pow(2)]) {
-            own.clear();
-            own.extend(
-                g.iter()
-                    .zip(corners)
-                    .map(|(&g, &chosen)| if chosen == corner { g } else { 0.0 }),
-            );
-            for (start, own) in patches.iter().zip(own.chunks_exact(outputs)) {
-                lists.push(
-                    start + shift,
-                    own.iter()
-                        .enumerate()
-                        .map(|(output, &g)| (output * size, g)),
-                );
-            }
-        }
+        lists.deal((patches, shifts), (g, corners), size);
         combine(dx.into(), &lists, kernel, &vectors, Upcoming::Nothing);
     }
 }

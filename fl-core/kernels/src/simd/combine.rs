@@ -1,7 +1,10 @@
-use super::{Kernel, LANES, LINE, Lanes, dispatch, prefetch};
+use std::array::from_fn;
+use std::ops::Range;
+
+use super::{Kernel, LANES, Lanes, dispatch, prefetch};
 
 /// The narrow vectors that go through all the lists together. Where targets overlap, that decides
-/// the order of the sums, so it is the same for every variant.
+/// the order of the sums, so it is then the same for every variant.
 const CHUNK: usize = 16;
 
 /// Lists of terms, each term a coefficient and the offset of the values that it multiplies.
@@ -9,33 +12,75 @@ const CHUNK: usize = 16;
 pub struct Lists {
     /// May be longer than the terms in use.
     terms: Vec<(usize, f32)>,
+    /// The terms that were pushed.
     len: usize,
-    /// Where each list's terms end, and the offset that its sum goes to.
-    lists: Vec<(usize, usize)>,
+    /// The largest offset of those that were dealt.
+    last_dealt: usize,
+    /// Each list's terms, and the offset that its sum goes to.
+    lists: Vec<(Range<usize>, usize)>,
+    do_targets_overlap: bool,
 }
 
 impl Lists {
     pub fn clear(&mut self) {
-        self.len = 0;
+        (self.len, self.last_dealt, self.do_targets_overlap) = (0, 0, false);
         self.lists.clear();
     }
 
-    /// Adds a list, leaving out the terms whose coefficient is zero.
-    #[inline(always)]
-    pub fn push(&mut self, target: usize, terms: impl ExactSizeIterator<Item = (usize, f32)>) {
-        let count = terms.len();
+    fn reserve(&mut self, count: usize) {
         if self.terms.len() < self.len + count {
             self.terms.resize(self.len + count, (0, 0.0));
         }
+    }
+
+    /// Adds a list, leaving out the terms whose coefficient is zero. No other's sums may land on its own.
+    #[inline(always)]
+    pub fn push(&mut self, target: usize, terms: impl ExactSizeIterator<Item = (usize, f32)>) {
+        self.reserve(terms.len());
         let (free, mut kept) = (&mut self.terms[self.len..], 0);
         for (source, coefficient) in terms {
             // Writing every term and keeping some avoids a branch that cannot be predicted.
             free[kept] = (source, coefficient);
-            kept += usize::from(coefficient.to_bits() << 1 != 0);
+            kept += usize::from(is_nonzero(coefficient));
         }
+        self.lists.push((self.len..self.len + kept, target));
         self.len += kept;
-        self.lists.push((self.len, target));
     }
+
+    /// Sets a list for each of up to four `shifts` and each of `targets`, in that order. They may overlap.
+    ///
+    /// Each target has a row of `coefficients`, whose sources lie `stride` apart. `chosen` says which shift each goes to.
+    pub fn deal(
+        &mut self,
+        (targets, shifts): (&[usize], &[usize]),
+        (coefficients, chosen): (&[f32], &[u8]),
+        stride: usize,
+    ) {
+        let (count, width) = (coefficients.len(), coefficients.len() / targets.len());
+        self.clear();
+        self.reserve(shifts.len() * count);
+        self.lists.resize(shifts.len() * targets.len(), (0..0, 0));
+        let mut ends = [0, 1, 2, 3].map(|shift| shift * count);
+        let rows = coefficients.chunks(width).zip(chosen.chunks(width));
+        for (index, (coefficients, chosen)) in rows.enumerate() {
+            let starts = ends;
+            for (column, (&coefficient, &shift)) in coefficients.iter().zip(chosen).enumerate() {
+                let end = &mut ends[usize::from(shift & 3)];
+                self.terms[*end] = (column * stride, coefficient);
+                *end += usize::from(is_nonzero(coefficient));
+            }
+            for (at, shift) in shifts.iter().enumerate() {
+                self.lists[at * targets.len() + index] =
+                    (starts[at]..ends[at], targets[index] + shift);
+            }
+        }
+        (self.last_dealt, self.do_targets_overlap) = ((width - 1) * stride, true);
+    }
+}
+
+#[inline(always)]
+fn is_nonzero(value: f32) -> bool {
+    value.to_bits() << 1 != 0
 }
 
 /// What the next call of [`combine`] will need, which this one fetches into the cache.
@@ -82,7 +127,7 @@ pub fn combine(
 ) {
     let last_source = lists.terms[..lists.len]
         .iter()
-        .fold(0, |last, term| last.max(term.0));
+        .fold(lists.last_dealt, |last, term| last.max(term.0));
     let last_target = lists.lists.iter().fold(0, |last, list| last.max(list.1));
     let [from, to] = vectors
         .iter()
@@ -116,21 +161,40 @@ impl Kernel for Combine<'_, '_> {
 
     #[inline(always)]
     fn run(mut self, lanes: impl Lanes) {
-        for chunk in self.vectors.chunks(CHUNK) {
-            self.chunk(lanes, chunk);
+        let mut rest = self.vectors;
+        while !rest.is_empty() {
+            rest = &rest[self.some(lanes, rest)..];
         }
     }
 }
 
 impl Combine<'_, '_> {
+    /// Takes the first few `vectors` through all the lists, and returns how many.
     #[inline(always)]
-    fn chunk<L: Lanes>(&mut self, lanes: L, chunk: &[[usize; 2]]) {
-        let [from, to] = chunk[0];
-        let is_at = |index: usize, vector: &[usize; 2]| {
+    fn some<L: Lanes>(&mut self, lanes: L, vectors: &[[usize; 2]]) -> usize {
+        let (chunk, [from, to]) = (&vectors[..vectors.len().min(CHUNK)], vectors[0]);
+        let is_at = |&(index, vector): &(usize, &[usize; 2])| {
             *vector == [from + index * LANES, to + index * LANES]
         };
-        let is_run =
-            chunk.len() == CHUNK && chunk.iter().enumerate().all(|(index, it)| is_at(index, it));
+        let adjacent = chunk.iter().enumerate().take_while(is_at).count();
+        let is_free = !L::IS_WIDE && !self.lists.do_targets_overlap;
+        match (adjacent, chunk.len()) {
+            (CHUNK, _) if const { L::IS_WIDE } => lanes.apart(Alike::<8, true, 1>(self, chunk)),
+            (CHUNK, _) => lanes.apart(Alike::<8, true, 2>(self, chunk)),
+            (8.., _) if is_free => lanes.apart(Alike::<8, true, 1>(self, &chunk[..8])),
+            (4.., _) if is_free && chunk.len() < 8 => {
+                lanes.apart(Alike::<4, true, 1>(self, &chunk[..4]))
+            }
+            (_, 8..) if is_free => lanes.apart(Alike::<8, false, 1>(self, &chunk[..8])),
+            (_, 5..) if is_free => lanes.apart(Alike::<5, false, 1>(self, &chunk[..5])),
+            (_, CHUNK) if const { !L::IS_WIDE } => lanes.apart(Alike::<8, false, 2>(self, chunk)),
+            (_, 4) if const { !L::IS_WIDE } => lanes.apart(Alike::<4, false, 1>(self, chunk)),
+            _ => self.mixed(lanes, chunk),
+        }
+    }
+
+    #[inline(always)]
+    fn mixed<L: Lanes>(&mut self, lanes: L, chunk: &[[usize; 2]]) -> usize {
         // Neighbours pair up into wide vectors, where there are such.
         let (mut sorted, mut counts, mut rest) = ([[[0; 2]; CHUNK]; 2], [0; 2], chunk);
         while let Some(&vector) = rest.first() {
@@ -139,57 +203,88 @@ impl Combine<'_, '_> {
             sorted[is_pair][counts[is_pair]] = vector;
             (counts[is_pair], rest) = (counts[is_pair] + 1, &rest[1 + is_pair..]);
         }
-        let (shift, mut start) = (self.out.shift.unwrap_or_default(), 0);
-        for (index, &(end, target)) in self.lists.lists.iter().enumerate() {
-            match self.upcoming {
+        self.each_list(
+            chunk,
+            #[inline(always)]
+            // SAFETY: `combine` checked the largest offsets against all three slices.
+            |list| unsafe {
+                if L::IS_WIDE {
+                    list.add_all(lanes, &sorted[1][..counts[1]]);
+                }
+                list.add_all(lanes.narrow(), &sorted[0][..counts[0]]);
+            },
+        )
+    }
+
+    /// Calls `add` on each list that changes anything, and returns the length of `chunk`.
+    #[inline(always)]
+    fn each_list(&mut self, chunk: &[[usize; 2]], add: impl Fn(&List<'_>)) -> usize {
+        let Self {
+            lists,
+            source,
+            upcoming,
+            ..
+        } = *self;
+        let (values, factor, shift) = (&mut *self.out.values, self.out.factor, self.out.shift);
+        let ([from, to], len) = (chunk[0], chunk.len() * LANES);
+        for (index, &(ref terms, target)) in lists.lists.iter().enumerate() {
+            match upcoming {
                 Upcoming::Nothing => {}
                 Upcoming::Source {
                     rows,
                     first,
                     stride,
                 } => {
-                    for row in (index..rows).step_by(self.lists.lists.len()) {
-                        prefetch(
-                            self.source,
-                            first + row * stride + from,
-                            chunk.len() * LANES,
-                        );
+                    let mut row = index;
+                    while row < rows {
+                        prefetch(source, first + row * stride + from, len);
+                        row += lists.lists.len();
                     }
                 }
                 Upcoming::Before(distance) => {
-                    for values in [&*self.out.values, shift] {
-                        prefetch(
-                            values,
-                            (target + to).wrapping_sub(distance),
-                            chunk.len() * LANES,
-                        );
+                    for values in [&*values, shift.unwrap_or_default()] {
+                        prefetch(values, (target + to).wrapping_sub(distance), len);
                     }
                 }
             }
-            let list = List {
-                terms: &self.lists.terms[std::mem::replace(&mut start, end)..end],
-                source: self.source.as_ptr(),
-                out: self.out.values.as_mut_ptr().wrapping_add(target),
-                shift: self.out.shift.map(|it| it.as_ptr().wrapping_add(target)),
-                factor: self.out.factor,
-            };
-            if list.terms.is_empty() && list.shift.is_none() {
-                continue;
-            }
-            // SAFETY: `combine` checked the largest offsets against all three slices.
-            unsafe {
-                if is_run {
-                    for half in 0..LINE / L::WIDTH {
-                        list.add::<L, 8, true>(lanes, &chunk[8 * half..]);
-                    }
-                    continue;
-                }
-                if L::IS_WIDE {
-                    list.add_all(lanes, &sorted[1][..counts[1]]);
-                }
-                list.add_all(lanes.narrow(), &sorted[0][..counts[0]]);
+            if !terms.is_empty() || shift.is_some() {
+                add(&List {
+                    terms: &lists.terms[terms.clone()],
+                    source: source.as_ptr(),
+                    out: values.as_mut_ptr().wrapping_add(target),
+                    shift: shift.map(|it| it.as_ptr().wrapping_add(target)),
+                    factor,
+                });
             }
         }
+        chunk.len()
+    }
+}
+
+/// A chunk that is `PARTS` times `N` vectors, which spares each list the choice of how to cut it.
+struct Alike<'a, 'b, 'c, const N: usize, const ADJACENT: bool, const PARTS: usize>(
+    &'a mut Combine<'b, 'c>,
+    &'a [[usize; 2]],
+);
+
+impl<const N: usize, const ADJACENT: bool, const PARTS: usize> Kernel
+    for Alike<'_, '_, '_, N, ADJACENT, PARTS>
+{
+    type Output = usize;
+
+    #[inline(always)]
+    fn run(self, lanes: impl Lanes) -> usize {
+        let parts: [[[usize; 2]; N]; PARTS] = from_fn(|part| from_fn(|at| self.1[part * N + at]));
+        self.0.each_list(
+            self.1,
+            #[inline(always)]
+            |list| {
+                unrolled!(part in PARTS, {
+                    // SAFETY: `combine` checked the largest offsets against all three slices.
+                    unsafe { list.add::<_, N, ADJACENT>(lanes, &parts[part]) };
+                });
+            },
+        )
     }
 }
 

@@ -99,9 +99,26 @@ impl Lanes for Avx2 {
         unsafe { _mm256_maskload_ps(from, self.mask(len)) }
     }
 
+    /// In halves, since a masked store takes a dozen cycles on AMD's CPUs.
     #[inline(always)]
-    unsafe fn store_part(self, to: *mut f32, len: usize, vector: Self::Vector) {
-        unsafe { _mm256_maskstore_ps(to, self.mask(len), vector) }
+    unsafe fn store_part(self, mut to: *mut f32, len: usize, vector: Self::Vector) {
+        unsafe {
+            if len == LANES {
+                return self.store(to, vector);
+            }
+            let mut rest = _mm256_castps256_ps128(vector);
+            if len & 4 != 0 {
+                _mm_storeu_ps(to, rest);
+                (to, rest) = (to.add(4), _mm256_extractf128_ps::<1>(vector));
+            }
+            if len & 2 != 0 {
+                _mm_storeu_si64(to.cast(), _mm_castps_si128(rest));
+                (to, rest) = (to.add(2), _mm_movehl_ps(rest, rest));
+            }
+            if len & 1 != 0 {
+                _mm_store_ss(to, rest);
+            }
+        }
     }
 }
 
