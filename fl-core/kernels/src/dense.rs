@@ -30,8 +30,8 @@ impl Shape {
             && (self.rows <= FEW_ROWS && self.is_large() || self.is_sparse(g, 25))
     }
 
-    /// The same for the weights' gradient. Its bits are the same either way, so the CPU may have a
-    /// say: with narrow vectors, the zeros that ReLU leaves are enough, unless the weights are few.
+    /// The same for the weights' gradient. Finite values give equal sums either way, so the CPU may have
+    /// a say: with narrow vectors, the zeros that ReLU leaves are enough, unless the weights are few.
     fn is_thin_for_weights(self, g: &[f32]) -> bool {
         self.is_thin(g)
             || !is_wide()

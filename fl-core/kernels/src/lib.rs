@@ -2,7 +2,7 @@
 //! release.
 //!
 //! Images have the channel last. The order of every sum follows from the shapes alone, so neither
-//! threads, addresses nor the width of the CPU's vectors change a result.
+//! threads, addresses nor the width of the CPU's vectors change a finite result.
 
 #![doc(hidden)]
 #![allow(clippy::exhaustive_enums, clippy::exhaustive_structs)]

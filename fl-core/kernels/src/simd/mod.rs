@@ -20,6 +20,7 @@ macro_rules! unrolled {
 mod combine;
 mod dots;
 mod lanes;
+mod lists;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod product;
@@ -29,8 +30,9 @@ mod winograd_transform;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-pub use combine::{Lists, Sums, Upcoming, combine};
+pub use combine::{Sums, Upcoming, combine};
 pub use dots::dots;
+pub use lists::Lists;
 pub use product::{Left, Offsets, Right, product, set_product};
 pub use transpose::transpose;
 pub use variant::{Variant, is_wide, vectorized};

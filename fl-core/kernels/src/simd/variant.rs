@@ -7,7 +7,8 @@ use super::{LINE, Lanes};
 
 /// An instruction set that this CPU has.
 ///
-/// All give the same bits, except that the portable one rounds twice in a multiply-add.
+/// All give the same bits, except that the portable one rounds twice in a multiply-add. They skip
+/// different zeros, which shows only in a zero's sign, or beside a value that is not finite.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Variant(InstructionSet);
 

@@ -2,7 +2,7 @@
 
 use fl_kernels::conv::{Geometry, Window};
 use fl_kernels::dense::Shape;
-use fl_kernels::simd::Sums;
+use fl_kernels::simd::{Lists, Sums};
 
 use crate::{check, values};
 
@@ -183,4 +183,13 @@ fn convolutions_by_every_method() {
             },
         );
     }
+}
+
+/// A pushed term would overwrite a dealt one, and escape the check of its bounds.
+#[test]
+#[should_panic = "either pushed or dealt"]
+fn lists_that_were_dealt_take_no_more() {
+    let mut lists = Lists::default();
+    lists.deal((&[0], &[0]), (&[1.0], &[0]), 8);
+    lists.push(8, [(16, 0.0)].into_iter());
 }
