@@ -6,6 +6,18 @@ use crate::simd::vectorized;
 pub const BETAS: [f64; 2] = [0.9, 0.999];
 pub const EPSILON: f32 = 1e-8;
 
+/// Moments below these are set to zero. A dead unit's would otherwise decay into subnormal numbers and
+/// stay there, and on Intel's CPUs each operation on those takes a hundred cycles.
+const LEAST_FIRST: f32 = 1e-28;
+const LEAST_SECOND: f32 = 1e-37;
+/// The least gradient whose square still adds that much.
+const LEAST_SQUARED: f32 = 1e-17;
+
+#[inline(always)]
+fn flushed(value: f32, least: f32) -> f32 {
+    if value.abs() < least { 0.0 } else { value }
+}
+
 /// The numbers of one step.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Rule {
@@ -56,7 +68,7 @@ impl Rule {
             move || match state {
                 [velocity] => {
                     for ((y, g), v) in y.iter_mut().zip(g).zip(velocity.iter_mut()) {
-                        *v = *v * momentum + (g * clip + decay * *y);
+                        *v = flushed(*v * momentum + (g * clip + decay * *y), LEAST_FIRST);
                         *y -= lr * *v;
                     }
                 }
@@ -64,8 +76,10 @@ impl Rule {
                     for ((y, g), (m, v)) in y.iter_mut().zip(g).zip(m.iter_mut().zip(v.iter_mut()))
                     {
                         let g = g * clip + decay * *y;
-                        (*m, *v) = (*m * b1 + g * c1, *v * b2 + g * g * c2);
-                        *y = *y * shrink - rate * *m / (v.sqrt() / root + EPSILON);
+                        let large = flushed(g, LEAST_SQUARED);
+                        *m = flushed(*m * b1 + g * c1, LEAST_FIRST);
+                        *v = flushed(*v * b2 + large * large * c2, LEAST_SECOND);
+                        *y = *y * shrink - rate * root * *m / (v.sqrt() + EPSILON * root);
                     }
                 }
                 _ => {
