@@ -13,8 +13,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-/// The multiply-adds that make it worth bringing in one more thread.
-const LEAST_WORK: usize = 1 << 20;
+/// What it costs to bring in one more thread, in multiply-adds.
+const JOINING: usize = 1 << 16;
 /// What a pass over one value in memory costs, in multiply-adds.
 pub const PASS: usize = 32;
 /// How long an idle thread looks out for work before it sleeps. To wake it takes longer than many kernels do.
@@ -143,11 +143,12 @@ impl Crew {
 /// How many threads are at hand for so many multiply-adds, this one included.
 #[inline]
 fn hands(work: usize) -> usize {
-    if work < 2 * LEAST_WORK {
+    if work < 4 * JOINING {
         return 1;
     }
     let idle = CREW.with_borrow(|crew| crew.as_ref().map_or(0, |it| it.idle.load(Relaxed)));
-    (1 + idle).min(work / LEAST_WORK)
+    // They join one after another, so n of them take `work / n + n * JOINING`.
+    (1 + idle).min((work / JOINING).isqrt())
 }
 
 /// How much of `len` each thread at hand should take, in whole `unit`s. No value may depend on the answer.

@@ -2,7 +2,7 @@
 
 use crate::Scratch;
 use crate::crew::{self, PASS, stretches};
-use crate::simd::{LANES, vectorized};
+use crate::simd::{LANES, is_fused, vectorized};
 
 /// eˣ for x ≤ 0, within 3 units in the last place; 0 below −87.
 #[inline(always)]
@@ -158,6 +158,28 @@ pub fn plain_channel_sums(values: &[f32], channels: usize) -> Vec<f64> {
         },
     );
     sums
+}
+
+/// Sets `out` to `f` of each value, over `divisor`.
+///
+/// Short of overflow and underflow, a product with the reciprocal and two fused multiply-adds give the
+/// quotient's own bits (Brisebarre, Muller and Raina, 2004), in a third of the time.
+#[inline(always)]
+pub fn quotients<T: Copy>(out: &mut [f32], values: &[T], f: impl Fn(T) -> f32, divisor: f32) {
+    let (pairs, reciprocal) = (out.iter_mut().zip(values), 1.0 / divisor);
+    if values.len() < LANES || !is_fused() {
+        return pairs.for_each(|(out, &value)| *out = f(value) / divisor);
+    }
+    vectorized(
+        #[inline(always)]
+        move || {
+            for (out, &value) in pairs {
+                let value = f(value);
+                let near = value * reciprocal;
+                *out = near.mul_add(-divisor, value).mul_add(reciprocal, near);
+            }
+        },
+    );
 }
 
 pub fn add(to: &mut [f32], values: &[f32]) {

@@ -22,4 +22,4 @@ mod pass;
 pub use backend::{Budget, Copies, Device};
 pub use burn;
 #[doc(hidden)]
-pub use fl_kernels::{crew, simd::prefetch_now, simd::vectorized};
+pub use fl_kernels::{crew, math::quotients, simd::prefetch_now};

@@ -7,7 +7,7 @@ mod program;
 mod selector;
 
 pub use clients::{AnyClient, ClientEnv, EVALUATE, Scratch, TRAIN};
-pub use fl_nn::{Budget, crew, lockstep, prefetch_now, vectorized};
+pub use fl_nn::{Budget, crew, lockstep, prefetch_now, quotients};
 pub use message::{ErasedMessage, decode, encode};
 pub use program::{AnyAlgorithm, AnyServer, CohortBackend, NOT_ASYNCHRONOUS, Taken};
 pub use selector::AnySelector;

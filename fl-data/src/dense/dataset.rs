@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use fl_core::Stream;
 use fl_core::data::{Augmentation, CropFlip, Dataset, Input, Schema};
-use fl_core::runtime::{prefetch_now, vectorized};
+use fl_core::runtime::{prefetch_now, quotients};
 
 use super::fit::{Feature, Preprocessing, Scale};
 use super::samples::{Samples, Values, row_in_file};
@@ -97,21 +97,11 @@ impl RowStore {
                     divide,
                     fill,
                 } => {
-                    let out = &mut out[at..][..span.len()];
-                    let scaled = move |value: f32| {
-                        (if value.is_nan() { fill } else { value } - subtract) / divide
+                    let centred = move |value: T| {
+                        let value: f32 = value.into();
+                        (if value.is_nan() { fill } else { value }) - subtract
                     };
-                    match *span {
-                        [value] => out[0] = scaled(value.into()),
-                        _ => vectorized(
-                            #[inline(always)]
-                            move || {
-                                out.iter_mut()
-                                    .zip(span)
-                                    .for_each(|(out, &value)| *out = scaled(value.into()))
-                            },
-                        ),
-                    }
+                    quotients(&mut out[at..][..span.len()], span, centred, divide);
                     at += span.len();
                 }
                 Feature::Category { ref categories } => {

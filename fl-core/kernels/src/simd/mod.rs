@@ -35,7 +35,7 @@ pub use dots::dots;
 pub use lists::Lists;
 pub use product::{Left, Offsets, Right, product, set_product};
 pub use transpose::transpose;
-pub use variant::{Variant, is_wide, vectorized};
+pub use variant::{Variant, is_fused, is_wide, vectorized};
 pub use winograd_transform::{ConstMatrix, Square, winograd_transform};
 
 use lanes::{Lanes, Narrow};

@@ -193,7 +193,7 @@ fn multiply(
     let is_tall = rows > columns.min(2 * left.depth.len());
     let [height, width] = match is_tall || columns <= PANEL {
         true => [portion(rows, 6, work), columns],
-        false => [rows, portion(columns, PANEL, work)],
+        false => [rows, portion(columns, LINE, work)],
     };
     let across = columns.div_ceil(width);
     each(0..rows.div_ceil(height) * across, work, |part| {

@@ -91,6 +91,11 @@ pub fn is_wide() -> bool {
     dispatch(Width)
 }
 
+/// Whether this thread's variant has an instruction for [`f32::mul_add`].
+pub fn is_fused() -> bool {
+    CHOSEN.get().0 != InstructionSet::Portable
+}
+
 /// Runs `work` compiled for the widest vectors that this CPU has.
 ///
 /// Mark the closure `#[inline(always)]`, and `move` its scalars into it: a loop that reads one through

@@ -2,6 +2,7 @@
 
 mod layers;
 mod matrices;
+mod passes;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};

@@ -4,14 +4,32 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/Tensor.h>
 
+#include <cstdlib>
+
+// libtorch's own allocator calls `posix_memalign`, which bypasses glibc's per-thread cache.
+struct Aligned final : c10::Allocator {
+    c10::DataPtr allocate(size_t bytes) override {
+        void *block = std::malloc(bytes + 63);
+        if (!block) throw std::bad_alloc();
+        auto start = (reinterpret_cast<uintptr_t>(block) + 63) & ~uintptr_t{63};
+        return {reinterpret_cast<void *>(start), block, std::free, c10::kCPU};
+    }
+
+    void copy_data(void *to, const void *from, size_t bytes) const override {
+        default_copy_data(to, from, bytes);
+    }
+};
+
 static c10::MemoryFormat order_of(size_t axes) {
     return axes == 4 ? c10::MemoryFormat::ChannelsLast : c10::MemoryFormat::Contiguous;
 }
 
 // A float32 tensor that is not initialised, or null if there is no memory for it.
 extern "C" at::Tensor *fl_blank(const int64_t *sizes, size_t axes, void **values) {
+    static Aligned allocator;
+    constexpr c10::DispatchKeySet cpu(c10::DispatchKey::CPU);
     try {
-        auto tensor = at::detail::empty_cpu({sizes, axes}, c10::kFloat, false, order_of(axes));
+        auto tensor = at::detail::empty_generic({sizes, axes}, &allocator, cpu, c10::kFloat, order_of(axes));
         *values = tensor.mutable_data_ptr();
         return new at::Tensor(std::move(tensor));
     } catch (const std::exception &) {

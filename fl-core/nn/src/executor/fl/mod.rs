@@ -22,6 +22,8 @@ pub(super) use by_row::{clipped_sum, keep_rows_apart, rows_apart_at_once};
 pub(super) use conv::conv;
 pub(super) use dense::dense;
 pub(super) use embedding::embedding;
+use fl_base::data::Augmentation;
+use fl_kernels::crew::{PASS, each, portion};
 pub(super) use layer_norm::layer_norm;
 pub(crate) use loss::differentiate_head;
 pub(super) use loss::{cross_entropies, cross_entropy};
@@ -65,13 +67,21 @@ fn result<const D: usize>(
 pub(super) fn load(mut cursor: Box<Cursor>) -> (Box<Cursor>, Vec<Batch>) {
     let (positions, schema) = (cursor.next_positions(), cursor.rows.schema());
     let mut labels = vec![0; positions.len() * schema.label_len()];
+    let is_plain = matches!(cursor.rows.dataset().augmentation(), Augmentation::None);
+    let (rows, augment) = (&cursor.rows, cursor.augment.as_mut().filter(|_| !is_plain));
     let inputs = Array::filled([positions.len(), schema.input_len()], |inputs| {
-        (cursor.rows).gather(
-            positions.iter().copied(),
-            inputs,
-            &mut labels,
-            cursor.augment.as_mut(),
-        );
+        // Augmentation draws from one stream, row after row.
+        if augment.is_some() {
+            return rows.gather(positions.iter().copied(), inputs, &mut labels, augment);
+        }
+        let work = PASS * inputs.len();
+        let count = portion(positions.len(), 1, work);
+        let parts = (positions.chunks(count))
+            .zip(inputs.chunks_mut(count * schema.input_len()))
+            .zip(labels.chunks_mut(count * schema.label_len()));
+        each(parts, work, |((positions, inputs), labels)| {
+            rows.gather(positions.iter().copied(), inputs, labels, None)
+        });
     });
     let batch = Batch {
         device: cursor.device.clone(),
