@@ -192,6 +192,38 @@ fn static_norm_keeps_nothing_in_training_and_takes_plain_means_over_batches() {
 }
 
 #[test]
+fn an_image_of_no_channels_passes_a_layer() {
+    #[derive(Module, Debug)]
+    struct Hollow {
+        heads: Vec<Dense>,
+    }
+
+    impl Network for Hollow {
+        fn features(&self, x: Tensor<2>, pass: &mut Pass) -> Tensor<2> {
+            let empty = Tensor::<4>::zeros([3, 0, 4, 4], &x.device());
+            assert_eq!(fl_core::nn::relu(empty, pass).dims(), [3, 0, 4, 4]);
+            x
+        }
+
+        fn logits(&self, features: Tensor<2>, pass: &mut Pass) -> Tensor<2> {
+            self.heads[pass.task()].forward(features, pass)
+        }
+    }
+
+    let plain = model(|_| Net::default());
+    let spec = Spec::new(&schema(), &[2, 2], &Device::default());
+    let heads = spec.heads(2);
+    let hollow = Model::new(&spec, move |_| Hollow {
+        heads: heads.clone(),
+    });
+    let (x, rows) = (plain.init(&Stream::new(0)), rows(3));
+    assert_eq!(
+        hollow.unwrap().score(&x, &rows, 0).unwrap(),
+        plain.score(&x, &rows, 0).unwrap()
+    );
+}
+
+#[test]
 fn dropout_follows_the_stream_and_is_off_in_evaluation() {
     let dropping = model(|_| Net {
         dropout: Some(Dropout::new(0.5)),
