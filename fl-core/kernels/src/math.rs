@@ -162,8 +162,9 @@ pub fn plain_channel_sums(values: &[f32], channels: usize) -> Vec<f64> {
 
 /// Sets `out` to `f` of each value, over `divisor`.
 ///
-/// Short of overflow and underflow, a product with the reciprocal and two fused multiply-adds give the
-/// quotient's own bits (Brisebarre, Muller and Raina, 2004), in a third of the time.
+/// A product with the reciprocal and two fused multiply-adds give the quotient itself in a third of the
+/// time (Brisebarre, Muller and Raina, 2004). But a zero may lose its sign, a value below 10⁻³⁰ may round
+/// otherwise, and an overflow gives NaN.
 #[inline(always)]
 pub fn quotients<T: Copy>(out: &mut [f32], values: &[T], f: impl Fn(T) -> f32, divisor: f32) {
     let (pairs, reciprocal) = (out.iter_mut().zip(values), 1.0 / divisor);

@@ -7,7 +7,7 @@ use fl_kernels::simd::Variant;
 use crate::values;
 
 #[test]
-fn quotients_have_the_bits_of_a_division() {
+fn quotients_are_those_of_a_division() {
     let spread = values(700, 1, 0.0).into_iter().zip(values(700, 2, 0.0));
     let mut numbers = Vec::from_iter(spread.map(|(it, power)| it * 1e9_f32.powf(power)));
     numbers.extend((0..=255_u8).map(f32::from).chain([2.0_f32.next_down()]));
