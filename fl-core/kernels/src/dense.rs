@@ -80,8 +80,8 @@ impl Shape {
             inputs,
             outputs,
         } = self;
-        let packs_badly = inputs >= 256 || outputs < 2 * LANES;
-        if inputs.is_multiple_of(LANES) && (rows <= FEW_ROWS || rows <= 2 * FEW_ROWS && packs_badly)
+        if inputs.is_multiple_of(LANES)
+            && (rows <= FEW_ROWS || rows <= 2 * FEW_ROWS && inputs >= 256)
         {
             return dots(y, x, weights, inputs);
         }
