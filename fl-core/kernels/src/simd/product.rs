@@ -71,6 +71,18 @@ impl<'a> Left<'a> {
             ..self
         }
     }
+
+    /// Its transpose, if its many columns lie so far apart that they fall on the same few cache sets.
+    fn if_crowded(self) -> Option<Right<'a>> {
+        match (self.rows, self.depth) {
+            (Offsets::Every(rows, 1), Offsets::Every(depth, stride))
+                if depth > 128 && stride >= rows.max(512) && stride.is_multiple_of(256) =>
+            {
+                Some(Right::by_rows(self.values, rows, stride))
+            }
+            _ => None,
+        }
+    }
 }
 
 /// A matrix of `columns` columns, whose rows lie `stride` apart; or whose columns do, if transposed.
@@ -265,6 +277,7 @@ impl Product<'_> {
             false => block,
         };
         let mut packed = (!is_in_place).then(|| Scratch::new(block.div_ceil(panel) * apart));
+        let mut crowded = (left.if_crowded()).map(|it| (it, Scratch::new(DEPTH_BLOCK * ROW_BLOCK)));
         let (mut steps, mut starts) = ([0; DEPTH_BLOCK], [0; ROW_BLOCK]);
         for columns in blocks(all_columns.len(), block) {
             let columns = moved(columns, all_columns.start);
@@ -289,15 +302,25 @@ impl Product<'_> {
                         )
                     }
                 };
-                let last_step = left.depth.fill(depth.clone(), &mut steps);
+                let last_step = match crowded {
+                    Some(_) => {
+                        Offsets::Every(depth.len(), ROW_BLOCK).fill(0..depth.len(), &mut steps)
+                    }
+                    None => left.depth.fill(depth.clone(), &mut steps),
+                };
                 for rows in blocks(all_rows.len(), ROW_BLOCK) {
                     let rows = moved(rows, all_rows.start);
-                    assert!(
-                        left.rows.fill(rows.clone(), &mut starts) + last_step < left.values.len()
-                    );
+                    let (values, last_start) = match &mut crowded {
+                        Some((from, to)) => {
+                            from.pack(depth.clone(), rows.clone(), to, [ROW_BLOCK; 2], lanes);
+                            (&to[..], left.rows.fill(0..rows.len(), &mut starts))
+                        }
+                        None => (left.values, left.rows.fill(rows.clone(), &mut starts)),
+                    };
+                    assert!(last_start + last_step < values.len());
                     for (index, own) in blocks(columns.len(), panel).enumerate() {
                         let strip = Strip {
-                            left: left.values,
+                            left: values,
                             starts: &starts[..rows.len()],
                             steps: &steps[..depth.len()],
                             right: (panels[index * apart..].as_ptr(), stride),

@@ -18,6 +18,8 @@ fn dense_layers_of_every_kind_of_shape() {
         [50, 272, 330],
         [200, 300, 70],
         [70, 530, 280],
+        [270, 21, 512],
+        [131, 200, 768],
     ];
     for ([rows, inputs, outputs], zeros) in edges
         .chain(large)
