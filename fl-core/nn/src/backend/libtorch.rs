@@ -118,7 +118,7 @@ impl Storage {
         // SAFETY: the call reads `sizes`, and gives null or a new tensor, as tch allocates them.
         let tensor = unsafe {
             let tensor = fl_blank(sizes.as_ptr(), sizes.len(), &mut values);
-            assert!(!tensor.is_null(), "no memory for a tensor of {shape:?}");
+            assert!(!tensor.is_null(), "out of memory for a tensor of {shape:?}");
             tch::Tensor::from_ptr(tensor)
         };
         let buffer_ref = values.into();
