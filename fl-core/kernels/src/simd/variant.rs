@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
+use super::Lanes;
 use super::lanes::Portable;
-use super::{LINE, Lanes};
 
 /// An instruction set that this CPU has.
 ///
@@ -77,18 +77,11 @@ pub(super) fn dispatch<K: Kernel>(kernel: K) -> K::Output {
 
 /// Whether this thread's variant has wide vectors.
 pub fn is_wide() -> bool {
-    struct Width;
-
-    impl Kernel for Width {
-        type Output = bool;
-
-        #[inline(always)]
-        fn run(self, lanes: impl Lanes) -> bool {
-            size_of_val(&lanes.splat(0.0)) == size_of::<[f32; LINE]>()
-        }
+    match CHOSEN.get().0 {
+        #[cfg(target_arch = "x86_64")]
+        InstructionSet::Avx512 => true,
+        _ => false,
     }
-
-    dispatch(Width)
 }
 
 /// Whether this thread's variant has an instruction for [`f32::mul_add`].

@@ -67,8 +67,9 @@ fn result<const D: usize>(
 pub(super) fn load(mut cursor: Box<Cursor>) -> (Box<Cursor>, Vec<Batch>) {
     let (positions, schema) = (cursor.next_positions(), cursor.rows.schema());
     let mut labels = vec![0; positions.len() * schema.label_len()];
-    let is_plain = matches!(cursor.rows.dataset().augmentation(), Augmentation::None);
-    let (rows, augment) = (&cursor.rows, cursor.augment.as_mut().filter(|_| !is_plain));
+    let rows = &cursor.rows;
+    let varies = || !matches!(rows.dataset().augmentation(), Augmentation::None);
+    let augment = cursor.augment.as_mut().filter(|_| varies());
     let inputs = Array::filled([positions.len(), schema.input_len()], |inputs| {
         // Augmentation draws from one stream, row after row.
         if augment.is_some() {
