@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use crate::network_support::{Process, small};
 use crate::support::{Ended, TestDir, files_under, wait_until};
 
 /// It has artifacts, states on both sides, and all three logs.
@@ -275,6 +276,18 @@ fn a_run_whose_folder_is_removed_moved_or_replaced_stops_and_writes_nothing_ther
             resumed.wait().ends(130, &["going on after round"]);
         }
     }
+}
+
+#[test]
+fn a_coordinator_whose_folder_is_replaced_while_it_waits_for_nodes_writes_nothing_there() {
+    let desk = small();
+    let (serve, url) = Process::listening(&desk, "serve small.toml --no-data --out run");
+    wait_until("serve.json", || desk.path("run/serve.json").exists());
+    fs::rename(desk.path("run"), desk.path("moved")).unwrap();
+    fs::create_dir(desk.path("run")).unwrap();
+    let _node = Process::join(&desk, &url, "0-4");
+    serve.wait().ends(1, &["was removed, moved or replaced"]);
+    assert_eq!(fs::read_dir(desk.path("run")).unwrap().count(), 0);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use fl_core::config::{Config, Value};
 use fl_core::runtime::encode;
 use fl_core::{Error, ErrorKind, Registry, Result, state};
-use fl_engine::runtime::{RowCounts, write_atomically};
+use fl_engine::runtime::{Directory, RowCounts};
 use fl_engine::{Experiment, Federation, Options, Run, RunFolder};
 use serde::{Deserialize, Serialize};
 
@@ -60,9 +60,8 @@ impl Service {
         service.map_err(|cause| Error::reading(&path, cause))
     }
 
-    fn save(&self, folder: &Path) -> Result<()> {
-        let json = serde_json::to_string_pretty(self).map_err(Error::failed)?;
-        write_atomically(&folder.join(SERVICE), (json + "\n").as_bytes())
+    fn to_json(&self) -> Result<String> {
+        Ok(serde_json::to_string_pretty(self).map_err(Error::failed)? + "\n")
     }
 }
 
@@ -119,8 +118,11 @@ impl Coordinator {
         let run = Run::create_served(experiment, folder, options, &mut gather);
         if run.is_err() && self.listener.is_none() && !RunFolder::is_taken(folder) {
             // The cause of the refusal matters more than a failure to tidy up.
-            let _ = [SERVICE, ROW_COUNTS].map(|name| std::fs::remove_file(folder.join(name)));
-            let _ = (!existed).then(|| std::fs::remove_dir(folder));
+            let removed = [SERVICE, ROW_COUNTS].map(|it| std::fs::remove_file(folder.join(it)));
+            // A folder without them has taken the place of this run's.
+            if !existed && removed.iter().any(Result::is_ok) {
+                let _ = std::fs::remove_dir(folder);
+            }
         }
         self.attach(run)
     }
@@ -156,7 +158,9 @@ impl Coordinator {
     ) -> Result<Federation> {
         let listener = self.listener.take();
         let listener = listener.ok_or_else(|| Error::failed("a coordinator serves one run"))?;
-        self.service.save(folder)?;
+        // The wait for the nodes may be long, and the folder replaced meanwhile.
+        let directory = Directory::open(folder)?;
+        directory.write(&folder.join(SERVICE), self.service.to_json()?.as_bytes())?;
         let mut hub_config = HubConfig {
             run: self.service.run,
             ..HubConfig::default()
@@ -206,7 +210,7 @@ impl Coordinator {
             hub.agree(&summaries, encode(&agreed.artifacts)?);
         }
         let row_counts = hub.row_counts()?;
-        write_atomically(&path, &state::encode(&(summaries, row_counts.clone()))?)?;
+        directory.write(&path, &state::encode(&(summaries, row_counts.clone()))?)?;
         Federation::counted(experiment, &row_counts, agreed)
     }
 

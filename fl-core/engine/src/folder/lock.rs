@@ -1,13 +1,14 @@
 //! A process's hold on the folder that it writes.
 
 use std::fs::{File, TryLockError};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fl_core::{Error, Result};
 use same_file::Handle;
 
-use crate::store::atomic;
+use crate::store::directory::Directory;
 
 pub(super) const LOCK: &str = ".lock";
 
@@ -16,31 +17,34 @@ pub(super) const LOCK: &str = ".lock";
 ///
 /// The default holds nothing, and is for reading.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct FolderLock(Option<Arc<(PathBuf, Handle)>>);
+pub(crate) struct FolderLock {
+    directory: Arc<Directory>,
+    file: Option<Arc<Handle>>,
+}
 
 impl FolderLock {
     pub fn take(folder: &Path) -> Result<Self> {
-        let path = folder.join(LOCK);
+        let (directory, path) = (Directory::open(folder)?, folder.join(LOCK));
         let writing = |cause| Error::writing(&path, cause);
-        let file = File::create(&path).map_err(writing)?;
+        let file = directory.open_file(&path, false).map_err(writing)?;
         // Any other error is from a cluster file system with no locks, where runs must still work.
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
             return Err(Error::input("another process is running here").at(folder.display()));
         }
-        let handle = Handle::from_file(file).map_err(writing)?;
-        Ok(Self(Some(Arc::new((folder.into(), handle)))))
+        Ok(Self {
+            directory: directory.into(),
+            file: Some(Handle::from_file(file).map_err(writing)?.into()),
+        })
     }
 
     /// Fails if the folder's path no longer leads to the lock that was taken.
     pub fn check(&self) -> Result<()> {
-        let Some((folder, held)) = self.0.as_deref() else {
+        let (folder, Some(held)) = (self.directory.path(), self.file.as_deref()) else {
             return Ok(());
         };
         match Handle::from_path(folder.join(LOCK)) {
             Ok(found) if found == *held => Ok(()),
-            Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => {
-                Err(Error::writing(folder, cause))
-            }
+            Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Error::writing(folder, cause)),
             _ => Err(Error::failed(format!(
                 "{} was removed, moved or replaced, so the run stops; a moved one resumes from its \
                  last checkpoint",
@@ -49,17 +53,31 @@ impl FolderLock {
         }
     }
 
-    /// See [`atomic::replace`].
+    /// See [`Directory::replace`].
     pub fn replace(&self, path: &Path, parts: &[&[u8]], durable: bool) -> Result<()> {
-        atomic::replace(path, parts, durable, || self.check())
+        self.check()?;
+        self.directory.replace(path, parts, durable)
     }
 
+    /// Opens a file to read and write, and creates it if need be. It is not opened to append, as
+    /// Windows would then refuse to set its length.
+    pub fn open(&self, path: &Path) -> Result<File> {
+        self.check()?;
+        (self.directory.open_file(path, false)).map_err(|cause| Error::writing(path, cause))
+    }
+
+    /// Removes a file that may already be gone.
     pub fn remove(&self, path: &Path) -> Result<()> {
-        self.check().and_then(|()| atomic::remove(path))
+        self.check()?;
+        match self.directory.remove_file(path) {
+            Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Error::writing(path, cause)),
+            _ => Ok(()),
+        }
     }
 
     pub fn create_folder(&self, path: &Path) -> Result<()> {
-        self.check().and_then(|()| atomic::create_folder(path))
+        self.check()?;
+        (self.directory.create_folder(path)).map_err(|cause| Error::writing(path, cause))
     }
 
     /// Renames a file, if it is there, to the first free name of `NAME.damaged`,
@@ -71,7 +89,7 @@ impl FolderLock {
         }
         self.check()?;
         if path.exists() {
-            std::fs::rename(path, &aside).map_err(|cause| Error::writing(&aside, cause))?;
+            (self.directory.rename(path, &aside)).map_err(|cause| Error::writing(&aside, cause))?;
         }
         Ok(aside)
     }

@@ -27,21 +27,14 @@ impl Log {
     fn open(folder: &RunFolder, name: &str, length: u64) -> Result<Self> {
         let (path, mut hasher) = (folder.file(name), blake3::Hasher::new());
         (path.parent()).map_or(Ok(()), |it| folder.lock.create_folder(it))?;
-        let mut open = || -> io::Result<Handle> {
-            // Not opened to append, as Windows would then refuse to set its length.
-            let mut options = File::options();
-            let mut file = options
-                .create(true)
-                .truncate(false)
-                .read(true)
-                .write(true)
-                .open(&path)?;
+        let mut file = folder.lock.open(&path)?;
+        let cut = || -> io::Result<Handle> {
             file.set_len(length)?;
             hasher.update_reader(&file)?;
             file.seek(SeekFrom::End(0))?;
             Handle::from_file(file)
         };
-        let file = open().map_err(|cause| Error::writing(&path, cause))?;
+        let file = cut().map_err(|cause| Error::writing(&path, cause))?;
         Ok(Self {
             path,
             file,

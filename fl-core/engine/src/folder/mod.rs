@@ -143,10 +143,9 @@ impl RunFolder {
 
     /// Takes back what [`create`](Self::create) made, for a run that was refused.
     pub(crate) fn abandon(&self, remove_folder: bool) {
-        for name in [CONFIG, LOCK] {
-            let _ = self.lock.remove(&self.file(name));
-        }
-        if remove_folder {
+        let [_, unlocked] = [CONFIG, LOCK].map(|name| self.lock.remove(&self.file(name)));
+        // Otherwise the path may be another folder's.
+        if remove_folder && unlocked.is_ok() {
             let _ = std::fs::remove_dir(&self.path);
         }
     }

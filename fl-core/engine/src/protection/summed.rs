@@ -5,18 +5,17 @@
 //! clients are put on the disk, and the round never opens one of others.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 
 use fl_core::{Member, Result, Round};
 
-use crate::store::{atomic, checksummed};
+use crate::store::checksummed;
 use crate::{Host, RunFolder};
 
 pub(crate) const SUMMED: &str = "summed.json";
 /// The older of a run's two checkpoints is at most this many rounds behind.
 const REACH: usize = 2;
 
-pub(crate) struct SummedCohorts(PathBuf);
+pub(crate) struct SummedCohorts(RunFolder);
 
 /// What stands for a client in the file, since who was drawn may be secret.
 fn tag(host: &Host, round: Round, member: &Member) -> usize {
@@ -28,11 +27,11 @@ fn tag(host: &Host, round: Round, member: &Member) -> usize {
 
 impl SummedCohorts {
     pub fn of(folder: &RunFolder) -> Self {
-        Self(folder.file(SUMMED))
+        Self(folder.clone())
     }
 
     fn read(&self) -> Result<BTreeMap<usize, BTreeSet<usize>>> {
-        Ok(checksummed::read(&self.0)?.unwrap_or_default())
+        Ok(checksummed::read(&self.0.file(SUMMED))?.unwrap_or_default())
     }
 
     /// Which clients may be in a sum of `round`.
@@ -62,6 +61,6 @@ impl SummedCohorts {
             ));
         }
         all.retain(|number, _| number + REACH >= round.number());
-        atomic::write_atomically(&self.0, &checksummed::encode(&all)?).map(Ok)
+        self.0.write(SUMMED, &checksummed::encode(&all)?).map(Ok)
     }
 }

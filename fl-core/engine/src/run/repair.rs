@@ -1,6 +1,7 @@
 //! Finding a damaged or missing file before a run goes on, and writing it again from the others.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use fl_core::config::Config;
@@ -102,7 +103,12 @@ pub(super) fn keep_results(folder: &RunFolder) -> Result<PathBuf> {
     for name in [MODEL, SUMMARY, ROUNDS, CLIENTS] {
         let (from, to) = (folder.file(name), kept.join(name));
         if from.exists() && !to.exists() {
-            std::fs::copy(from, &to).map_err(|cause| Error::writing(&to, cause))?;
+            let mut found = File::open(&from).map_err(|cause| Error::reading(&from, cause))?;
+            let mut copy = folder.lock.open(&to)?;
+            (found.metadata())
+                .and_then(|it| copy.set_permissions(it.permissions()))
+                .and_then(|()| std::io::copy(&mut found, &mut copy))
+                .map_err(|cause| Error::writing(&to, cause))?;
         }
     }
     Ok(kept)

@@ -3,6 +3,7 @@
 pub mod atomic;
 pub mod checkpoint;
 pub mod checksummed;
+pub mod directory;
 pub mod state_files;
 pub mod states;
 pub mod stored;

@@ -121,6 +121,7 @@ impl StateFiles {
     pub fn remove(&self, version: Version) -> Result<()> {
         let path = self.path(version);
         self.lock.remove(&path)?;
-        atomic::remove(&path.with_added_extension(atomic::PARTIAL))
+        self.lock
+            .remove(&path.with_added_extension(atomic::PARTIAL))
     }
 }
