@@ -279,15 +279,20 @@ fn a_run_whose_folder_is_removed_moved_or_replaced_stops_and_writes_nothing_ther
 }
 
 #[test]
-fn a_coordinator_whose_folder_is_replaced_while_it_waits_for_nodes_writes_nothing_there() {
+fn a_coordinator_whose_folder_is_replaced_while_it_waits_for_nodes_changes_nothing_there() {
     let desk = small();
     let (serve, url) = Process::listening(&desk, "serve small.toml --no-data --out run");
     wait_until("serve.json", || desk.path("run/serve.json").exists());
     fs::rename(desk.path("run"), desk.path("moved")).unwrap();
     fs::create_dir(desk.path("run")).unwrap();
+    desk.write("run/serve.json", "another's");
     let _node = Process::join(&desk, &url, "0-4");
     serve.wait().ends(1, &["was removed, moved or replaced"]);
-    assert_eq!(fs::read_dir(desk.path("run")).unwrap().count(), 0);
+    assert_eq!(
+        files_under(&desk.path("run"), "*"),
+        [desk.path("run/serve.json")]
+    );
+    assert_eq!(desk.read("run/serve.json"), b"another's");
 }
 
 #[test]

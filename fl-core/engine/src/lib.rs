@@ -64,7 +64,6 @@ pub mod runtime {
     pub use crate::round::Edge;
     pub use crate::settings::{Groups, Network, SECTIONS, sections};
     pub use crate::store::atomic::write_atomically;
-    pub use crate::store::directory::Directory;
     pub use crate::store::state_files::{StateFiles, Version};
     pub use crate::transport::*;
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use fl_core::config::{Config, Value};
 use fl_core::runtime::encode;
 use fl_core::{Error, ErrorKind, Registry, Result, state};
-use fl_engine::runtime::{Directory, RowCounts};
+use fl_engine::runtime::RowCounts;
 use fl_engine::{Experiment, Federation, Options, Run, RunFolder};
 use serde::{Deserialize, Serialize};
 
@@ -60,8 +60,9 @@ impl Service {
         service.map_err(|cause| Error::reading(&path, cause))
     }
 
-    fn to_json(&self) -> Result<String> {
-        Ok(serde_json::to_string_pretty(self).map_err(Error::failed)? + "\n")
+    fn save(&self, folder: &RunFolder) -> Result<()> {
+        let json = serde_json::to_string_pretty(self).map_err(Error::failed)?;
+        folder.write(SERVICE, (json + "\n").as_bytes())
     }
 }
 
@@ -113,17 +114,14 @@ impl Coordinator {
         folder: &Path,
         options: &Options,
     ) -> Result<Run> {
-        let existed = folder.exists();
-        let mut gather = |it: &Experiment| self.gather(it, folder, options);
-        let run = Run::create_served(experiment, folder, options, &mut gather);
-        if run.is_err() && self.listener.is_none() && !RunFolder::is_taken(folder) {
-            // The cause of the refusal matters more than a failure to tidy up.
-            let removed = [SERVICE, ROW_COUNTS].map(|it| std::fs::remove_file(folder.join(it)));
-            // A folder without them has taken the place of this run's.
-            if !existed && removed.iter().any(Result::is_ok) {
-                let _ = std::fs::remove_dir(folder);
-            }
-        }
+        let mut gather = |it: &Experiment, folder: &RunFolder| self.gather(it, folder, options);
+        let run = Run::create_served(
+            experiment,
+            folder,
+            options,
+            &mut gather,
+            &[SERVICE, ROW_COUNTS],
+        );
         self.attach(run)
     }
 
@@ -135,7 +133,7 @@ impl Coordinator {
         rounds: Option<usize>,
         options: &Options,
     ) -> Result<Run> {
-        let mut gather = |it: &Experiment| self.gather(it, folder, options);
+        let mut gather = |it: &Experiment, folder: &RunFolder| self.gather(it, folder, options);
         let run = Run::resume_served(folder, registry, rounds, options, &mut gather);
         self.attach(run)
     }
@@ -153,14 +151,12 @@ impl Coordinator {
     fn gather(
         &mut self,
         experiment: &Experiment,
-        folder: &Path,
+        folder: &RunFolder,
         options: &Options,
     ) -> Result<Federation> {
         let listener = self.listener.take();
         let listener = listener.ok_or_else(|| Error::failed("a coordinator serves one run"))?;
-        // The wait for the nodes may be long, and the folder replaced meanwhile.
-        let directory = Directory::open(folder)?;
-        directory.write(&folder.join(SERVICE), self.service.to_json()?.as_bytes())?;
+        self.service.save(folder)?;
         let mut hub_config = HubConfig {
             run: self.service.run,
             ..HubConfig::default()
@@ -185,7 +181,7 @@ impl Coordinator {
             }
         }
         experiment.check_without_rows()?;
-        let (path, has_sites) = (folder.join(ROW_COUNTS), hub_config.sites.is_some());
+        let (path, has_sites) = (folder.path().join(ROW_COUNTS), hub_config.sites.is_some());
         let agree =
             |summaries: &[Vec<u8>]| has_sites.then(|| experiment.agree(summaries)).transpose();
         if let Some(bytes) = read(&path)? {
@@ -210,7 +206,10 @@ impl Coordinator {
             hub.agree(&summaries, encode(&agreed.artifacts)?);
         }
         let row_counts = hub.row_counts()?;
-        directory.write(&path, &state::encode(&(summaries, row_counts.clone()))?)?;
+        folder.write(
+            ROW_COUNTS,
+            &state::encode(&(summaries, row_counts.clone()))?,
+        )?;
         Federation::counted(experiment, &row_counts, agreed)
     }
 

@@ -53,20 +53,26 @@ impl FolderLock {
         }
     }
 
+    /// Checks before a change so as to stop early, and after it since a folder that has gone is the
+    /// true cause of a failure, and no place for results.
+    fn change<T>(&self, change: impl FnOnce(&Directory) -> Result<T>) -> Result<T> {
+        self.check()?;
+        let changed = change(&self.directory);
+        self.check().and(changed)
+    }
+
     /// See [`Directory::replace`].
     pub fn replace(&self, path: &Path, parts: &[&[u8]], durable: bool) -> Result<()> {
-        self.check()?;
-        self.directory.replace(path, parts, durable)
+        self.change(|it| it.replace(path, parts, durable))
     }
 
     /// Opens a file to read and write, and creates it if need be. It is not opened to append, as
     /// Windows would then refuse to set its length.
     pub fn open(&self, path: &Path) -> Result<File> {
-        self.check()?;
-        (self.directory.open_file(path, false)).map_err(|cause| Error::writing(path, cause))
+        self.change(|it| (it.open_file(path, false)).map_err(|cause| Error::writing(path, cause)))
     }
 
-    /// Removes a file that may already be gone.
+    /// Removes a file that may already be gone. That may be the lock's own, so no check follows.
     pub fn remove(&self, path: &Path) -> Result<()> {
         self.check()?;
         match self.directory.remove_file(path) {
@@ -76,8 +82,7 @@ impl FolderLock {
     }
 
     pub fn create_folder(&self, path: &Path) -> Result<()> {
-        self.check()?;
-        (self.directory.create_folder(path)).map_err(|cause| Error::writing(path, cause))
+        self.change(|it| (it.create_folder(path)).map_err(|cause| Error::writing(path, cause)))
     }
 
     /// Renames a file, if it is there, to the first free name of `NAME.damaged`,

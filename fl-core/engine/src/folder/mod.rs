@@ -141,11 +141,13 @@ impl RunFolder {
         Ok(Self::at(path, FolderLock::take(path)?))
     }
 
-    /// Takes back what [`create`](Self::create) made, for a run that was refused.
-    pub(crate) fn abandon(&self, remove_folder: bool) {
-        let [_, unlocked] = [CONFIG, LOCK].map(|name| self.lock.remove(&self.file(name)));
-        // Otherwise the path may be another folder's.
-        if remove_folder && unlocked.is_ok() {
+    /// Takes back what [`create`](Self::create) made, and the `others`, for a run that was refused.
+    pub(crate) fn abandon(&self, others: &[&str], remove_folder: bool) {
+        for name in others.iter().chain(&[CONFIG]) {
+            let _ = self.lock.remove(&self.file(name));
+        }
+        // If this fails, the path may be another folder's.
+        if self.lock.remove(&self.file(LOCK)).is_ok() && remove_folder {
             let _ = std::fs::remove_dir(&self.path);
         }
     }
@@ -159,7 +161,9 @@ impl RunFolder {
         self.path.join(name)
     }
 
-    pub(crate) fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
+    /// Writes the file `name` whole or not at all.
+    #[doc(hidden)]
+    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
         self.lock.replace(&self.file(name), &[bytes], true)
     }
 

@@ -20,7 +20,7 @@ use crate::{Experiment, FORMAT, Federation, Host, Manifest, Pool, RunFolder, Sum
 const RESTORE: &str = "if the file is damaged, remove it, and `fl resume` restores it";
 
 /// Finds out who holds which rows, in place of reading them all.
-type Gather<'a> = &'a mut dyn FnMut(&Experiment) -> Result<Federation>;
+type Gather<'a> = &'a mut dyn FnMut(&Experiment, &RunFolder) -> Result<Federation>;
 
 /// Reads the data, makes the checks that need it, and builds the model and the first server. With
 /// no `folder` it writes nothing, and no round can be played.
@@ -42,7 +42,10 @@ fn set_up(
     let key = needs_key
         .then(|| name.map_or_else(Key::new, Key::named))
         .transpose()?;
-    let federation = gather.map_or_else(|| experiment.federation(), |it| it(&experiment))?;
+    let federation = match gather.zip(folder) {
+        Some((gather, folder)) => gather(&experiment, folder)?,
+        None => experiment.federation()?,
+    };
     crate::plan::check_tasks(&experiment, &federation, is_new)?;
     let states = match folder {
         Some(folder) => CheckpointDir::new(folder).states(&[]),
@@ -93,7 +96,7 @@ impl Run {
     /// Starts `experiment` in `path`, which must not hold a run. If the experiment is refused,
     /// nothing is left behind.
     pub fn create(experiment: Experiment, path: &Path, options: &Options) -> Result<Self> {
-        Self::begin(experiment, path, options, None)
+        Self::begin(experiment, path, options, None, &[])
     }
 
     /// Makes the checks of [`create`](Self::create), and writes nothing.
@@ -103,16 +106,17 @@ impl Run {
     }
 
     /// Like [`create`](Self::create), for clients that keep their rows and states on other
-    /// machines. `gather` finds out who holds what. Every round is checkpointed, since nodes keep
-    /// only the states that the last two rounds need.
+    /// machines. `gather` finds out who holds what, and may write the files `gathered`. Every round
+    /// is checkpointed, since nodes keep only the states that the last two rounds need.
     #[doc(hidden)]
     pub fn create_served(
         experiment: Experiment,
         path: &Path,
         options: &Options,
-        gather: &mut dyn FnMut(&Experiment) -> Result<Federation>,
+        gather: &mut dyn FnMut(&Experiment, &RunFolder) -> Result<Federation>,
+        gathered: &[&str],
     ) -> Result<Self> {
-        Self::begin(experiment, path, options, Some(gather))
+        Self::begin(experiment, path, options, Some(gather), gathered)
     }
 
     fn begin(
@@ -120,11 +124,12 @@ impl Run {
         path: &Path,
         options: &Options,
         gather: Option<Gather>,
+        gathered: &[&str],
     ) -> Result<Self> {
         let (existed, served) = (path.exists(), gather.is_some());
         let folder = RunFolder::create(path, &experiment.to_toml())?;
         let ready = guarded(|| set_up(experiment, Some(&folder), options, gather, (true, None)));
-        let (runner, progress) = ready.inspect_err(|_| folder.abandon(!existed))?;
+        let (runner, progress) = ready.inspect_err(|_| folder.abandon(gathered, !existed))?;
         Self::open(folder, (None, REVISION), (runner, progress), served)
     }
 
@@ -199,7 +204,7 @@ impl Run {
         registry: &Registry,
         rounds: Option<usize>,
         options: &Options,
-        gather: &mut dyn FnMut(&Experiment) -> Result<Federation>,
+        gather: &mut dyn FnMut(&Experiment, &RunFolder) -> Result<Federation>,
     ) -> Result<Self> {
         Self::reopen(path, registry, rounds, options, Some(gather))
     }

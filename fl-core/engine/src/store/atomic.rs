@@ -13,18 +13,13 @@ pub(crate) const PARTIAL: &str = "partial";
 
 /// Writes `bytes` to `path` whole or not at all, and waits until they are on the disk.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
-    Directory::default().write(path, bytes)
+    Directory::default().replace(path, &[bytes], true)
 }
 
 impl Directory {
-    /// As [`write_atomically`], in this folder.
-    pub fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        self.replace(path, &[bytes], true)
-    }
-
     /// Writes `parts` beside `path`, then renames. Unless `durable`, the file survives the end of
     /// this process but perhaps not a power cut.
-    pub(crate) fn replace(&self, path: &Path, parts: &[&[u8]], durable: bool) -> Result<()> {
+    pub fn replace(&self, path: &Path, parts: &[&[u8]], durable: bool) -> Result<()> {
         let partial = path.with_added_extension(PARTIAL);
         let write = || -> io::Result<()> {
             let mut file = self.open_file(&partial, true)?;

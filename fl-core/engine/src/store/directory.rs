@@ -6,18 +6,21 @@ use std::path::{Path, PathBuf};
 
 use fl_core::{Error, Result};
 #[cfg(unix)]
-use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::{
+    fd::{AsFd, BorrowedFd, OwnedFd},
+    fs::{AtFlags, Mode, OFlags},
+};
 
 /// A folder that is held open. A change to a path under it goes to this folder, wherever it has
 /// been moved, and fails if it has been removed. Checking the path first would leave a gap before
-/// the change. Windows has no such calls, and goes by the path.
+/// the change. That is for Unix; on Windows, changes go by the path.
 ///
 /// The default is the working directory, and takes any path.
 #[derive(Debug, Default)]
-pub struct Directory {
+pub(crate) struct Directory {
     path: PathBuf,
     #[cfg(unix)]
-    handle: Option<File>,
+    handle: Option<OwnedFd>,
 }
 
 impl Directory {
@@ -25,19 +28,18 @@ impl Directory {
     pub fn open(path: &Path) -> Result<Self> {
         Ok(Self {
             path: path.into(),
-            // The dot makes the empty path the working directory.
             #[cfg(unix)]
-            handle: Some(File::open(path.join(".")).map_err(|it| Error::reading(path, it))?),
+            handle: Some(Self::hold(path).map_err(|it| Error::reading(path, it))?),
         })
     }
 
     /// Where it was when it was opened.
-    pub(crate) fn path(&self) -> &Path {
+    pub fn path(&self) -> &Path {
         &self.path
     }
 
     /// Creates a folder and any that it lies in.
-    pub(crate) fn create_folder(&self, path: &Path) -> io::Result<()> {
+    pub fn create_folder(&self, path: &Path) -> io::Result<()> {
         if path == self.path {
             return Ok(());
         }
@@ -47,36 +49,42 @@ impl Directory {
             }
             (made, _) => made,
         };
-        match made {
-            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-            made => made,
-        }
+        made.or_else(|cause| if path.is_dir() { Ok(()) } else { Err(cause) })
     }
 }
 
 #[cfg(unix)]
 impl Directory {
+    fn hold(path: &Path) -> io::Result<OwnedFd> {
+        let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+        // This needs no permission to list the folder.
+        #[cfg(target_os = "linux")]
+        let flags = flags | OFlags::PATH;
+        // The dot makes the empty path the working directory.
+        Ok(rustix::fs::open(path.join("."), flags, Mode::empty())?)
+    }
+
     /// The handle, and the way from it to `path`.
-    fn locate<'a>(&self, path: &'a Path) -> io::Result<(rustix::fd::BorrowedFd<'_>, &'a Path)> {
-        let handle = (self.handle.as_ref()).map_or(rustix::fs::CWD, rustix::fd::AsFd::as_fd);
+    fn locate<'a>(&self, path: &'a Path) -> io::Result<(BorrowedFd<'_>, &'a Path)> {
+        let handle = (self.handle.as_ref()).map_or(rustix::fs::CWD, AsFd::as_fd);
         let rest = path.strip_prefix(&self.path).map_err(io::Error::other)?;
         Ok((handle, rest))
     }
 
     /// Opens a file to read and write, and creates it if need be.
-    pub(crate) fn open_file(&self, path: &Path, truncate: bool) -> io::Result<File> {
+    pub fn open_file(&self, path: &Path, truncate: bool) -> io::Result<File> {
         let (handle, path) = self.locate(path)?;
         let mut flags = OFlags::CREATE | OFlags::RDWR | OFlags::CLOEXEC;
         flags.set(OFlags::TRUNC, truncate);
         Ok(rustix::fs::openat(handle, path, flags, Mode::from_raw_mode(0o666))?.into())
     }
 
-    pub(crate) fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+    pub fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let ((handle, from), (_, to)) = (self.locate(from)?, self.locate(to)?);
         Ok(rustix::fs::renameat(handle, from, handle, to)?)
     }
 
-    pub(crate) fn remove_file(&self, path: &Path) -> io::Result<()> {
+    pub fn remove_file(&self, path: &Path) -> io::Result<()> {
         let (handle, path) = self.locate(path)?;
         Ok(rustix::fs::unlinkat(handle, path, AtFlags::empty())?)
     }
@@ -93,17 +101,17 @@ impl Directory {
 
 #[cfg(not(unix))]
 impl Directory {
-    pub(crate) fn open_file(&self, path: &Path, truncate: bool) -> io::Result<File> {
+    pub fn open_file(&self, path: &Path, truncate: bool) -> io::Result<File> {
         let mut options = File::options();
         options.create(true).read(true).write(true);
         options.truncate(truncate).open(path)
     }
 
-    pub(crate) fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+    pub fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         std::fs::rename(from, to)
     }
 
-    pub(crate) fn remove_file(&self, path: &Path) -> io::Result<()> {
+    pub fn remove_file(&self, path: &Path) -> io::Result<()> {
         std::fs::remove_file(path)
     }
 
@@ -134,7 +142,7 @@ mod tests {
             held.open_file(&path("emptied"), true).is_ok(),
             held.remove_file(&path("removed")).is_ok(),
             held.rename(&path("renamed"), &path("aside")).is_ok(),
-            held.write(&path("replaced"), b"new").is_ok(),
+            held.replace(&path("replaced"), &[b"new"], true).is_ok(),
         ]
     }
 
@@ -144,6 +152,18 @@ mod tests {
             format!("{}({text})", path.file_name().unwrap().display())
         };
         Vec::from_iter(atomic::list(folder).unwrap().iter().map(describe)).join(" ")
+    }
+
+    #[test]
+    fn a_folder_may_be_there_already_but_a_file_is_in_its_way() {
+        let desk = tempfile::tempdir().unwrap();
+        let run = desk.path().join("run");
+        fill(&run);
+        for held in [Directory::open(&run).unwrap(), Directory::default()] {
+            held.create_folder(&run.join("made/inner")).unwrap();
+            let refusal = held.create_folder(&run.join("emptied")).unwrap_err();
+            assert_eq!(refusal.kind(), io::ErrorKind::AlreadyExists);
+        }
     }
 
     #[test]

@@ -57,7 +57,7 @@ impl StateFiles {
         }
     }
 
-    /// Writes only while `lock` holds.
+    /// Makes its changes through `lock`.
     pub(crate) fn under(self, lock: FolderLock) -> Self {
         Self { lock, ..self }
     }
