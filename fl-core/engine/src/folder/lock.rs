@@ -24,7 +24,8 @@ pub(crate) struct FolderLock {
 
 impl FolderLock {
     pub fn take(folder: &Path) -> Result<Self> {
-        let (directory, path) = (Directory::open(folder)?, folder.join(LOCK));
+        let directory = Directory::open(folder).map_err(|cause| Error::writing(folder, cause))?;
+        let path = folder.join(LOCK);
         let writing = |cause| Error::writing(&path, cause);
         let file = directory.open_file(&path, false).map_err(writing)?;
         // Any other error is from a cluster file system with no locks, where runs must still work.

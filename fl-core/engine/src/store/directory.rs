@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use fl_core::{Error, Result};
 #[cfg(unix)]
 use rustix::{
     fd::{AsFd, BorrowedFd, OwnedFd},
@@ -25,11 +24,11 @@ pub(crate) struct Directory {
 
 impl Directory {
     /// Holds the folder that is now at `path`.
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path) -> io::Result<Self> {
         Ok(Self {
             path: path.into(),
             #[cfg(unix)]
-            handle: Some(Self::hold(path).map_err(|it| Error::reading(path, it))?),
+            handle: Some(Self::hold(path)?),
         })
     }
 
