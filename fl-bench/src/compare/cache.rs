@@ -1,13 +1,14 @@
 //! A comparison's runs on disk: which can be reused, and making the others.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, File, TryLockError};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use fl_core::{Error, ErrorKind, Registry, Result};
+use fl_engine::runtime::FileLock;
 use fl_engine::{Observer, Options, Run, RunFolder, build_id};
 use same_file::Handle;
 
@@ -169,21 +170,20 @@ impl<'a> RunCache<'a> {
         Ok(fingerprint)
     }
 
-    /// Keeps other processes from `job` while the file is open. `None` if one is at work on it.
-    pub fn try_lock(&self, job: &Job) -> Result<Option<File>> {
+    /// Keeps other processes from `job` while the lock lives. `None` if one is at work on it.
+    pub fn try_lock(&self, job: &Job) -> Result<Option<FileLock>> {
         self.check_root()?;
-        let file = files::lock_file(&self.root.join(RUNS).join(".locks").join(&job.name))?;
-        // Some cluster file systems have no locks, and comparisons must still work there.
-        Ok((!matches!(file.try_lock(), Err(TryLockError::WouldBlock))).then_some(file))
+        let path = self.root.join(RUNS).join(".locks").join(&job.name);
+        FileLock::try_take(files::lock_file(&path)?).map_err(|cause| Error::writing(&path, cause))
     }
 
     /// As [`try_lock`](Self::try_lock), but waits for the other process.
-    pub fn lock(&self, job: &Job, options: &Options) -> Result<File> {
+    pub fn lock(&self, job: &Job, options: &Options) -> Result<FileLock> {
         let mut waiting = false;
         loop {
             check_interrupt(options)?;
-            if let Some(file) = self.try_lock(job)? {
-                return Ok(file);
+            if let Some(lock) = self.try_lock(job)? {
+                return Ok(lock);
             }
             if !std::mem::replace(&mut waiting, true) {
                 tracing::warn!("waiting for another process to finish {}", job.name);

@@ -64,6 +64,7 @@ pub mod runtime {
     pub use crate::round::Edge;
     pub use crate::settings::{Groups, Network, SECTIONS, sections};
     pub use crate::store::atomic::write_atomically;
+    pub use crate::store::file_lock::FileLock;
     pub use crate::store::state_files::{StateFiles, Version};
     pub use crate::transport::*;
 }

@@ -1,14 +1,14 @@
 //! A process's hold on the folder that it writes.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fl_core::{Error, Result};
-use same_file::Handle;
 
 use crate::store::directory::Directory;
+use crate::store::file_lock::FileLock;
 
 pub(super) const LOCK: &str = ".lock";
 
@@ -19,22 +19,21 @@ pub(super) const LOCK: &str = ".lock";
 #[derive(Clone, Debug, Default)]
 pub(crate) struct FolderLock {
     directory: Arc<Directory>,
-    file: Option<Arc<Handle>>,
+    file: Option<Arc<FileLock>>,
 }
 
 impl FolderLock {
     pub fn take(folder: &Path) -> Result<Self> {
         let directory = Directory::open(folder).map_err(|cause| Error::writing(folder, cause))?;
         let path = folder.join(LOCK);
-        let writing = |cause| Error::writing(&path, cause);
-        let file = directory.open_file(&path, false).map_err(writing)?;
-        // Any other error is from a cluster file system with no locks, where runs must still work.
-        if let Err(TryLockError::WouldBlock) = file.try_lock() {
-            return Err(Error::input("another process is running here").at(folder.display()));
-        }
+        let file = (directory
+            .open_file(&path, false)
+            .and_then(FileLock::try_take))
+        .map_err(|cause| Error::writing(&path, cause))?
+        .ok_or_else(|| Error::input("another process is running here").at(folder.display()))?;
         Ok(Self {
             directory: directory.into(),
-            file: Some(Handle::from_file(file).map_err(writing)?.into()),
+            file: Some(file.into()),
         })
     }
 
@@ -43,8 +42,8 @@ impl FolderLock {
         let (folder, Some(held)) = (self.directory.path(), self.file.as_deref()) else {
             return Ok(());
         };
-        match Handle::from_path(folder.join(LOCK)) {
-            Ok(found) if found == *held => Ok(()),
+        match held.is_at(&folder.join(LOCK)) {
+            Ok(true) => Ok(()),
             Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Error::writing(folder, cause)),
             _ => Err(Error::failed(format!(
                 "{} was removed, moved or replaced, so the run stops; a moved one resumes from its \

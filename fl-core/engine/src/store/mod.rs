@@ -4,6 +4,7 @@ pub mod atomic;
 pub mod checkpoint;
 pub mod checksummed;
 pub mod directory;
+pub mod file_lock;
 pub mod state_files;
 pub mod states;
 pub mod stored;
